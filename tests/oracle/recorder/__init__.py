@@ -1,0 +1,1 @@
+"""Each module here yields the rows of one recording, given real Paddle."""
