@@ -1,0 +1,276 @@
+"""Train a small CNN on handwritten digits in float32, O1 and O2, and compare the runs.
+
+By default it uses the 8 x 8 digits that ship with scikit-learn; `--data DIR` reads MNIST instead.
+This is ordinary Paddle code: only the import names minitensor.
+"""
+
+import argparse
+import gzip
+import math
+import struct
+import sys
+import time
+import tracemalloc
+import zlib
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+import minitensor as paddle
+from minitensor import nn
+
+BATCH_SIZE = 64
+LEARNING_RATE = 0.01
+STEPS = 375  # without --epochs, train for about this many steps, whatever the size of the data
+
+
+class Mode(NamedTuple):
+    level: str
+    dtype: str
+
+    def __str__(self) -> str:
+        return self.dtype if self.level == "O0" else f"{self.level} {self.dtype}"
+
+
+MODES = [
+    Mode("O0", "float32"),
+    Mode("O1", "float16"),
+    Mode("O2", "float16"),
+    Mode("O1", "bfloat16"),
+    Mode("O2", "bfloat16"),
+]
+
+
+class Digits(NamedTuple):
+    images: np.ndarray  # float32 [count, height, width], from 0 to 1
+    labels: np.ndarray  # int64 [count]
+
+
+class Result(NamedTuple):
+    accuracy: float
+    seconds: float
+    peak_bytes: int
+    skipped: int
+    steps: int
+
+
+# ---------------------------------------------------------------- training
+
+
+def block(channels_in: int, channels_out: int) -> nn.Layer:
+    return nn.Sequential(
+        # No bias: batch norm cancels it, and under O1 adding it would widen the result to float32.
+        nn.Conv2D(channels_in, channels_out, 3, padding=1, bias_attr=False),
+        nn.BatchNorm2D(channels_out),
+        nn.ReLU(),
+        nn.MaxPool2D(2),
+    )
+
+
+def build_model(height: int, width: int) -> nn.Layer:
+    features = 32 * (height // 8) * (width // 8)  # each block halves both sides
+    return nn.Sequential(block(1, 8), block(8, 16), block(16, 32), nn.Flatten(), nn.Linear(features, 10))
+
+
+class Trainer:
+    """A model, its optimizer and its loss scaler, in one precision mode."""
+
+    def __init__(self, mode: Mode, image_shape: tuple[int, ...], steps: int) -> None:
+        self.mode = mode
+        self.model = build_model(*image_shape)
+        self.schedule = paddle.optimizer.lr.CosineAnnealingDecay(LEARNING_RATE, T_max=steps)
+        self.optimizer = paddle.optimizer.AdamW(self.schedule, parameters=self.model.parameters())
+        if mode.level == "O2":
+            self.model, self.optimizer = paddle.amp.decorate(
+                self.model, self.optimizer, level="O2", dtype=mode.dtype
+            )
+        # bfloat16 has float32's range, so only float16 needs its loss scaled.
+        self.scaler = paddle.amp.GradScaler(enable=mode.dtype == "float16")
+
+    def auto_cast(self) -> AbstractContextManager:
+        if self.mode.level == "O0":
+            return paddle.amp.auto_cast(enable=False)
+        return paddle.amp.auto_cast(level=self.mode.level, dtype=self.mode.dtype)
+
+    def step(self, images: paddle.Tensor, labels: paddle.Tensor) -> tuple[float, bool]:
+        """Learn from one batch. Return the loss, and whether an overflow made the scaler skip the update."""
+        with self.auto_cast():
+            loss = nn.functional.cross_entropy(self.model(images), labels)
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        skipped = self.scaler.is_enable() and bool(self.scaler._found_inf)
+        self.scaler.update()
+        self.optimizer.clear_grad()
+        self.schedule.step()
+        return loss.item(), skipped
+
+    @paddle.no_grad()
+    def accuracy(self, digits: Digits) -> float:
+        self.model.eval()
+        correct = 0
+        for images, labels in batches(digits, shuffle=False):
+            with self.auto_cast():
+                guesses = self.model(images).argmax(axis=1)
+            correct += int((guesses.numpy() == labels.numpy()).sum())
+        self.model.train()
+        return correct / len(digits.labels)
+
+
+def batches(digits: Digits, shuffle: bool) -> paddle.io.DataLoader:
+    tensors = [paddle.to_tensor(digits.images[:, np.newaxis]), paddle.to_tensor(digits.labels)]
+    return paddle.io.DataLoader(paddle.io.TensorDataset(tensors), batch_size=BATCH_SIZE, shuffle=shuffle)
+
+
+def warm_up_and_measure_memory(mode: Mode, digits: Digits) -> int:
+    """Compile the kernels on a throwaway model, then return the peak bytes that one step allocates."""
+    trainer = Trainer(mode, digits.images.shape[1:], STEPS)
+    images, labels = next(iter(batches(digits, shuffle=False)))
+    for _ in range(20):  # a skipped step never reaches the optimizer's kernel
+        _, skipped = trainer.step(images, labels)
+        if not skipped:
+            break
+    trainer.step(images, labels)
+    tracemalloc.start()
+    trainer.step(images, labels)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+def run(mode: Mode, train: Digits, test: Digits, epochs: int, seed: int) -> Result:
+    loader = batches(train, shuffle=True)
+    steps, skipped = epochs * len(loader), 0
+    with tqdm(total=steps, desc=f"{mode!s:<11}", unit="step", postfix="warming up") as progress:
+        peak_bytes = warm_up_and_measure_memory(mode, train)
+
+        # Every mode starts from the same weights and sees the same batches.
+        paddle.seed(seed)
+        np.random.seed(seed)
+        trainer = Trainer(mode, train.images.shape[1:], steps)
+
+        progress.reset()
+        start = time.perf_counter()
+        for _ in range(epochs):
+            for images, labels in loader:
+                loss, overflowed = trainer.step(images, labels)
+                skipped += overflowed
+                progress.set_postfix_str(f"loss {loss:.3f}", refresh=False)
+                progress.update()
+        seconds = time.perf_counter() - start
+    return Result(trainer.accuracy(test), seconds, peak_bytes, skipped, steps)
+
+
+def print_table(results: dict[Mode, Result]) -> None:
+    row = "{:<12} {:>9} {:>9} {:>12} {:>14}".format
+    print()
+    print(row("mode", "accuracy", "time", "step memory", "skipped steps"))
+    for mode, result in results.items():
+        print(
+            row(
+                str(mode),
+                f"{result.accuracy:.2%}",
+                f"{result.seconds:.1f} s",
+                f"{result.peak_bytes / 2**20:.2f} MiB",
+                f"{result.skipped} of {result.steps}",
+            )
+        )
+
+
+# ---------------------------------------------------------------- data
+
+
+class DataError(Exception):
+    """The digits cannot be read. The message says which file is at fault."""
+
+
+def split(digits: Digits) -> tuple[Digits, Digits]:
+    """The first 80% to train on, and the rest to test."""
+    cut = len(digits.labels) * 4 // 5
+    return Digits(*(part[:cut] for part in digits)), Digits(*(part[cut:] for part in digits))
+
+
+def load_scikit_learn() -> tuple[Digits, Digits]:
+    from sklearn.datasets import load_digits  # slow to import, and not needed with --data
+
+    data = load_digits()
+    return split(Digits((data.images / 16).astype("float32"), data.target.astype("int64")))
+
+
+def read_idx(path: Path, ndim: int) -> np.ndarray:
+    """Read an IDX file of unsigned bytes: a magic number, big-endian sizes, then the values."""
+    try:
+        raw = path.read_bytes()
+        if raw.startswith(b"\x1f\x8b"):  # go by content: browsers unpack downloads yet keep the name
+            raw = gzip.decompress(raw)
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"cannot read {path}: {error}") from error
+    start = 4 + 4 * ndim
+    if len(raw) < start or raw[:4] != bytes([0, 0, 8, ndim]):
+        raise DataError(f"{path} is not an IDX file holding a {ndim}-dimensional array of bytes")
+    shape = struct.unpack(f">{ndim}I", raw[4:start])
+    if len(raw) - start != math.prod(shape):
+        raise DataError(f"{path} is damaged: it has {len(raw) - start} values, not {math.prod(shape)}")
+    return np.frombuffer(raw, "uint8", offset=start).reshape(shape)
+
+
+def find_idx(folder: Path, prefix: str, kind: str, ndim: int) -> Path:
+    name = f"{prefix}-{kind}-idx{ndim}-ubyte"
+    for spelling in name, name.replace("-idx", ".idx"):  # some unpackers restore a name with a dot
+        for path in folder / spelling, folder / f"{spelling}.gz":
+            if path.is_file():
+                return path
+    raise DataError(f"{folder} has no {name} or {name}.gz")
+
+
+def read_mnist_set(folder: Path, prefix: str) -> Digits:
+    image_file, label_file = find_idx(folder, prefix, "images", 3), find_idx(folder, prefix, "labels", 1)
+    images, labels = read_idx(image_file, 3), read_idx(label_file, 1)
+    if len(images) != len(labels):
+        raise DataError(f"{image_file} has {len(images)} images, but {label_file} has {len(labels)} labels")
+    if len(images) < 2 or min(images.shape[1:]) < 8:
+        raise DataError(f"{image_file} must hold at least 2 images of at least 8 x 8 pixels")
+    if labels.max() > 9:
+        raise DataError(f"{label_file} has the label {labels.max()}, which is not a digit")
+    return Digits(images.astype("float32") / 255, labels.astype("int64"))
+
+
+def load_mnist(folder: Path) -> tuple[Digits, Digits]:
+    if not folder.is_dir():
+        raise DataError(f"{folder} is not a folder")
+    sets = [read_mnist_set(folder, name) for name in ("train", "t10k") if any(folder.glob(f"{name}-*ubyte*"))]
+    if not sets:
+        raise DataError(f"{folder} has no MNIST files, such as train-images-idx3-ubyte.gz")
+    train, test = sets if len(sets) == 2 else split(sets[0])
+    if train.images.shape[1:] != test.images.shape[1:]:
+        raise DataError(f"the train and t10k images in {folder} differ in size")
+    return train, test
+
+
+# ---------------------------------------------------------------- command line
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, metavar="DIR", help="folder of MNIST IDX files, gzipped or not")
+    parser.add_argument("--epochs", type=int, help=f"passes over the data (default: about {STEPS} steps)")
+    parser.add_argument("--seed", type=int, default=0, help="for the weights and the shuffling (default: 0)")
+    args = parser.parse_args(argv)
+    if args.epochs is not None and args.epochs < 1:
+        parser.error("--epochs must be at least 1")
+    if not 0 <= args.seed < 2**32:
+        parser.error(f"--seed must be from 0 to {2**32 - 1}")
+
+    try:
+        train, test = load_mnist(args.data) if args.data else load_scikit_learn()
+    except DataError as error:
+        sys.exit(f"error: {error}")
+    epochs = args.epochs or math.ceil(STEPS / math.ceil(len(train.labels) / BATCH_SIZE))
+    print(f"{len(train.labels):,} digits to train on, {len(test.labels):,} to test; epochs: {epochs}")
+    print_table({mode: run(mode, train, test, epochs, args.seed) for mode in MODES})
+
+
+if __name__ == "__main__":
+    main()
