@@ -1,0 +1,47 @@
+"""Paddle's names for where a tensor lives."""
+
+
+class Place:
+    """A device type and an index, such as gpu:0."""
+
+    def __init__(self, kind: str, index: int = 0) -> None:
+        self._kind, self._index = kind, index
+
+    @property
+    def _label(self) -> str:
+        return "cpu" if self._kind == "cpu" else f"{self._kind}:{self._index}"
+
+    def is_cpu_place(self) -> bool:
+        """Whether this is the host."""
+        return self._kind == "cpu"
+
+    def is_gpu_place(self) -> bool:
+        """Whether this is a simulated GPU."""
+        return self._kind == "gpu"
+
+    def gpu_device_id(self) -> int:
+        """The device's index."""
+        return self._index
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Place) and self._label == other._label
+
+    def __hash__(self) -> int:
+        return hash(self._label)
+
+    def __repr__(self) -> str:
+        return f"Place({self._label})"
+
+
+class CPUPlace(Place):
+    """The host, where Paddle keeps AMP off."""
+
+    def __init__(self) -> None:
+        super().__init__("cpu")
+
+
+class CUDAPlace(Place):
+    """The simulated GPU with this index."""
+
+    def __init__(self, id: int = 0) -> None:
+        super().__init__("gpu", id)

@@ -1,0 +1,1 @@
+"""The engine, which knows no dialect. Read `dispatch.py` first: every op passes through it."""

@@ -1,0 +1,179 @@
+"""The one door that every op passes through, in the forward pass and in the backward pass."""
+
+import copy
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minitensor.device._registry import Device
+
+from .dtypes import DType
+from .graph import Node, Saved, attach, edge_to
+from .mode import current_mode
+from .primitive import Op
+from .rounding import Array, quietly, round_to, widen
+from .tensor import Operand, Tensor, describe
+
+
+class Primitive(Op):
+    """An op that can be called on tensors."""
+
+    def __call__(self, *inputs: Operand, **attrs: Any) -> Any:
+        """Cast, compute, round, record. Inputs are tensors, Python numbers or None."""
+        mode = current_mode()
+        try:
+            first, device, uniform = _survey(inputs)
+
+            # 1. The cast policy picks the input dtypes, then type promotion settles what is left.
+            if mode.policy is not None and self.autocast:
+                targets = mode.policy.input_dtypes(self.name, inputs, device)
+                if targets:
+                    inputs = _cast_inputs(inputs, targets)
+                    first, _, uniform = _survey(inputs)
+            if not uniform and (targets := self.promote(inputs)):
+                inputs = _cast_inputs(inputs, targets)
+                first, _, _ = _survey(inputs)
+
+            # 2. The rule computes, in float32 if the inputs are halves. 3. The result is rounded once.
+            arrays = [x._array if isinstance(x, Tensor) else x for x in inputs]
+            results = self._move(arrays, attrs) if self.moves else self._compute(arrays, attrs, first.dtype)
+        except (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError) as error:
+            raise _explain(error, self, inputs) from None
+
+        outputs = [first._dialect._wrap(result, device) for result in results]
+        if self.moves and np.may_share_memory(results[0], first._array):
+            _make_view(outputs[0], first, tracked=mode.grad_enabled)
+
+        # 4. The graph remembers how to send a gradient back.
+        if mode.grad_enabled:
+            edges = [edge_to(x) for x in inputs]
+            if any(edges) and outputs[0].dtype._is_float:
+                _record(self, edges, (*outputs, *inputs), attrs)
+        return outputs if self.extras else outputs[0]
+
+    def _move(self, arrays: list[Any], attrs: dict[str, Any]) -> Sequence[Array]:
+        return (np.asarray(self.rule(*arrays, **attrs)),)
+
+    @quietly
+    def _compute(self, arrays: list[Any], attrs: dict[str, Any], dtype: DType) -> Sequence[Array]:
+        if not self.matrix:
+            arrays = [widen(a) if isinstance(a, np.ndarray) else a for a in arrays]
+        result = self.rule(*arrays, **attrs)
+        exact, *extras = map(np.asarray, result) if self.extras else (np.asarray(result),)
+        target = attrs.get("dtype") or (dtype if exact.dtype.kind == "f" else None)
+        if target is not None and exact.dtype is not target._numpy:
+            exact = round_to(exact, target)
+        return exact, *extras
+
+    def named(self, name: str, **changes: Any) -> "Primitive":
+        """The same rule and derivatives under another of Paddle's op names."""
+        twin = copy.copy(self)
+        vars(twin).update(name=name, **changes)
+        return twin
+
+
+def primitive(name: str, **options: Any) -> Callable[[Callable[..., Any]], Primitive]:
+    """Turn an array rule into an op. The options are those of `Op`."""
+    return lambda rule: Primitive(name, rule, **options)
+
+
+def _survey(inputs: Sequence[Operand]) -> tuple[Tensor, Device, bool]:
+    """The first tensor, the device to run on, and whether all the tensors are floats of one dtype."""
+    first = None
+    for x in inputs:
+        if not isinstance(x, Tensor):
+            continue
+        if first is None:
+            first, device, uniform = x, x._device, x.dtype._is_float
+            continue
+        if x._array.dtype is not first._array.dtype:
+            uniform = False
+        if x._device is not device:
+            device = _common_device(device, x._device)
+    if first is None:
+        raise TypeError("expected a Tensor; make one with paddle.to_tensor")
+    return first, device, uniform
+
+
+def _common_device(a: Device, b: Device) -> Device:
+    """Paddle copies a CPU input to the accelerator, but never between accelerators."""
+    if a.place.is_cpu_place():
+        return b
+    if b.place.is_cpu_place():
+        return a
+    raise RuntimeError(
+        f"Expected all tensors to be on the same device, but found {a} and {b}; move one with .to(other.place)"
+    )
+
+
+def _cast_inputs(inputs: Sequence[Operand], targets: Sequence[DType | None]) -> tuple[Operand, ...]:
+    converted = list(inputs)
+    for i, (x, dtype) in enumerate(zip(inputs, targets, strict=False)):
+        if dtype is not None and isinstance(x, Tensor) and x.dtype is not dtype:
+            converted[i] = cast(x, dtype=dtype)
+    return tuple(converted)
+
+
+def _explain(error: Exception, op: Op, inputs: Sequence[Operand]) -> Exception:
+    """The same kind of error, naming the op and its inputs."""
+    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    shown = ", ".join(describe(x) for x in inputs[:6] if x is not None)
+    return kind(f"{op.label}({shown}): {str(error).strip()}")
+
+
+def _make_view(view: Tensor, source: Tensor, tracked: bool) -> None:
+    view._memory = source._memory
+    if tracked:
+        view._view = source._view or (weakref.ref(source), source._memory.rewrites)
+
+
+class OpNode(Node):
+    """A recorded call. `core/backward.py` runs its derivatives."""
+
+    op: Op
+    saved: dict[str, Any] | None  # the derivatives' arguments, by name
+
+    def release(self) -> None:
+        self.saved = None
+
+
+def _record(op: Op, edges: list[Node | None], values: Sequence[Any], saved: dict[str, Any]) -> None:
+    """Give the output, `values[0]`, a node that keeps just what the needed derivatives ask for."""
+    for position, edge in enumerate(edges):
+        if edge is None:
+            continue
+        derivative = op.derivative_at(position)
+        if derivative is None:
+            edges[position] = None
+            continue
+        for name, index, shape_only in derivative.saves:
+            if name not in saved:
+                saved[name] = _keep(values[index], shape_only)
+    if any(edges):
+        node = OpNode(values[0])
+        node.op, node.edges, node.saved = op, edges, saved
+        attach(values[0], node)
+
+
+class SavedList(list[Any]):
+    """The variadic inputs of a call, each of them saved."""
+
+
+def _keep(value: Any, shape_only: bool) -> Any:
+    if isinstance(value, Tensor):
+        return value._array.shape if shape_only else Saved(value)
+    return SavedList(_keep(item, shape_only) for item in value) if isinstance(value, tuple) else value
+
+
+@primitive("cast", autocast=False)
+def cast(x: Array, *, dtype: DType) -> Array:
+    """There is nothing to compute: the door widens `x`, and rounds the result to `dtype`."""
+    return x
+
+
+@cast.derivative("x", one_step=True)
+def pass_through(grad: Tensor) -> Tensor:
+    """The backward loop undoes broadcasting, casts and moves gradients, so many ops need do nothing."""
+    return grad

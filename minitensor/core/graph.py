@@ -1,0 +1,124 @@
+"""The recorded graph.
+
+A tensor points to its node, and a node to the nodes of its inputs. Nothing points back, and a node
+holds arrays rather than tensors, so there are no cycles: reference counting frees everything.
+"""
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .tensor import Operand, Tensor
+
+Hook = Callable[[Tensor], Tensor | None]
+
+_clock = itertools.count()
+
+
+class Node:
+    """Receives the gradient of one tensor, and passes gradients on along `edges`."""
+
+    edges: Sequence["Node | None"] = ()
+    hooks: dict[int, Hook] | None = None
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.order = next(_clock)  # a node is always younger than the nodes that it points to
+        self.shape, self.dtype, self.device = tensor._array.shape, tensor.dtype, tensor._device
+
+    def backward(self, grad: Any, wanted: Sequence[bool]) -> Sequence[Any]:
+        """A gradient, or None, for each edge. Those that are not `wanted` may be left out as None."""
+        return ()
+
+    def release(self) -> None:
+        """Drop what was saved for `backward`."""
+
+
+class Leaf(Node):
+    """The end of the graph: a tensor that collects its gradient in `.grad`."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tensor)
+        self.tensor = weakref.ref(tensor)
+
+
+class _Overwritten(Node):
+    def backward(self, grad: Any, wanted: Sequence[bool]) -> Sequence[Any]:
+        raise RuntimeError(
+            "backward: a view was used after a recorded in-place write to its memory, so its history no "
+            "longer explains its values. Take the view after the write, or clone() it before."
+        )
+
+
+def edge_to(value: Operand) -> Node | None:
+    """The node that should receive the gradient of `value`, if it needs one."""
+    if not isinstance(value, Tensor):
+        return None
+    if value._view is not None and value._view[1] != value._memory.rewrites:
+        return _Overwritten(value)
+    if not value._requires_grad:
+        return None
+    if value._node is None:
+        if not value.dtype._is_float:
+            return None
+        value._node = Leaf(value)
+    return value._node
+
+
+def is_leaf(tensor: Tensor) -> bool:
+    """Whether `tensor` was made by the user rather than by a recorded op."""
+    return tensor._node is None or isinstance(tensor._node, Leaf)
+
+
+def attach(tensor: Tensor, node: Node | None) -> Tensor:
+    """Send the gradient of `tensor` to `node`."""
+    tensor._node, tensor._requires_grad = node, node is not None
+    return tensor
+
+
+class Saved:
+    """A tensor kept for backward, which notices if the values change in between."""
+
+    __slots__ = ("array", "device", "dialect", "memory", "node", "version")
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.array, self.device, self.dialect = tensor._array, tensor._device, tensor._dialect
+        self.memory, self.version, self.node = tensor._memory, tensor._memory.version, edge_to(tensor)
+
+    def restore(self, op: str) -> Tensor:
+        if self.memory.version != self.version:
+            raise RuntimeError(
+                f"backward of {op}: a tensor of shape {list(self.array.shape)} that it needs has been modified "
+                "by an inplace operation since the forward pass. Write to a clone(), or call backward() first."
+            )
+        return attach(self.dialect._wrap(self.array, self.device, self.memory), self.node)
+
+
+def freed_error(op: str) -> RuntimeError:
+    """The error for running backward through a node that was released."""
+    return RuntimeError(
+        f"backward of {op}: trying to backward through the graph a second time, after its saved values "
+        "were freed. Pass retain_graph=True to the first backward()."
+    )
+
+
+class HookHandle:
+    """Takes a hook away again."""
+
+    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
+        self._hooks, self._key = hooks, next(_clock)
+        hooks[self._key] = hook
+
+    def remove(self) -> bool:
+        """Remove the hook, and return whether it was still there."""
+        return self._hooks.pop(self._key, None) is not None
+
+
+def add_hook(tensor: Tensor, hook: Hook) -> HookHandle:
+    """Call `hook` with the gradient of `tensor`. What it returns, unless None, replaces the gradient."""
+    node = edge_to(tensor)
+    if node is None:
+        raise RuntimeError("register_hook: this tensor gets no gradient; set stop_gradient=False first")
+    if node.hooks is None:
+        node.hooks = {}
+    return HookHandle(node.hooks, hook)

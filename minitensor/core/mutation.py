@@ -1,0 +1,82 @@
+"""Changing a tensor in place without ever making a gradient wrong."""
+
+from collections.abc import Callable
+from typing import Any
+
+from minitensor.device._registry import Device
+
+from .basics import as_type, clone
+from .dtypes import DType
+from .graph import Leaf, attach, edge_to, is_leaf
+from .mode import current_mode, switch
+from .rounding import Array, round_to
+from .tensor import Memory, Operand, Tensor, describe
+
+
+def overwrite(tensor: Tensor, values: Array) -> None:
+    """Write new values behind the graph's back. A backward pass that saved the old ones will refuse to run."""
+    tensor._array[...] = values
+    tensor._memory.version += 1
+
+
+def replace(tensor: Tensor, array: Array, device: Device | None = None) -> None:
+    """Give a leaf other memory, of any dtype or shape, while it stays the same object."""
+    version = tensor._memory.version
+    tensor._array, tensor._device, tensor._memory, tensor._view = array, device or tensor._device, Memory(), None
+    tensor._memory.version = version + 1
+    old = tensor._node
+    tensor._node = Leaf(tensor)
+    if isinstance(old, Leaf):
+        tensor._node.hooks = old.hooks
+    if not tensor.dtype._is_float:
+        tensor._node = None
+
+
+def convert(tensor: Tensor, dtype: DType | None = None, device: Device | None = None) -> None:
+    """Change the dtype or device of a leaf and of its gradient."""
+    dtype, device = dtype or tensor.dtype, device or tensor._device
+    if dtype is not tensor.dtype or device is not tensor._device:
+        replace(tensor, round_to(tensor._array.copy(), dtype), device)
+        if tensor._grad is not None:
+            convert(tensor._grad, tensor._grad_dtype or dtype, device)
+
+
+def check_writable(op: str, target: Tensor, *sources: Operand) -> bool:
+    """Return whether a write of `sources` into `target` will be recorded. Raise if it cannot be."""
+    if not current_mode().grad_enabled or not target.dtype._is_float or not any(map(edge_to, (target, *sources))):
+        return False
+    if target._requires_grad and is_leaf(target):
+        raise ValueError(
+            f"{op}: a leaf Tensor that doesn't stop gradient can't use inplace strategy. "
+            "Write to it under paddle.no_grad(), or to a clone()."
+        )
+    if target._view is not None and target._view[0]() is not None:
+        raise RuntimeError(
+            f"{op}: this tensor is a view of another, whose gradient would miss the write. "
+            "Assign to the base tensor in one step, as in x[i, j] = y, or write to a clone()."
+        )
+    return True
+
+
+def adopt_history(target: Tensor, result: Tensor) -> None:
+    """After a recorded write, `target` is the output of the op that made `result`. Its other views are stale."""
+    attach(target, result._node)
+    target._memory.rewrites += 1
+    if target._view is not None:
+        target._view = None  # its base is gone, so it becomes the base
+
+
+def in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """`target[...] = function(target, ...)`. As in Paddle, `auto_cast` does not apply."""
+    op = f"{function.__name__}_"
+    recorded = check_writable(op, target, *args, *kwargs.values())
+    with switch(policy=None):
+        source = clone(target) if recorded else target  # backward may need the values about to be lost
+        result = function(source, *(source if arg is target else arg for arg in args), **kwargs)
+        if result._array.shape != target._array.shape or result.dtype._is_float != target.dtype._is_float:
+            raise ValueError(f"{op}: the result, {describe(result)}, does not fit into {describe(target)}")
+        result = as_type(result, target.dtype)
+    overwrite(target, result._array)
+    if recorded:
+        adopt_history(target, result)
+    return target

@@ -1,0 +1,80 @@
+"""The one rounding rule: to nearest, ties to even, subnormals kept, overflow to inf.
+
+Halves are storage formats. Arithmetic widens them to float32, and its result is rounded back here.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from minitensor import kernels
+
+from .dtypes import BY_NUMPY, DType, bfloat16, float16, float32
+
+Array = np.ndarray
+
+_HALVES = frozenset({float16._numpy, bfloat16._numpy})
+_KERNEL_SIZE = 1024  # below this, NumPy has finished before a kernel has started
+
+quietly = np.errstate(all="ignore")  # a decorator: inf and NaN are results here, not accidents
+
+
+def _wants_kernel(array: Array) -> bool:
+    return array.size >= _KERNEL_SIZE and kernels.ENABLED
+
+
+def widen(array: Array) -> Array:
+    """Halves as float32, which is exact. Any other array is returned as it is."""
+    if array.dtype not in _HALVES:
+        return array
+    if _wants_kernel(array):
+        return kernels.convert.convert(array, float32._numpy)[0]
+    return array.astype(np.float32, order="C")
+
+
+@quietly
+def round_to(array: Array, dtype: DType) -> Array:
+    """`array` in `dtype`, rounded once. It is not copied if it has that dtype already."""
+    if array.dtype == dtype._numpy:
+        return array
+    array = widen(array)
+    if not dtype._is_half:
+        return array.astype(dtype._numpy, copy=False)
+    if array.dtype != np.float32:
+        array = _round_to_odd(array.astype(np.float64, copy=False))
+    if _wants_kernel(array):
+        return kernels.convert.convert(array, dtype._numpy)[0]
+    return array.astype(dtype._numpy, order="C")
+
+
+def _round_to_odd(exact: Array) -> Array:
+    """float64 as float32, with the last bit set if anything was lost.
+
+    Rounding to nearest twice could move a value onto a tie between two halves. The odd bit keeps it off.
+    """
+    near = exact.astype(np.float32)
+    truncated = near.view(np.uint32) - (np.abs(near) > np.abs(exact))
+    return np.asarray(truncated | (near != exact)).view(np.float32)
+
+
+def all_finite(array: Array) -> bool:
+    """Whether there is no inf and no NaN."""
+    return bool(np.isfinite(widen(array)).all())
+
+
+@quietly
+def scale_in_place(array: Array, factor: float) -> bool:
+    """Multiply by `factor` and round back. Return whether any element is now inf or NaN."""
+    wide_factor = np.float64(factor) if array.dtype == np.float64 else np.float32(factor)
+    if _wants_kernel(array) and array.flags.carray:
+        return kernels.convert.scale_in_place(array, wide_factor)
+    array[...] = round_to(np.asarray(widen(array) * wide_factor), BY_NUMPY[array.dtype])
+    return not all_finite(array)
+
+
+def in_float64(function: Callable[..., Array], x: Array, *rest: object) -> Array:
+    """Evaluate a function such as exp in float64, and round to the dtype of `x`.
+
+    NumPy's float32 versions differ from CPU to CPU in the last bit. This way they almost never do.
+    """
+    return np.asarray(function(x.astype(np.float64, copy=False), *rest)).astype(x.dtype, copy=False)

@@ -1,0 +1,82 @@
+"""The core Tensor: an array, its device, and its place in the graph."""
+
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from minitensor.device._registry import Device
+
+from .dtypes import BY_NUMPY, DType
+from .rounding import Array
+
+if TYPE_CHECKING:
+    from .graph import Node
+
+    _Open = Any  # every tensor belongs to a dialect's subclass, which adds the operators and methods
+else:
+    _Open = object
+
+
+class Memory:
+    """Shared by a tensor and its views, so that a write through one is noticed by all."""
+
+    version = 0  # writes of any kind
+    rewrites = 0  # writes that the graph recorded
+
+
+class Tensor(_Open):
+    """What the engine needs of a tensor. A dialect, such as Paddle's, is a direct subclass."""
+
+    _dialect: ClassVar[type["Tensor"]]
+
+    _array: Array
+    _device: Device
+    _memory: Memory
+    _requires_grad = False
+    _node: "Node | None" = None  # where this tensor's gradient goes
+    _grad: "Tensor | None" = None
+    _grad_dtype: DType | None = None  # what `_grad` accumulates in, if not the tensor's own dtype
+    _view: "tuple[weakref.ref[Tensor], int] | None" = None  # its base, and `rewrites` when it was taken
+
+    def __init_subclass__(cls) -> None:
+        if Tensor in cls.__bases__:
+            cls._dialect = cls
+
+    @classmethod
+    def _wrap(cls, array: Array, device: Device, memory: Memory | None = None) -> Self:
+        """A tensor that holds `array` itself, not a copy."""
+        tensor = object.__new__(cls)
+        tensor._array, tensor._device, tensor._memory = array, device, memory or Memory()
+        return tensor
+
+    def _like(self, array: Array) -> "Tensor":
+        """A constant of this tensor's dialect, on its device."""
+        return self._dialect._wrap(array, self._device)
+
+    def _detached(self) -> "Tensor":
+        """The same memory, outside the graph."""
+        return self._dialect._wrap(self._array, self._device, self._memory)
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return BY_NUMPY[self._array.dtype]
+
+    @property
+    def shape(self) -> Sequence[int]:
+        """The length of each axis."""
+        return self._array.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._array.ndim
+
+
+Number = bool | int | float
+Operand = Tensor | Number | None
+
+
+def describe(value: Operand) -> str:
+    """An operand as an error message shows it, such as float16[2, 3]."""
+    return f"{value.dtype._name}{list(value.shape)}" if isinstance(value, Tensor) else repr(value)

@@ -1,0 +1,27 @@
+"""How kernels are compiled, and what the target CPU can do."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable
+
+# numba's target rather than the host's, so that NUMBA_CPU_NAME=generic is obeyed.
+TRIPLE, _, _features = cpu_target.target_context.codegen().magic_tuple()
+FEATURES = frozenset(feature[1:] for feature in _features.split(",") if feature.startswith("+"))
+
+inner = register_jitable(_nrt=False)  # for a kernel's helpers: they allocate nothing, so count no references
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first call, and keep the code on disk if there is somewhere to write.
+
+    There is no fastmath: the compiler may neither reorder sums nor fuse a multiply with an add,
+    so the bits do not depend on the vector width.
+    """
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no writable cache folder
+        return numba.njit(**options)(function)

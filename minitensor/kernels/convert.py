@@ -1,0 +1,39 @@
+"""Conversion between float types, and unscaling. Each pass also says whether it met inf or NaN."""
+
+from typing import Any
+
+import numpy as np
+
+from . import threads
+from .compiler import kernel
+from .halves import flat, load, raw, store
+
+
+@kernel
+def _copy(source: Any, target: Any) -> bool:
+    overflow = False
+    for i in range(len(source)):
+        overflow |= store(target, i, load(source, i))
+    return overflow
+
+
+@kernel
+def _multiply(values: Any, factor: Any) -> bool:
+    overflow = False
+    for i in range(len(values)):
+        overflow |= store(values, i, load(values, i) * factor)
+    return overflow
+
+
+def convert(array: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
+    """Widen halves to float32, or round float32 to a half type."""
+    source = raw(array)
+    if not source.flags.carray:  # one layout, so one compiled version
+        source = source.copy()
+    result = np.empty(array.shape, dtype)
+    return result, threads.run_sliced(_copy, (source.reshape(-1), flat(result)))
+
+
+def scale_in_place(array: np.ndarray, factor: np.floating) -> bool:
+    """Multiply a C-contiguous array by `factor`, rounding back to its dtype."""
+    return threads.run_sliced(_multiply, (flat(array),), factor)
