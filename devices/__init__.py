@@ -1,7 +1,47 @@
 """Simulated devices (`paddle.device`). Every one of them runs on the host's CPU."""
 
-from ._place import CPUPlace, CUDAPlace, Place
+from ._determinism import deterministic, is_deterministic
+from ._place import CPUPlace, CUDAPlace, CustomPlace, Place
 from ._profile import Profile
-from ._registry import get_device, profiles, set_device
+from ._queries import (
+    device_count,
+    get_all_custom_device_type,
+    get_all_device_type,
+    get_available_custom_device,
+    get_available_device,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    synchronize,
+)
+from ._registry import get_device, profiles, register, set_device
+from ._simulate import simulate
+from ._status import clear_float_status, get_float_status
 
-__all__ = ["CPUPlace", "CUDAPlace", "Place", "Profile", "get_device", "profiles", "set_device"]
+__all__ = [
+    "CPUPlace",
+    "CUDAPlace",
+    "CustomPlace",
+    "Place",
+    "Profile",
+    "clear_float_status",
+    "deterministic",
+    "device_count",
+    "get_all_custom_device_type",
+    "get_all_device_type",
+    "get_available_custom_device",
+    "get_available_device",
+    "get_device",
+    "get_float_status",
+    "is_compiled_with_cuda",
+    "is_compiled_with_custom_device",
+    "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
+    "is_deterministic",
+    "profiles",
+    "register",
+    "set_device",
+    "simulate",
+    "synchronize",
+]

@@ -1,8 +1,12 @@
 """Paddle's names for where a tensor lives."""
 
+from ._profile import Profile
+
 
 class Place:
     """A device type and an index, such as gpu:0."""
+
+    _profile: Profile | None = None  # a tensor's place also knows which chip its "npu" is
 
     def __init__(self, kind: str, index: int = 0) -> None:
         self._kind, self._index = kind, index
@@ -19,9 +23,20 @@ class Place:
         """Whether this is a simulated GPU."""
         return self._kind == "gpu"
 
+    def is_custom_place(self) -> bool:
+        """Whether this is a simulated NPU, or any other chip that Paddle would load as a plug-in."""
+        return self._kind not in ("cpu", "gpu")
+
     def gpu_device_id(self) -> int:
         """The device's index."""
         return self._index
+
+    def custom_device_type(self) -> str:
+        """The device's type, such as "npu"."""
+        return self._kind
+
+    custom_device_id = get_device_id = gpu_device_id
+    get_device_type = custom_device_type
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Place) and self._label == other._label
@@ -45,3 +60,10 @@ class CUDAPlace(Place):
 
     def __init__(self, id: int = 0) -> None:
         super().__init__("gpu", id)
+
+
+class CustomPlace(Place):
+    """The simulated plug-in device of this type and index, such as `CustomPlace("npu", 0)`."""
+
+    def __init__(self, type: str, id: int = 0) -> None:
+        super().__init__(type, id)

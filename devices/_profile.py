@@ -1,6 +1,10 @@
 """A chip as data. The engine asks a profile what it does, never what it is called."""
 
-from dataclasses import KW_ONLY, dataclass
+import re
+from collections.abc import Collection
+from dataclasses import KW_ONLY, dataclass, replace
+
+from minitensor._errors import one_of
 
 
 @dataclass(frozen=True)
@@ -8,10 +12,15 @@ class Profile:
     """How one kind of simulated chip computes.
 
     Attributes:
-        name: What `set_device` calls it.
-        kind: The type of its places, such as the "gpu" in "gpu:0".
+        name: What `set_device` and `simulate` call it.
+        kind: The type of its places, such as the "npu" in "npu:0".
         count: How many such devices the simulated machine has.
         amp: Whether `auto_cast`, `decorate` and `GradScaler` work on it.
+        saturates: Arithmetic gives the dtype's largest number in place of inf, and 0 in place of NaN.
+        float_status: Each device has a sticky flag, raised by arithmetic that gives or would give inf or NaN.
+        bfloat16: Whether it can hold bfloat16 tensors.
+        matmul_dtype: The precision that float32 matmul and convolution really run in.
+        varying_ops: Names of the ops that add in a varying order unless deterministic mode is on.
         missing_kernels: (op name, half dtype) pairs that `auto_cast` runs in float32 for want of a kernel.
         composed_ops: Ops that Paddle builds from smaller ones here, which changes the dtype they return.
     """
@@ -21,24 +30,55 @@ class Profile:
     kind: str = "npu"
     count: int = 8
     amp: bool = True
-    missing_kernels: frozenset[tuple[str, str]] = frozenset()
-    composed_ops: frozenset[str] = frozenset({"linear_v2", "var"})
+    saturates: bool = False
+    float_status: bool = True
+    bfloat16: bool = True
+    matmul_dtype: str = "float32"
+    varying_ops: Collection[str] = frozenset()
+    missing_kernels: Collection[tuple[str, str]] = frozenset()
+    composed_ops: Collection[str] = frozenset({"linear_v2", "var"})
+
+    def __post_init__(self) -> None:
+        for field in "name", "kind":
+            if not isinstance(text := getattr(self, field), str) or not re.fullmatch(r"[\w.+-]+", text):
+                raise ValueError(f"Profile: {field} must be a word with no spaces or colons, got {text!r}")
+        if not isinstance(self.count, int) or self.count < 1:
+            raise ValueError(f"Profile: count must be a positive integer, got {self.count!r}")
+        for field in "amp", "saturates", "float_status", "bfloat16":
+            one_of("Profile", field, getattr(self, field), (True, False))
+        one_of("Profile", "matmul_dtype", self.matmul_dtype, ("float32", "float16", "bfloat16"))
+        for field in "varying_ops", "missing_kernels", "composed_ops":
+            if isinstance(items := getattr(self, field), str) or not isinstance(items, Collection):
+                raise TypeError(f"Profile: {field} must be a set or a list, got {items!r}")
+            frozen = frozenset(tuple(item) if isinstance(item, list) else item for item in items)
+            object.__setattr__(self, field, frozen)
 
 
-CPU = Profile("cpu", kind="cpu", count=1, amp=False)
+CPU = Profile("cpu", kind="cpu", count=1, amp=False, float_status=False)
 GPU = Profile(
     "gpu",
     kind="gpu",
-    missing_kernels=frozenset(
-        {
-            ("nll_loss", "float16"),
-            ("nll_loss", "bfloat16"),
-            ("sigmoid_cross_entropy_with_logits", "float16"),
-            ("sigmoid_cross_entropy_with_logits", "bfloat16"),
-            ("mean", "bfloat16"),
-            ("softmax_with_cross_entropy", "bfloat16"),
-        }
-    ),
-    composed_ops=frozenset(),
+    float_status=False,
+    missing_kernels={
+        ("nll_loss", "float16"),
+        ("nll_loss", "bfloat16"),
+        ("sigmoid_cross_entropy_with_logits", "float16"),
+        ("sigmoid_cross_entropy_with_logits", "bfloat16"),
+        ("mean", "bfloat16"),
+        ("softmax_with_cross_entropy", "bfloat16"),
+    },
+    composed_ops=(),
 )
-BUILT_IN = (GPU, CPU)
+
+# The vendor's list, under Paddle's op names. Convolution is on it for its backward pass only.
+_ASCEND_VARYING = (
+    *("reduce_sum", "reduce_mean", "mean", "var", "std", "cumsum", "trace"),
+    *("matmul_v2", "linear_v2", "bmm", "dot", "mv", "addmm", "einsum", "conv2d_grad"),
+    *("batch_norm", "layer_norm", "prelu", "pool2d", "fold", "unfold"),
+    *("nearest_interp_v2", "linear_interp_v2", "bilinear_interp_v2", "bicubic_interp_v2", "index_put"),
+)
+ASCEND_910B = Profile("ascend910b", varying_ops=_ASCEND_VARYING)
+ASCEND_910B_SATURATE = replace(ASCEND_910B, name="ascend910b-saturate", saturates=True)
+ASCEND_910A = replace(ASCEND_910B_SATURATE, name="ascend910a", bfloat16=False, matmul_dtype="float16")
+
+BUILT_IN = (GPU, CPU, ASCEND_910B, ASCEND_910B_SATURATE, ASCEND_910A)  # the first of a kind is its default

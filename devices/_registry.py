@@ -1,7 +1,10 @@
 """Which devices exist, and which one new tensors are made on."""
 
+import os
+from typing import Any
+
 from ._place import Place
-from ._profile import BUILT_IN, GPU, Profile
+from ._profile import BUILT_IN, Profile
 
 
 class Device:
@@ -10,16 +13,23 @@ class Device:
     def __init__(self, profile: Profile, index: int) -> None:
         self.profile = profile
         self.place = Place(profile.kind, index)
+        self.place._profile = profile
+        self.watches = profile.saturates or profile.float_status  # whether results must be looked at
+        self.overflowed = False  # the float status
 
     def __str__(self) -> str:
         label = self.place._label
         return label if self.profile.name == self.profile.kind else f"{label} ({self.profile.name})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _device, (self.profile, self.place._index)
+
 
 DeviceLike = str | Place | Profile | Device | None
 
 _profiles = {profile.name: profile for profile in BUILT_IN}
-_devices: dict[tuple[Profile, int], Device] = {}
+devices: dict[tuple[Profile, int], Device] = {}
+installed = {profile.kind: profile for profile in reversed(BUILT_IN)}  # the chip that a bare "npu" means
 
 
 def profiles() -> dict[str, Profile]:
@@ -27,38 +37,79 @@ def profiles() -> dict[str, Profile]:
     return dict(_profiles)
 
 
+def register(profile: Profile) -> Profile:
+    """Make a profile known by its name, to `set_device`, `simulate` and the rest. Return it."""
+    if not isinstance(profile, Profile):
+        raise TypeError(f"register: expected a Profile, got {profile!r}")
+    if _profiles.setdefault(profile.name, profile) != profile:
+        raise ValueError(f"register: a different profile is already called {profile.name!r}; pick a new name")
+    return profile
+
+
+def kinds() -> dict[str, Profile]:
+    """The profile that each type of place stands for."""
+    return {profile.kind: profile for profile in reversed(_profiles.values())} | installed
+
+
 def resolve(device: DeviceLike) -> Device:
-    """The device that a user means by "gpu", "gpu:1", a place or a profile. None is the current one."""
+    """The device that a user means by "npu", "npu:1", "ascend910a", a place or a profile.
+
+    None is the current one.
+    """
     if device is None:
         return _current
     if isinstance(device, Device):
         return device
+    if isinstance(device, Profile):
+        return _device(device, 0)
+    if isinstance(device, Place) and device._profile is not None:
+        return _device(device._profile, device._index)
     text = device._label if isinstance(device, Place) else device
     if not isinstance(text, str):
-        raise TypeError(f"a device is a string such as 'gpu:0' or a Place, got {device!r}")
-    name, _, index = text.lower().partition(":")
-    profile = _profiles.get("gpu" if name == "cuda" else name)
+        raise TypeError(f"a device is a string such as 'gpu:0', a Place or a Profile, got {device!r}")
+    name, colon, index = text.partition(":")
+    known = _profiles | kinds()
+    profile = known.get(name) or known.get(name.lower().replace("cuda", "gpu"))
     if profile is None:
-        raise ValueError(f"unknown device {text!r}; choose from {', '.join(_profiles)}")
-    if index and not (index.isdecimal() and int(index) < profile.count):
+        raise ValueError(f"unknown device {text!r}; choose from {', '.join(known)}")
+    if colon and not (index.isdecimal() and int(index) < profile.count):
         raise ValueError(f"there is no device {text!r}; the index runs from 0 to {profile.count - 1}")
     return _device(profile, int(index or 0))
 
 
+def of_kind(kind: str, index: int | DeviceLike = None) -> Device:
+    """What `.npu(index)` means: with no index, the current device if it is of that kind."""
+    if index is None:
+        return _current if _current.profile.kind == kind else resolve(kind)
+    device = resolve(f"{kind}:{index}" if isinstance(index, int) else index)
+    if device.profile.kind != kind:
+        raise ValueError(f"Expected a {kind} device, but got: {device.place._label}")
+    return device
+
+
 def _device(profile: Profile, index: int) -> Device:
-    return _devices.setdefault((profile, index), Device(profile, index))
-
-
-_current = _device(GPU, 0)
+    return devices.get((profile, index)) or devices.setdefault((profile, index), Device(profile, index))
 
 
 def set_device(device: DeviceLike) -> Place:
-    """Make new tensors on `device` from now on: "cpu", "gpu" or "gpu:1". Return its place."""
+    """Make new tensors on `device` from now on, and return its place.
+
+    It is "cpu", "gpu", "npu:1" and so on, or a profile's name. After `set_device("ascend910a")`,
+    "npu" means that chip.
+    """
     global _current
     _current = resolve(device)
+    installed[_current.profile.kind] = _current.profile
     return _current.place
 
 
 def get_device() -> str:
     """The current device, such as "gpu:0"."""
     return _current.place._label
+
+
+_current: Device
+try:
+    set_device(os.environ.get("MINITENSOR_DEVICE") or "gpu")
+except ValueError as error:
+    raise ValueError(f"MINITENSOR_DEVICE: {error}") from None

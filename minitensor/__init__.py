@@ -1,0 +1,42 @@
+"""An accelerator's mixed precision, on any CPU: `import minitensor as paddle`."""
+
+from . import autograd, device, npu, regularizer, utils
+from ._errors import UpstreamWarning
+from ._tensor import Size, Tensor
+from ._tensor.creation import *
+from ._tensor.printing import set_printoptions
+from ._tensor.random import *
+from ._version import __version__
+from .autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from .core.dtypes import DType as dtype
+from .core.dtypes import (
+    bfloat16,
+    finfo,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    set_default_dtype,
+    uint8,
+)
+from .core.dtypes import bool_ as bool
+from .core.random import get_rng_state, seed, set_rng_state
+from .device import (
+    CPUPlace,
+    CUDAPlace,
+    CustomPlace,
+    get_device,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
+from .ops import *
+
+__all__ = [name for name in dir() if not name.startswith("_") and name not in ("core", "kernels", "ops")]

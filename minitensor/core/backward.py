@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .basics import add, as_type, clone, on_device, sum_to
-from .dispatch import OpNode, SavedList
+from .dispatch import OpNode, SavedList, cast
 from .dtypes import float32
 from .graph import Leaf, Node, Saved, attach, edge_to, freed_error
 from .mode import current_mode, switch
@@ -44,7 +44,12 @@ def propagate(
     with switch(grad_enabled=create_graph, policy=None):
         for root, output, grad in zip(roots, outputs, output_grads, strict=True):
             if root is not None:
-                send(root, _checked(_ones_like(output) if grad is None else grad, root, "backward: the output"))
+                send(
+                    root,
+                    checked_gradient(
+                        _ones_like(output) if grad is None else grad, root, "backward: the output"
+                    ),
+                )
 
         # Whatever used a tensor is younger than it, so a node's gradient is complete when its turn comes.
         while queue:
@@ -55,7 +60,9 @@ def propagate(
             wanted = [edge is not None and (useful is None or edge in useful) for edge in node.edges]
             if node.edges and not any(wanted):
                 continue
-            grads = _derivatives(node, grad, wanted) if isinstance(node, OpNode) else node.backward(grad, wanted)
+            grads = (
+                _derivatives(node, grad, wanted) if isinstance(node, OpNode) else node.backward(grad, wanted)
+            )
             for edge, wants, edge_grad in zip(node.edges, wanted, grads, strict=True):
                 if edge is not None and wants and edge_grad is not None:
                     send(edge, _fit(edge_grad, edge) if isinstance(edge_grad, Tensor) else edge_grad)
@@ -85,19 +92,21 @@ def _derivatives(node: OpNode, grad: Tensor, wanted: Sequence[bool]) -> list[Ten
     values["grad"] = grad
     wide: dict[str, Any] = {}
     grads: list[Tensor | None] = []
-    for position, wants in enumerate(wanted):
+    for position, (edge, wants) in enumerate(zip(node.edges, wanted, strict=True)):
         derivative = op.derivative_at(position) if wants else None
-        if derivative is None:
+        if derivative is None or edge is None:
             grads.append(None)
             continue
         values["position"] = wide["position"] = position
         names = ("grad", *derivative.arguments)
         if derivative.one_step:
             grads.append(derivative.function(*[values[name] for name in names]))
-        else:
-            # Rounding between the steps of a formula would invent overflows that a fused kernel does not have.
+            continue
+        # Rounding between the steps of a formula would invent overflows that a fused kernel does not have.
+        with switch(fused=op.name):
             wide.update({name: _widened(values[name]) for name in names if name not in wide})
-            grads.append(derivative.function(*[wide[name] for name in names]))
+            exact = _unbroadcast(derivative.function(*[wide[name] for name in names]), edge)
+        grads.append(cast(exact, dtype=edge.dtype))  # even to the same dtype, so that the device sees it
     return grads
 
 
@@ -113,12 +122,14 @@ def _widened(value: Any) -> Any:
 
 def _fit(grad: Tensor, node: Node) -> Tensor:
     """Give a gradient the shape, dtype and device of the tensor that it belongs to."""
-    if grad._array.shape != node.shape:
-        grad = sum_to(grad, shape=node.shape)
-    return on_device(as_type(grad, node.dtype), node.device)
+    return on_device(as_type(_unbroadcast(grad, node), node.dtype), node.device)
 
 
-def _checked(grad: Any, node: Node, whose: str) -> Tensor:
+def _unbroadcast(grad: Tensor, node: Node) -> Tensor:
+    return grad if grad._array.shape == node.shape else sum_to(grad, shape=node.shape)
+
+
+def checked_gradient(grad: Any, node: Node, whose: str) -> Tensor:
     """Fit a gradient that came from the user, and so may be anything."""
     if not isinstance(grad, Tensor):
         raise TypeError(f"{whose}'s gradient must be a Tensor, got {type(grad).__name__}")
@@ -133,11 +144,13 @@ def _run_hooks(node: Node, grad: Tensor) -> Tensor:
         for hook in list(node.hooks.values()):
             replacement = hook(grad)
             if replacement is not None:
-                grad = _checked(replacement, node, "register_hook: the hooked tensor")
+                grad = checked_gradient(replacement, node, "register_hook: the hooked tensor")
     return grad
 
 
-def _leading_to(targets: Collection[Node], roots: Sequence[Node | None], blocked: Collection[Node]) -> set[Node]:
+def _leading_to(
+    targets: Collection[Node], roots: Sequence[Node | None], blocked: Collection[Node]
+) -> set[Node]:
     """The nodes below `roots` from which a gradient can still reach a target."""
     reachable: set[Node] = set()
     stack = list(roots)

@@ -9,7 +9,7 @@ from .dtypes import DType
 from .promotion import promoted
 from .rounding import Array
 from .summation import total
-from .tensor import Tensor
+from .tensor import Tensor, check_supported
 
 Shape = tuple[int, ...]
 
@@ -58,6 +58,7 @@ def on_device(x: Tensor, device: Device) -> Tensor:
     """`x` on `device`, bit for bit; `x` itself if it is there."""
     if x._device is device:
         return x
+    check_supported(x.dtype, device)
     moved = _memcpy(x)
     moved._device = device
     return moved

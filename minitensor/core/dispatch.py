@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from minitensor.device._determinism import is_deterministic, order_stream
 from minitensor.device._registry import Device
 
-from .dtypes import DType
+from .dtypes import DType, as_dtype, float32
 from .graph import Node, Saved, attach, edge_to
-from .mode import current_mode
+from .mode import Mode, current_mode
 from .primitive import Op
-from .rounding import Array, quietly, round_to, widen
+from .rounding import Array, quietly, round_to, settle, widen
+from .summation import starting_point
 from .tensor import Operand, Tensor, describe
 
 
@@ -38,13 +40,16 @@ class Primitive(Op):
 
             # 2. The rule computes, in float32 if the inputs are halves. 3. The result is rounded once.
             arrays = [x._array if isinstance(x, Tensor) else x for x in inputs]
-            results = self._move(arrays, attrs) if self.moves else self._compute(arrays, attrs, first.dtype)
+            if self.moves:
+                results = [np.asarray(self.rule(*arrays, **attrs))]
+            else:
+                results = self._compute(arrays, attrs, first.dtype, device, mode)
+            outputs = [first._dialect._wrap(result, device) for result in results]
         except (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError) as error:
             raise _explain(error, self, inputs) from None
 
-        outputs = [first._dialect._wrap(result, device) for result in results]
         if self.moves and np.may_share_memory(results[0], first._array):
-            _make_view(outputs[0], first, tracked=mode.grad_enabled)
+            make_view(outputs[0], first, tracked=mode.grad_enabled)
 
         # 4. The graph remembers how to send a gradient back.
         if mode.grad_enabled:
@@ -53,19 +58,26 @@ class Primitive(Op):
                 _record(self, edges, (*outputs, *inputs), attrs)
         return outputs if self.extras else outputs[0]
 
-    def _move(self, arrays: list[Any], attrs: dict[str, Any]) -> Sequence[Array]:
-        return (np.asarray(self.rule(*arrays, **attrs)),)
-
     @quietly
-    def _compute(self, arrays: list[Any], attrs: dict[str, Any], dtype: DType) -> Sequence[Array]:
-        if not self.matrix:
+    def _compute(
+        self, arrays: list[Any], attrs: dict[str, Any], dtype: DType, device: Device, mode: Mode
+    ) -> list[Array]:
+        profile = device.profile
+        narrowed = self.matrix and dtype is float32 and profile.matmul_dtype != "float32"
+        if narrowed:  # the chip's matrix unit has no float32 path
+            unit = as_dtype(profile.matmul_dtype)
+            arrays = [a if a is None else settle(round_to(a, unit), device) for a in arrays]
+        elif not self.matrix:
             arrays = [widen(a) if isinstance(a, np.ndarray) else a for a in arrays]
-        result = self.rule(*arrays, **attrs)
-        exact, *extras = map(np.asarray, result) if self.extras else (np.asarray(result),)
+
+        varies = (mode.fused or self.name) in profile.varying_ops and not is_deterministic()
+        result = _in_varying_order(self.rule, arrays, attrs) if varies else self.rule(*arrays, **attrs)
+        results = [np.asarray(each) for each in result] if self.extras else [np.asarray(result)]
+
+        exact = widen(settle(results[0], device)) if narrowed else results[0]
         target = attrs.get("dtype") or (dtype if exact.dtype.kind == "f" else None)
-        if target is not None and exact.dtype is not target._numpy:
-            exact = round_to(exact, target)
-        return exact, *extras
+        results[0] = exact if target is None or exact.dtype is target._numpy else round_to(exact, target)
+        return [settle(each, device) for each in results] if device.watches and not mode.fused else results
 
     def named(self, name: str, **changes: Any) -> "Primitive":
         """The same rule and derivatives under another of Paddle's op names."""
@@ -77,6 +89,14 @@ class Primitive(Op):
 def primitive(name: str, **options: Any) -> Callable[[Callable[..., Any]], Primitive]:
     """Turn an array rule into an op. The options are those of `Op`."""
     return lambda rule: Primitive(name, rule, **options)
+
+
+def _in_varying_order(rule: Callable[..., Any], arrays: list[Any], attrs: dict[str, Any]) -> Any:
+    token = starting_point.set(order_stream.random())
+    try:
+        return rule(*arrays, **attrs)
+    finally:
+        starting_point.reset(token)
 
 
 def _survey(inputs: Sequence[Operand]) -> tuple[Tensor, Device, bool]:
@@ -123,7 +143,8 @@ def _explain(error: Exception, op: Op, inputs: Sequence[Operand]) -> Exception:
     return kind(f"{op.label}({shown}): {str(error).strip()}")
 
 
-def _make_view(view: Tensor, source: Tensor, tracked: bool) -> None:
+def make_view(view: Tensor, source: Tensor, tracked: bool) -> None:
+    """Note that two tensors share memory, so that a write through either is noticed."""
     view._memory = source._memory
     if tracked:
         view._view = source._view or (weakref.ref(source), source._memory.rewrites)

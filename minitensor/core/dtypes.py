@@ -73,7 +73,9 @@ def set_default_dtype(d: DTypeLike) -> None:
     global _default
     dtype = as_dtype(d)
     if not dtype._is_float:
-        raise TypeError(f"set_default_dtype: expected float16, bfloat16, float32 or float64, got {dtype._name}")
+        raise TypeError(
+            f"set_default_dtype: expected float16, bfloat16, float32 or float64, got {dtype._name}"
+        )
     _default = dtype
 
 

@@ -26,6 +26,7 @@ class CastPolicy(Protocol):
 class Mode(NamedTuple):
     grad_enabled: bool = True
     policy: CastPolicy | None = None
+    fused: str | None = None  # inside the formula of this op's derivative, whose steps no device would see
 
 
 _mode: ContextVar[Mode] = ContextVar("minitensor_mode", default=Mode())  # noqa: B039 (a tuple)

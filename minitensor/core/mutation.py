@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from minitensor.device._registry import Device
 
 from .basics import as_type, clone
@@ -10,7 +12,7 @@ from .dtypes import DType
 from .graph import Leaf, attach, edge_to, is_leaf
 from .mode import current_mode, switch
 from .rounding import Array, round_to
-from .tensor import Memory, Operand, Tensor, describe
+from .tensor import Memory, Operand, Tensor, check_supported, describe
 
 
 def overwrite(tensor: Tensor, values: Array) -> None:
@@ -22,7 +24,12 @@ def overwrite(tensor: Tensor, values: Array) -> None:
 def replace(tensor: Tensor, array: Array, device: Device | None = None) -> None:
     """Give a leaf other memory, of any dtype or shape, while it stays the same object."""
     version = tensor._memory.version
-    tensor._array, tensor._device, tensor._memory, tensor._view = array, device or tensor._device, Memory(), None
+    tensor._array, tensor._device, tensor._memory, tensor._view = (
+        array,
+        device or tensor._device,
+        Memory(),
+        None,
+    )
     tensor._memory.version = version + 1
     old = tensor._node
     tensor._node = Leaf(tensor)
@@ -32,10 +39,32 @@ def replace(tensor: Tensor, array: Array, device: Device | None = None) -> None:
         tensor._node = None
 
 
+def share(tensor: Tensor, other: Tensor) -> None:
+    """Let a leaf use the memory of another tensor."""
+    if tensor._grad is not None and tensor._array.shape != other._array.shape:
+        tensor._grad = None
+    replace(tensor, other._array, other._device)
+    tensor._memory = other._memory
+    if tensor._grad is not None:
+        convert(tensor._grad, tensor._grad_dtype or other.dtype, other._device)
+
+
+def clear_grad(tensor: Tensor, set_to_zero: bool) -> None:
+    """Fill the gradient with zeros, or drop it."""
+    grad = tensor._grad
+    if grad is None or not set_to_zero:
+        tensor._grad = None
+    elif grad._requires_grad:  # it is part of a graph, which may still need its values
+        tensor._grad = grad._like(np.zeros_like(grad._array))
+    else:
+        overwrite(grad, np.zeros((), grad._array.dtype))
+
+
 def convert(tensor: Tensor, dtype: DType | None = None, device: Device | None = None) -> None:
     """Change the dtype or device of a leaf and of its gradient."""
     dtype, device = dtype or tensor.dtype, device or tensor._device
     if dtype is not tensor.dtype or device is not tensor._device:
+        check_supported(dtype, device)
         replace(tensor, round_to(tensor._array.copy(), dtype), device)
         if tensor._grad is not None:
             convert(tensor._grad, tensor._grad_dtype or dtype, device)
@@ -43,7 +72,11 @@ def convert(tensor: Tensor, dtype: DType | None = None, device: Device | None = 
 
 def check_writable(op: str, target: Tensor, *sources: Operand) -> bool:
     """Return whether a write of `sources` into `target` will be recorded. Raise if it cannot be."""
-    if not current_mode().grad_enabled or not target.dtype._is_float or not any(map(edge_to, (target, *sources))):
+    if (
+        not current_mode().grad_enabled
+        or not target.dtype._is_float
+        or not any(map(edge_to, (target, *sources)))
+    ):
         return False
     if target._requires_grad and is_leaf(target):
         raise ValueError(
@@ -80,3 +113,39 @@ def in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwar
     if recorded:
         adopt_history(target, result)
     return target
+
+
+def become(op: str, target: Tensor, result: Tensor) -> Tensor:
+    """Let `target` stand for `result` from now on, whatever its shape and dtype. Its old memory is untouched."""
+    if result._node is None and is_leaf(target):
+        share(target, result)  # under no_grad, a parameter stays one
+    elif target._requires_grad and is_leaf(target):
+        check_writable(op, target)
+    else:
+        target._array, target._device, target._memory = result._array, result._device, result._memory
+        attach(target, result._node)
+    if result._view is not None and result._view[0]() is not target:
+        target._view = result._view
+    return target
+
+
+def rearrange(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """The in-place form of a function that changes the shape or dtype, such as `reshape`."""
+    with switch(policy=None):
+        result = function(target, *args, **kwargs)
+    return target if result is target else become(f"{function.__name__}_", target, result)
+
+
+def write_out(out: Any, result: Any) -> Any:
+    """Put a function's result into its `out` argument: into the same memory, if it fits there."""
+    if isinstance(result, tuple) and isinstance(out, tuple | list):
+        return tuple(write_out(*pair) for pair in zip(out, result, strict=True))
+    if not (isinstance(out, Tensor) and isinstance(result, Tensor)):
+        raise TypeError(f"out must be a Tensor for each result, got {type(out).__name__}")
+    if (out._array.shape, out.dtype, out._device) != (result._array.shape, result.dtype, result._device):
+        return become("out", out, result)
+    recorded = check_writable("out", out, result)
+    overwrite(out, result._array)
+    if recorded:
+        adopt_history(out, result)
+    return out

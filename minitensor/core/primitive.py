@@ -70,7 +70,9 @@ class Op:
                 name = argument if argument in values else argument.removesuffix("_shape")
                 if name in values:
                     index = values.index(name)
-                    saves.append((argument, slice(index, None) if name == self._variadic else index, name != argument))
+                    saves.append(
+                        (argument, slice(index, None) if name == self._variadic else index, name != argument)
+                    )
             for name in inputs:
                 self.derivatives[self.inputs.index(name)] = Derivative(function, arguments, saves, one_step)
             return function

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .dtypes import DType, float64
+from .rounding import Array, round_to, widen
+
 generator = np.random.Generator(np.random.PCG64())
 
 
@@ -26,3 +29,27 @@ def set_rng_state(state_list: Sequence[Any], device: str | None = None) -> None:
         generator.bit_generator.state = state
     except (KeyError, TypeError, ValueError):
         raise ValueError(f"set_rng_state: expected what get_rng_state returned, got {state_list!r}") from None
+
+
+def _draw_dtype(dtype: DType) -> Any:
+    if not dtype._is_float:
+        raise TypeError(f"expected a float dtype, got {dtype._name}; use randint for integers")
+    return np.float64 if dtype is float64 else np.float32
+
+
+def draw_uniform(
+    shape: tuple[int, ...], dtype: DType, low: float = 0.0, high: float = 1.0, source: Any = generator
+) -> Array:
+    """Values from `low` up to, but never at, `high`."""
+    if low > high:
+        raise ValueError(f"the lower bound ({low}) must not be above the upper ({high})")
+    values = round_to(np.asarray(source.random(shape, _draw_dtype(dtype)) * (high - low) + low), dtype)
+    values[widen(values) >= high] = low  # rounding reached the bound
+    return values
+
+
+def draw_normal(shape: tuple[int, ...], dtype: DType, mean: float = 0.0, std: float = 1.0) -> Array:
+    """Values from a normal distribution."""
+    if std < 0:
+        raise ValueError(f"std must not be negative, got {std}")
+    return round_to(np.asarray(generator.standard_normal(shape, _draw_dtype(dtype)) * std + mean), dtype)

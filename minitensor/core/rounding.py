@@ -1,13 +1,16 @@
 """The one rounding rule: to nearest, ties to even, subnormals kept, overflow to inf.
 
 Halves are storage formats. Arithmetic widens them to float32, and its result is rounded back here.
+Then `settle` lets the device respond to an overflow.
 """
 
 from collections.abc import Callable
 
+import ml_dtypes
 import numpy as np
 
 from minitensor import kernels
+from minitensor.device._registry import Device
 
 from .dtypes import BY_NUMPY, DType, bfloat16, float16, float32
 
@@ -59,7 +62,25 @@ def _round_to_odd(exact: Array) -> Array:
 
 def all_finite(array: Array) -> bool:
     """Whether there is no inf and no NaN."""
+    if kernels.ENABLED and array.flags.carray and BY_NUMPY[array.dtype]._is_float:
+        return not kernels.convert.any_non_finite(array)
     return bool(np.isfinite(widen(array)).all())
+
+
+def settle(array: Array, device: Device) -> Array:
+    """What a device makes of the IEEE result of its arithmetic.
+
+    Any inf or NaN raises its flag. If it saturates, they become the largest finite number and zero.
+    """
+    if not device.watches or all_finite(array):
+        return array
+    device.overflowed = True
+    if not device.profile.saturates:
+        return array
+    limit = float(ml_dtypes.finfo(array.dtype).max)
+    return round_to(
+        np.asarray(np.nan_to_num(widen(array), posinf=limit, neginf=-limit)), BY_NUMPY[array.dtype]
+    )
 
 
 @quietly

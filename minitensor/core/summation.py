@@ -1,6 +1,11 @@
-"""Where numbers are added up: plain sums, and the matrix product behind matmul and convolution."""
+"""Where numbers are added up: sums, scatters, and the matrix product behind matmul and convolution.
+
+Float addition is not associative, so the order matters. On a device whose order varies, the door picks
+a point in the terms, and each function here starts adding from there. The terms never change.
+"""
 
 import math
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -9,9 +14,23 @@ from minitensor import kernels
 from .dtypes import BY_NUMPY
 from .rounding import Array, round_to, widen
 
+starting_point = ContextVar("minitensor_starting_point", default=0.0)  # as a share of the terms
+
+
+def _start(terms: int) -> int:
+    return int(starting_point.get() * terms)
+
 
 def total(x: Array, axis: tuple[int, ...], keepdims: bool = False) -> Array:
     """The sum over some axes."""
+    if starting_point.get() and axis and x.dtype.kind == "f":
+        longest = max(axis, key=lambda i: x.shape[i])
+        if start := _start(x.shape[longest]):
+            before = (slice(None),) * (longest % x.ndim)
+            early, late = x[*before, :start], x[*before, start:]
+            return np.add.reduce(late, axis, keepdims=keepdims) + np.add.reduce(
+                early, axis, keepdims=keepdims
+            )
     return np.add.reduce(x, axis, keepdims=keepdims)
 
 
@@ -20,8 +39,22 @@ def average(x: Array, axis: tuple[int, ...], keepdims: bool = False) -> Array:
     return total(x, axis, keepdims) / math.prod(x.shape[i] for i in axis)
 
 
+def running_total(x: Array, axis: int) -> Array:
+    """The sum of each prefix along an axis."""
+    start = _start(x.shape[axis])
+    if not start:
+        return np.cumsum(x, axis, x.dtype)
+    early, late = (np.cumsum(part, axis, x.dtype) for part in np.split(x, [start], axis))
+    return np.concatenate([early, late + early.take([-1], axis)], axis)
+
+
 def add_at(target: Array, index: tuple[object, ...], values: Array) -> None:
     """`target[index] += values`, adding once for each time that an index repeats."""
+    if starting_point.get():
+        places = np.arange(target.size).reshape(target.shape)[index]  # type: ignore[index]
+        shift = -_start(places.size)
+        values = np.roll(np.broadcast_to(values, places.shape).ravel(), shift)
+        target, index = np.reshape(target, -1, copy=False), (np.roll(places.ravel(), shift),)
     np.add.at(target, index, values)  # type: ignore[arg-type]
 
 
@@ -30,13 +63,14 @@ def contract(a: Array, b: Array, out: Array, batch_axes: int, k_axes: int, bias:
 
     Each of batch, m, k and n may be any number of axes. All arrays have one dtype, and may be halves.
     """
+    k = math.prod(a.shape[a.ndim - k_axes :])
     if kernels.ENABLED and a.size and b.size and BY_NUMPY[a.dtype]._is_float:
-        kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, 0)
+        kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, _start(k))
     elif out.size:
-        batch, k = math.prod(a.shape[:batch_axes]), math.prod(a.shape[a.ndim - k_axes :])
-        n = math.prod(b.shape[batch_axes + k_axes :])
-        sums = ordered_product(widen(a).reshape(batch, out.size // (batch * n), k), widen(b).reshape(batch, k, n))
-        out[...] = round_to(sums if bias is None else sums + widen(bias), BY_NUMPY[out.dtype]).reshape(out.shape)
+        batch, n = math.prod(a.shape[:batch_axes]), math.prod(b.shape[batch_axes + k_axes :])
+        a, b = widen(a).reshape(batch, out.size // (batch * n), k), widen(b).reshape(batch, k, n)
+        sums = ordered_product(a, b) if bias is None else ordered_product(a, b) + widen(bias)
+        out[...] = round_to(sums, BY_NUMPY[out.dtype]).reshape(out.shape)
 
 
 def ordered_product(a: Array, b: Array) -> Array:
@@ -46,8 +80,8 @@ def ordered_product(a: Array, b: Array) -> Array:
     """
     if a.dtype.kind != "f":
         return a @ b
-    sums = np.zeros((*a.shape[:-1], b.shape[-1]), a.dtype)
+    sums, terms = np.zeros((*a.shape[:-1], b.shape[-1]), a.dtype), a.shape[-1]
     a, b = a.astype(np.float64), b.astype(np.float64)
-    for k in range(a.shape[-1]):
+    for k in np.roll(np.arange(terms), -_start(terms)):
         np.add(sums, a[..., :, k, None] * b[..., None, k, :], out=sums, casting="same_kind")
     return sums

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from minitensor.device._registry import Device
 
-from .dtypes import BY_NUMPY, DType
+from .dtypes import ALL, BY_NUMPY, DType, bfloat16
 from .rounding import Array
 
 if TYPE_CHECKING:
@@ -25,9 +25,9 @@ class Memory:
 
 
 class Tensor(_Open):
-    """What the engine needs of a tensor. A dialect, such as Paddle's, is a direct subclass."""
+    """What the engine needs of a tensor. Each dialect, such as Paddle's, has a subclass."""
 
-    _dialect: ClassVar[type["Tensor"]]
+    _dialect: ClassVar[type["Tensor"]]  # the class that results get: a Parameter's are plain Tensors
 
     _array: Array
     _device: Device
@@ -38,13 +38,11 @@ class Tensor(_Open):
     _grad_dtype: DType | None = None  # what `_grad` accumulates in, if not the tensor's own dtype
     _view: "tuple[weakref.ref[Tensor], int] | None" = None  # its base, and `rewrites` when it was taken
 
-    def __init_subclass__(cls) -> None:
-        if Tensor in cls.__bases__:
-            cls._dialect = cls
-
     @classmethod
     def _wrap(cls, array: Array, device: Device, memory: Memory | None = None) -> Self:
         """A tensor that holds `array` itself, not a copy."""
+        if not device.profile.bfloat16:
+            check_supported(BY_NUMPY[array.dtype], device)
         tensor = object.__new__(cls)
         tensor._array, tensor._device, tensor._memory = array, device, memory or Memory()
         return tensor
@@ -75,6 +73,13 @@ class Tensor(_Open):
 
 Number = bool | int | float
 Operand = Tensor | Number | None
+
+
+def check_supported(dtype: DType, device: Device) -> None:
+    """Raise if the device cannot hold tensors of this dtype."""
+    if dtype is bfloat16 and not device.profile.bfloat16:
+        names = ", ".join(each._name for each in ALL if each is not dtype)
+        raise TypeError(f"{device} does not support bfloat16; its dtypes are {names}")
 
 
 def describe(value: Operand) -> str:

@@ -25,6 +25,20 @@ def _multiply(values: Any, factor: Any) -> bool:
     return overflow
 
 
+@kernel
+def _scan(values: Any) -> bool:
+    overflow = False
+    for i in range(len(values)):
+        value = load(values, i)
+        overflow |= value - value != 0
+    return overflow
+
+
+def any_non_finite(array: np.ndarray) -> bool:
+    """Whether a C-contiguous array holds an inf or a NaN."""
+    return threads.run_sliced(_scan, (flat(array),))
+
+
 def convert(array: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
     """Widen halves to float32, or round float32 to a half type."""
     source = raw(array)

@@ -26,6 +26,7 @@ MAX_ROWS = 44 * HEIGHT  # a block of a, MAX_ROWS x DEPTH, stays in the second
 MAX_COLUMNS = 1024
 _PRODUCTS_PER_THREAD = 1 << 20
 
+
 @inner
 def _tile(a: Any, i: Any, b: Any, depth: Any, sums: Any, at: Any) -> None:
     """Add the product of a panel of a (from i) and a panel of b to a tile of sums (from `at`)."""
@@ -55,7 +56,9 @@ def _add_bias(strip: Any, count: Any, bias: Any, j: Any) -> None:
 
 
 @kernel
-def _blocks(a: Any, b: Any, out: Any, bias: Any, axes: Any, sizes: Any, start: Any, first: Any, last: Any) -> None:
+def _blocks(
+    a: Any, b: Any, out: Any, bias: Any, axes: Any, sizes: Any, start: Any, first: Any, last: Any
+) -> None:
     """Compute blocks `first` to `last` of the output. `bias` has the dtype of the sums, and may be empty."""
     m, n, k, block_rows, block_columns = sizes
     down, across, most = -(-m // block_rows), -(-n // block_columns), min(k, DEPTH)
@@ -136,7 +139,11 @@ def _plan(layouts: Any, itemsize: int, batch_axes: int, k_axes: int) -> Any:
     rows, columns = _even_block(m, down, HEIGHT), _even_block(n, across, WIDTH)
     blocks = batch * math.ceil(m / rows) * math.ceil(n / columns)
     parts = min(parts, blocks)
-    return axes, (m, n, k, rows, columns), [(blocks * i // parts, blocks * (i + 1) // parts) for i in range(parts)]
+    return (
+        axes,
+        (m, n, k, rows, columns),
+        [(blocks * i // parts, blocks * (i + 1) // parts) for i in range(parts)],
+    )
 
 
 def _origin(array: np.ndarray, writeable: bool) -> np.ndarray:
@@ -147,12 +154,20 @@ def _origin(array: np.ndarray, writeable: bool) -> np.ndarray:
 
 
 def contract(
-    a: np.ndarray, b: np.ndarray, out: np.ndarray, batch_axes: int, k_axes: int, bias: np.ndarray | None, start: int
+    a: np.ndarray,
+    b: np.ndarray,
+    out: np.ndarray,
+    batch_axes: int,
+    k_axes: int,
+    bias: np.ndarray | None,
+    start: int,
 ) -> None:
-    """The fast form of `core.contraction.contract`, for non-empty arrays of one float dtype."""
+    """The fast form of `core.summation.contract`, for non-empty arrays of one float dtype."""
     layouts = (a.shape, a.strides), (b.shape, b.strides), (out.shape, out.strides)
     axes, sizes, ranges = _plan(layouts, a.itemsize, batch_axes, k_axes)
-    padded_bias = np.zeros(0 if bias is None else len(bias) + WIDTH, np.float64 if a.itemsize == 8 else np.float32)
+    padded_bias = np.zeros(
+        0 if bias is None else len(bias) + WIDTH, np.float64 if a.itemsize == 8 else np.float32
+    )
     if bias is not None:
         padded_bias[: len(bias)] = bias
     shared = _origin(a, False), _origin(b, False), _origin(out, True), padded_bias, axes, sizes, start

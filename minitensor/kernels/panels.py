@@ -78,5 +78,3 @@ def unpack(strip: Any, out: Any, base: Any, rows: Any, count: Any, columns: Any,
 def convert(source: Any, target: Any, count: Any) -> None:
     for i in range(count):
         store(target, i, load(source, i))
-
-

@@ -1,0 +1,182 @@
+"""Random tensors. They follow `paddle.seed`, but are not the numbers that Paddle draws from that seed.
+
+Everywhere, `name` and `pin_memory` have no effect.
+"""
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from minitensor.core.dtypes import DTypeLike, as_dtype, dtype_or_default
+from minitensor.core.random import draw_normal, draw_uniform, generator
+from minitensor.core.rounding import round_to, widen
+from minitensor.core.tensor import Number
+from minitensor.core.tensor import Tensor as AnyTensor
+from minitensor.device._registry import DeviceLike
+from minitensor.ops.arguments import Ints, api, constant, number
+
+from .creation import leaf, lengths
+from .tensor import Tensor
+
+__all__ = [
+    "bernoulli",
+    "multinomial",
+    "normal",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
+    "standard_normal",
+    "uniform",
+]
+
+
+@api(out=True)
+def uniform(
+    shape: Ints,
+    dtype: DTypeLike | None = None,
+    min: Number = 0,
+    max: Number = 1.0,
+    seed: int = 0,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Values drawn evenly from `min` up to `max`. A `seed` other than 0 gives the same ones every time."""
+    source = np.random.default_rng(seed) if seed else generator
+    values = draw_uniform(lengths(shape), dtype_or_default(dtype), number(min), number(max), source)
+    return leaf(values, device, requires_grad)
+
+
+@api(out=True, spread="shape", size="shape")
+def rand(
+    shape: Ints,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Values drawn evenly from 0 up to 1."""
+    return leaf(draw_uniform(lengths(shape), dtype_or_default(dtype)), device, requires_grad)
+
+
+@api(out=True, spread="shape", size="shape")
+def randn(
+    shape: Ints,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Values drawn from the standard normal distribution."""
+    return leaf(draw_normal(lengths(shape), dtype_or_default(dtype)), device, requires_grad)
+
+
+standard_normal = randn
+
+
+@api()
+def rand_like(
+    input: AnyTensor,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`rand`, with the shape, dtype and device of `input`."""
+    return rand(
+        input.shape, dtype or input.dtype, device=device or input._device, requires_grad=requires_grad
+    )
+
+
+@api()
+def randn_like(
+    x: AnyTensor,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`randn`, with the shape, dtype and device of `x`."""
+    return randn(x.shape, dtype or x.dtype, device=device or x._device, requires_grad=requires_grad)
+
+
+@api(out=True, size="shape")
+def normal(
+    mean: float | Tensor = 0.0, std: float | Tensor = 1.0, shape: Ints | None = None, name: str | None = None
+) -> Tensor:
+    """Values drawn from normal distributions. If `mean` or `std` is a tensor, it gives the shape."""
+    like = next((each for each in (mean, std) if isinstance(each, Tensor)), None)
+    if like is not None:
+        return randn_like(like) * constant(std, like) + constant(mean, like)
+    if shape is None:
+        raise ValueError("give a shape, or a Tensor as mean or std")
+    return leaf(draw_normal(lengths(shape), dtype_or_default(None), number(mean), number(std)))
+
+
+@api(size="shape")
+def randint(
+    low: int = 0,
+    high: int | None = None,
+    shape: Sequence[int] | Tensor = [1],
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Integers drawn evenly from `low` up to `high`, or with no `high` from 0 up to `low`."""
+    low, high = map(operator.index, (0, low) if high is None else (low, high))
+    if low >= high:
+        raise ValueError(f"low ({low}) must be less than high ({high})")
+    return leaf(
+        round_to(np.asarray(generator.integers(low, high, lengths(shape))), as_dtype(dtype or "int64"))
+    )
+
+
+@api(out=True)
+def randperm(
+    n: int,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """The numbers from 0 up to `n`, shuffled."""
+    return leaf(round_to(generator.permutation(*lengths([n])), as_dtype(dtype)), device, requires_grad)
+
+
+@api()
+def bernoulli(x: AnyTensor, p: float | None = None, name: str | None = None) -> Tensor:
+    """1 with the probability in each element of `x`, or with `p` if that is given, and otherwise 0."""
+    chances = widen(x._read()) if p is None else np.asarray(p)
+    if not ((chances >= 0) & (chances <= 1)).all():
+        raise ValueError(f"probabilities must be from 0 to 1, got {chances.min()} to {chances.max()}")
+    return leaf(round_to(np.asarray(generator.random(x._array.shape) < chances), x.dtype), x._device)
+
+
+@api(out=True)
+def multinomial(
+    x: AnyTensor, num_samples: int = 1, replacement: bool = False, name: str | None = None
+) -> Tensor:
+    """Indices drawn in proportion to the weights in `x`, or in each of its rows."""
+    if x.ndim not in (1, 2) or num_samples < 1:
+        raise ValueError(
+            f"expected 1 or 2 axes and at least one sample, got {list(x.shape)} and {num_samples}"
+        )
+    rows = np.atleast_2d(widen(x._read())).astype(np.float64)
+    if not (np.isfinite(rows) & (rows >= 0)).all():
+        raise ValueError("the weights must be finite and not negative; check the logits for inf or NaN")
+    if (np.count_nonzero(rows, 1) < (needed := 1 if replacement else num_samples)).any():
+        raise ValueError(f"each row needs at least {needed} positive weights")
+    picks = [generator.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows]
+    return leaf(np.array(picks, np.int64).reshape(*x.shape[:-1], num_samples), x._device)

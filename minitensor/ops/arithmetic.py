@@ -1,0 +1,339 @@
+"""Elementwise arithmetic on two operands. The second may be a Python number, which is not rounded first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minitensor._errors import one_of
+from minitensor.core import basics
+from minitensor.core.dispatch import pass_through, primitive
+from minitensor.core.mutation import in_place
+from minitensor.core.promotion import promoted, to_float, widest
+from minitensor.core.rounding import Array, in_float64
+from minitensor.core.tensor import Number, Tensor
+
+from . import elementary
+from .arguments import api, constant, number, tensor_list
+from .selection import select
+
+__all__ = [
+    "add",
+    "add_n",
+    "atan2",
+    "clamp",
+    "clip",
+    "div",
+    "divide",
+    "floor_divide",
+    "floor_mod",
+    "increment",
+    "lerp",
+    "maximum",
+    "minimum",
+    "mod",
+    "mul",
+    "multiply",
+    "neg",
+    "pow",
+    "remainder",
+    "scale",
+    "sub",
+    "subtract",
+]
+
+
+@api(out=True)
+def add(x: Tensor, y: Tensor, name: str | None = None, *, alpha: Number = 1) -> Tensor:
+    """`x + alpha * y`."""
+    return basics.add(x, y if alpha == 1 else y * alpha)
+
+
+@primitive("elementwise_sub", promote=promoted)
+def _subtract(x: Array, y: Array) -> Array:
+    return x - y
+
+
+_subtract.derivative("x", one_step=True)(pass_through)
+
+
+@_subtract.derivative("y", one_step=True)
+def _subtract_dy(grad: Tensor) -> Tensor:
+    return -grad
+
+
+@api(out=True)
+def subtract(x: Tensor, y: Tensor, name: str | None = None, *, alpha: Number = 1) -> Tensor:
+    """`x - alpha * y`."""
+    return _subtract(x, y if alpha == 1 else y * alpha)
+
+
+@primitive("elementwise_mul", promote=promoted)
+def _multiply(x: Array, y: Array) -> Array:
+    return x * y
+
+
+@_multiply.derivative("x", one_step=True)
+def _multiply_dx(grad: Tensor, y: Tensor) -> Tensor:
+    return grad * y
+
+
+@_multiply.derivative("y", one_step=True)
+def _multiply_dy(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * x
+
+
+@api(out=True)
+def multiply(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """`x * y`."""
+    return _multiply(x, y)
+
+
+@primitive("elementwise_div", promote=to_float)
+def _divide(x: Array, y: Array) -> Array:
+    return x / y
+
+
+@_divide.derivative("x", one_step=True)
+def _divide_dx(grad: Tensor, y: Tensor) -> Tensor:
+    return grad / y
+
+
+@_divide.derivative("y")
+def _divide_dy(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return -grad * (x / y / y)
+
+
+@api(out=True)
+def divide(x: Tensor, y: Tensor, name: str | None = None, *, rounding_mode: str | None = None) -> Tensor:
+    """`x / y`, a float even for integers, unless `rounding_mode` is "floor" or "trunc"."""
+    if one_of("divide", "rounding_mode", rounding_mode, (None, "floor", "trunc")) is None:
+        return _divide(x, y)
+    return _floor_divide(x, y) if rounding_mode == "floor" else _trunc_divide(x, y)
+
+
+def _nonzero(x: Array, y: Array) -> Array:
+    """`y`, checked: integers have no inf to give for a division by zero."""
+    if np.result_type(x, y).kind != "f" and not np.all(y):
+        raise ZeroDivisionError("integer division by zero")
+    return y
+
+
+@primitive("elementwise_floordiv", promote=promoted)
+def _floor_divide(x: Array, y: Array) -> Array:
+    return x // _nonzero(x, y)
+
+
+@primitive("trunc_divide", promote=promoted)
+def _trunc_divide(x: Array, y: Array) -> Array:
+    return (x - np.fmod(x, _nonzero(x, y))) // y if x.dtype.kind != "f" else np.trunc(x / y)
+
+
+@api(out=True)
+def floor_divide(x: Tensor, y: Tensor | Number, name: str | None = None) -> Tensor:
+    """`x // y`."""
+    return _floor_divide(x, y if isinstance(y, Tensor) else number(y))
+
+
+@primitive("elementwise_mod", promote=promoted)
+def _remainder(x: Array, y: Array) -> Array:
+    return x % _nonzero(x, y)
+
+
+_remainder.derivative("x", one_step=True)(pass_through)
+
+
+@_remainder.derivative("y")
+def _remainder_dy(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return -grad * (x // y)
+
+
+@api(out=True)
+def remainder(x: Tensor, y: Tensor | Number, name: str | None = None) -> Tensor:
+    """`x % y`, with the sign of `y`."""
+    return _remainder(x, y if isinstance(y, Tensor) else number(y))
+
+
+@primitive("elementwise_pow", promote=promoted)
+def _pow(x: Array, y: Array) -> Array:
+    dtype = np.result_type(x, y)
+    if isinstance(y, int | float) and y == 2:
+        return x * x
+    return in_float64(np.power, np.asarray(x, dtype), y) if dtype.kind == "f" else x**y
+
+
+@_pow.derivative("x")
+def _pow_dx(grad: Tensor, x: Tensor, y: Any) -> Tensor:
+    lower = select(y == 0, 1.0, y - 1) if isinstance(y, Tensor) else y - 1 if y else 1  # never 0 * 0**-1
+    return grad * (y * x**lower)
+
+
+@_pow.derivative("y")
+def _pow_dy(grad: Tensor, x: Any, y: Tensor) -> Tensor:
+    x = constant(x, y)
+    return grad * x**y * elementary.log(select(x == 0, 1.0, x))
+
+
+_pow_number = _pow.named("pow")
+
+
+@api(out=True, exponent="y")
+def pow(x: Tensor, y: Tensor | Number, name: str | None = None) -> Tensor:
+    """`x ** y`."""
+    return _pow(x, y) if isinstance(y, Tensor) else _pow_number(x, number(y))
+
+
+@primitive("elementwise_max", promote=widest)
+def _maximum(x: Array, y: Array) -> Array:
+    return np.maximum(x, y)
+
+
+@primitive("elementwise_min", promote=widest)
+def _minimum(x: Array, y: Array) -> Array:
+    return np.minimum(x, y)
+
+
+@_maximum.derivative("x", "y")
+@_minimum.derivative("x", "y")
+def _extreme_d(grad: Tensor, x: Tensor, y: Tensor, out: Tensor, position: int) -> Tensor:
+    """The winner takes the gradient, and a tie shares it."""
+    return select(x == y, grad * 0.5, select((x, y)[position] == out, grad, 0.0))
+
+
+@api(out=True)
+def maximum(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The larger of each pair of elements, or NaN if either is."""
+    return _maximum(x, y)
+
+
+@api(out=True)
+def minimum(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The smaller of each pair of elements, or NaN if either is."""
+    return _minimum(x, y)
+
+
+@primitive("atan2", promote=to_float)
+def _atan2(x: Array, y: Array) -> Array:
+    return in_float64(np.arctan2, x, y)
+
+
+@_atan2.derivative("x", "y")
+def _atan2_d(grad: Tensor, x: Tensor, y: Tensor, position: int) -> Tensor:
+    return grad * (-x if position else y) / (x * x + y * y)
+
+
+@api()
+def atan2(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The angle of each point (y, x), in radians."""
+    return _atan2(x, y)
+
+
+@primitive("scale")
+def _scale(x: Array, *, factor: Number, bias: Number, bias_first: bool) -> Array:
+    if x.dtype.kind != "f":  # Paddle takes both numbers in the tensor's type
+        factor, bias = int(factor), int(bias)
+    return (x + bias) * factor if bias_first else x * factor + bias if bias else x * factor
+
+
+@_scale.derivative("x", one_step=True)
+def _scale_dx(grad: Tensor, factor: Number) -> Tensor:
+    return grad * factor
+
+
+@api()
+def scale(
+    x: Tensor,
+    scale: Number | Tensor = 1.0,
+    bias: Number = 0.0,
+    bias_after_scale: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`x * scale + bias`, or `(x + bias) * scale`, then the activation `act` if there is one."""
+    result = _scale(x, factor=number(scale), bias=number(bias), bias_first=not bias_after_scale)
+    match one_of("scale", "act", act, (None, "relu", "sigmoid", "tanh")):
+        case None:
+            return result
+        case "relu":
+            return select(result <= 0, 0, result)
+    return getattr(elementary, str(act))(result)
+
+
+@api()
+def neg(x: Tensor, name: str | None = None) -> Tensor:
+    """`-x`."""
+    return -x
+
+
+@api()
+def increment(x: Tensor, value: Number = 1.0, name: str | None = None) -> Tensor:
+    """Add `value` to a tensor of one element, in place."""
+    if x._array.size != 1:
+        raise ValueError(f"x must have one element, but its shape is {list(x.shape)}")
+    return in_place(scale, x, bias=value)
+
+
+@primitive("clip")
+def _clip(x: Array, *, low: Number | None, high: Number | None) -> Array:
+    return np.clip(x, low, high) if (low, high) != (None, None) else x.copy()
+
+
+@_clip.derivative("x", one_step=True)
+def _clip_dx(grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    return select(x == out, grad, 0.0)
+
+
+@api(out=True)
+def clip(
+    x: Tensor, min: Number | Tensor | None = None, max: Number | Tensor | None = None, name: str | None = None
+) -> Tensor:
+    """Each element, limited to the range from `min` to `max`."""
+    if any(isinstance(bound, Tensor) and bound._array.size != 1 for bound in (min, max)):
+        x = x if min is None else _maximum(x, constant(min, x))
+        return x if max is None else _minimum(x, constant(max, x))
+    low, high = (None if bound is None else number(bound) for bound in (min, max))
+    if low is not None and high is not None and low > high:
+        raise ValueError(f"min ({low}) must not be greater than max ({high})")
+    if not x.dtype._is_float and float in (type(low), type(high)):
+        x = x * 1.0
+    return _clip(x, low=low, high=high)
+
+
+@primitive("sum")
+def _add_n(*xs: Array) -> Array:
+    if len({x.shape for x in xs}) > 1:
+        raise ValueError("the inputs must have the same shape")
+    return sum(xs[1:], xs[0].copy())
+
+
+_add_n.derivative("xs", one_step=True)(pass_through)
+
+
+@api()
+def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The elementwise sum of tensors of one shape, rounded once."""
+    return _add_n(*tensor_list("inputs", [inputs] if isinstance(inputs, Tensor) else inputs))
+
+
+@primitive("lerp")
+def _lerp(x: Array, y: Array, weight: Array) -> Array:
+    return x + weight * (y - x)
+
+
+@_lerp.derivative("x", "y")
+def _lerp_d(grad: Tensor, weight: Tensor, position: int) -> Tensor:
+    return grad * (weight if position else 1 - weight)
+
+
+@_lerp.derivative("weight")
+def _lerp_dweight(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return grad * (y - x)
+
+
+@api()
+def lerp(x: Tensor, y: Tensor, weight: Tensor | float, name: str | None = None) -> Tensor:
+    """`x + weight * (y - x)`."""
+    return _lerp(x, y, weight if isinstance(weight, Tensor) else number(weight))
+
+
+clamp, div, floor_mod, mod, mul, sub = clip, divide, remainder, remainder, multiply, subtract

@@ -1,0 +1,357 @@
+"""Functions of one element. Each derivative sits under its rule."""
+
+import math
+
+import numpy as np
+
+from minitensor.core.dispatch import primitive
+from minitensor.core.promotion import same
+from minitensor.core.rounding import Array, in_float64
+from minitensor.core.tensor import Tensor
+
+from .arguments import api, unary
+
+__all__ = [
+    "abs",
+    "acos",
+    "asin",
+    "atan",
+    "atanh",
+    "ceil",
+    "cos",
+    "cosh",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "reciprocal",
+    "round",
+    "rsqrt",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "tan",
+    "tanh",
+    "trunc",
+]
+
+
+@unary("exp", out=True)
+def exp(x: Array) -> Array:
+    """e to the power of each element."""
+    return in_float64(np.exp, x)
+
+
+@exp.derivative("x", one_step=True)
+def _exp_dx(grad: Tensor, out: Tensor) -> Tensor:
+    return grad * out
+
+
+@unary("expm1", out=True)
+def expm1(x: Array) -> Array:
+    """`exp(x) - 1`, accurate near zero."""
+    return in_float64(np.expm1, x)
+
+
+@expm1.derivative("x")
+def _expm1_dx(grad: Tensor, out: Tensor) -> Tensor:
+    return grad * (out + 1)
+
+
+@unary("log", out=True)
+def log(x: Array) -> Array:
+    """The natural logarithm of each element."""
+    return in_float64(np.log, x)
+
+
+@log.derivative("x", one_step=True)
+def _log_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad / x
+
+
+@unary("log2", out=True)
+def log2(x: Array) -> Array:
+    """The logarithm to base 2 of each element."""
+    return in_float64(np.log2, x)
+
+
+@log2.derivative("x")
+def _log2_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad / (x * math.log(2))
+
+
+@unary("log10", out=True)
+def log10(x: Array) -> Array:
+    """The logarithm to base 10 of each element."""
+    return in_float64(np.log10, x)
+
+
+@log10.derivative("x")
+def _log10_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad / (x * math.log(10))
+
+
+@unary("log1p", out=True)
+def log1p(x: Array) -> Array:
+    """`log(1 + x)`, accurate near zero."""
+    return in_float64(np.log1p, x)
+
+
+@log1p.derivative("x")
+def _log1p_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad / (x + 1)
+
+
+@unary("sqrt", out=True)
+def sqrt(x: Array) -> Array:
+    """The square root of each element."""
+    return np.sqrt(x)
+
+
+@sqrt.derivative("x")
+def _sqrt_dx(grad: Tensor, out: Tensor) -> Tensor:
+    return grad * 0.5 / out
+
+
+@unary("rsqrt", out=True)
+def rsqrt(x: Array) -> Array:
+    """`1 / sqrt(x)`."""
+    return 1 / np.sqrt(x)
+
+
+@rsqrt.derivative("x")
+def _rsqrt_dx(grad: Tensor, out: Tensor) -> Tensor:
+    return grad * -0.5 * out * out * out
+
+
+@unary("square", promote=same)
+def square(x: Array) -> Array:
+    """`x * x`."""
+    return x * x
+
+
+@square.derivative("x")
+def _square_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * 2 * x
+
+
+@unary("reciprocal")
+def reciprocal(x: Array) -> Array:
+    """`1 / x`."""
+    return 1 / x
+
+
+@reciprocal.derivative("x")
+def _reciprocal_dx(grad: Tensor, out: Tensor) -> Tensor:
+    return -grad * out * out
+
+
+@unary("abs", out=True, promote=same)
+def abs(x: Array) -> Array:
+    """The magnitude of each element."""
+    return np.abs(x)
+
+
+@abs.derivative("x", one_step=True)
+def _abs_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * sign(x)
+
+
+@unary("sin", out=True)
+def sin(x: Array) -> Array:
+    """The sine of each element."""
+    return in_float64(np.sin, x)
+
+
+@sin.derivative("x")
+def _sin_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * cos(x)
+
+
+@unary("cos", out=True)
+def cos(x: Array) -> Array:
+    """The cosine of each element."""
+    return in_float64(np.cos, x)
+
+
+@cos.derivative("x")
+def _cos_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return -grad * sin(x)
+
+
+@unary("tan")
+def tan(x: Array) -> Array:
+    """The tangent of each element."""
+    return in_float64(np.tan, x)
+
+
+@tan.derivative("x")
+def _tan_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad / square(cos(x))
+
+
+@unary("asin")
+def asin(x: Array) -> Array:
+    """The inverse sine of each element."""
+    return in_float64(np.arcsin, x)
+
+
+@asin.derivative("x")
+def _asin_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * rsqrt(1 - x * x)
+
+
+@unary("acos", out=True)
+def acos(x: Array) -> Array:
+    """The inverse cosine of each element."""
+    return in_float64(np.arccos, x)
+
+
+@acos.derivative("x")
+def _acos_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return -grad * rsqrt(1 - x * x)
+
+
+@unary("atan")
+def atan(x: Array) -> Array:
+    """The inverse tangent of each element."""
+    return in_float64(np.arctan, x)
+
+
+@atan.derivative("x")
+def _atan_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad / (1 + x * x)
+
+
+@unary("sinh", out=True)
+def sinh(x: Array) -> Array:
+    """The hyperbolic sine of each element."""
+    return in_float64(np.sinh, x)
+
+
+@sinh.derivative("x")
+def _sinh_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * cosh(x)
+
+
+@unary("cosh", out=True)
+def cosh(x: Array) -> Array:
+    """The hyperbolic cosine of each element."""
+    return in_float64(np.cosh, x)
+
+
+@cosh.derivative("x")
+def _cosh_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * sinh(x)
+
+
+@unary("tanh", out=True)
+def tanh(x: Array) -> Array:
+    """The hyperbolic tangent of each element."""
+    return in_float64(np.tanh, x)
+
+
+@tanh.derivative("x")
+def _tanh_dx(grad: Tensor, out: Tensor) -> Tensor:
+    return grad * (1 - out * out)
+
+
+@unary("atanh")
+def atanh(x: Array) -> Array:
+    """The inverse hyperbolic tangent of each element."""
+    return in_float64(np.arctanh, x)
+
+
+@atanh.derivative("x")
+def _atanh_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad / (1 - x * x)
+
+
+def logistic(x: Array) -> Array:
+    """The array rule of `sigmoid`, for the rules that build on it."""
+    return in_float64(lambda x: 1 / (1 + np.exp(-x)), x)
+
+
+@unary("sigmoid", out=True)
+def sigmoid(x: Array) -> Array:
+    """`1 / (1 + exp(-x))`."""
+    return logistic(x)
+
+
+@sigmoid.derivative("x")
+def _sigmoid_dx(grad: Tensor, out: Tensor) -> Tensor:
+    return grad * out * (1 - out)
+
+
+def error_function(x: Array) -> Array:
+    """The array rule of `erf`, which NumPy lacks."""
+    values = np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size)
+    return values.reshape(x.shape)
+
+
+@unary("erf")
+def erf(x: Array) -> Array:
+    """The Gauss error function of each element."""
+    return error_function(x)
+
+
+@erf.derivative("x")
+def _erf_dx(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * exp(-x * x) * (2 / math.sqrt(math.pi))
+
+
+@unary("sign", out=True, promote=same)
+def sign(x: Array) -> Array:
+    """-1, 0 or 1 for each element."""
+    return np.sign(x)
+
+
+@unary("floor", out=True, promote=same)
+def floor(x: Array) -> Array:
+    """Each element rounded down to a whole number."""
+    return np.floor(x)
+
+
+@unary("ceil", out=True, promote=same)
+def ceil(x: Array) -> Array:
+    """Each element rounded up to a whole number."""
+    return np.ceil(x)
+
+
+@primitive("trunc")
+def _trunc(x: Array) -> Array:
+    return np.trunc(x)
+
+
+@api()
+def trunc(input: Tensor, name: str | None = None) -> Tensor:
+    """Each element rounded towards zero."""
+    return _trunc(input)
+
+
+@primitive("round")
+def _round(x: Array, *, decimals: int) -> Array:
+    return np.round(x, decimals).copy()
+
+
+@api(out=True)
+def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
+    """Each element rounded to `decimals` places, ties to even."""
+    return _round(x, decimals=decimals)
+
+
+@sign.derivative("x", one_step=True)
+@floor.derivative("x", one_step=True)
+@ceil.derivative("x", one_step=True)
+@_trunc.derivative("x", one_step=True)
+@_round.derivative("x", one_step=True)
+def _flat_dx(grad: Tensor) -> Tensor:
+    """A staircase has no slope."""
+    return grad._like(np.zeros_like(grad._array))

@@ -1,0 +1,130 @@
+"""Joining tensors along an axis, and taking them apart."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from minitensor.core.basics import Shape, expand
+from minitensor.core.dispatch import Primitive, primitive
+from minitensor.core.promotion import same
+from minitensor.core.rounding import Array
+from minitensor.core.tensor import Tensor
+
+from .arguments import Ints, api, axis_of, integers, tensor_list
+from .indexing import along, view_of
+from .layout import with_shape
+
+__all__ = ["cat", "chunk", "concat", "meshgrid", "split", "stack", "unbind", "unstack"]
+
+
+@primitive("concat", moves=True, promote=same)
+def _concat(*xs: Array, axis: int) -> Array:
+    return np.concatenate(xs, axis)
+
+
+@_concat.derivative("xs", one_step=True)
+def _concat_d(grad: Tensor, xs_shape: Sequence[Shape], axis: int, position: int) -> Tensor:
+    start = sum(shape[axis] for shape in xs_shape[:position])
+    return view_of(grad, pattern=along(axis, slice(start, start + xs_shape[position][axis])))
+
+
+@api(out=True, tensors="x")
+def concat(x: Sequence[Tensor], axis: int | Tensor = 0, name: str | None = None) -> Tensor:
+    """Tensors joined along an axis that they have."""
+    xs = tensor_list("x", x)
+    return _concat(*xs, axis=axis_of(axis, xs[0].ndim))
+
+
+cat = concat
+
+
+@primitive("stack", moves=True, promote=same)
+def _stack(*xs: Array, axis: int) -> Array:
+    return np.stack(xs, axis)
+
+
+@_stack.derivative("xs", one_step=True)
+def _stack_d(grad: Tensor, axis: int, position: int) -> Tensor:
+    return view_of(grad, pattern=along(axis, position))
+
+
+@api(out=True, tensors="x")
+def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
+    """Tensors of one shape, joined along a new axis."""
+    xs = tensor_list("x", x)
+    return _stack(*xs, axis=axis_of(axis, xs[0].ndim + 1))
+
+
+_split, _split_evenly, _unbind = map(view_of.named, ("split", "split_with_num", "unbind"))
+
+
+def _length(x: Tensor, axis: int) -> int:
+    if not x.ndim:
+        raise ValueError("a 0-d tensor cannot be taken apart")
+    return x._array.shape[axis]
+
+
+def pieces(x: Tensor, sizes: Sequence[int], axis: int, op: Primitive = _split) -> list[Tensor]:
+    """Consecutive views of the given lengths."""
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [op(x, pattern=along(axis, slice(start, stop))) for start, stop in bounds]
+
+
+@api(torch_names=False)
+def split(x: Tensor, num_or_sections: Ints, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
+    """`x` cut into a number of equal parts, or into parts of the given lengths, of which one may be -1."""
+    axis, sizes = axis_of(axis, x.ndim), list(integers(num_or_sections))
+    length = _length(x, axis)
+    if isinstance(num_or_sections, int | np.integer):
+        count = sizes[0]
+        if count < 1 or length % count:
+            raise ValueError(
+                f"a length of {length} is not evenly divisible into {count} parts; list the lengths"
+            )
+        return pieces(x, [length // count] * count, axis, _split_evenly)
+    if -1 in sizes:
+        sizes[sizes.index(-1)] = length - sum(sizes) - 1
+    if sum(sizes) != length or min(sizes, default=0) < 0:
+        raise ValueError(f"the sections {num_or_sections} do not add up to the length, {length}")
+    return pieces(x, sizes, axis)
+
+
+@api()
+def chunk(x: Tensor, chunks: int, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
+    """`x` cut into equal parts."""
+    return split(x, chunks, axis)
+
+
+@api()
+def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
+    """Every slice along an axis, without that axis."""
+    axis = axis_of(axis, input.ndim)
+    return [_unbind(input, pattern=along(axis, i)) for i in range(_length(input, axis))]
+
+
+@api()
+def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
+    """The same as `unbind`. `num`, if given, must be the length of the axis."""
+    slices = unbind(x, axis)
+    if num not in (None, len(slices)):
+        raise ValueError(f"num is {num}, but axis {axis} has length {len(slices)}")
+    return slices
+
+
+@api()
+def meshgrid(
+    *args: Tensor | Sequence[Tensor], name: str | None = None, indexing: str | None = None
+) -> list[Tensor]:
+    """For each of n vectors, a grid of n axes along one of which it runs. "xy" swaps the first two."""
+    xs = tensor_list("args", args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args)
+    if indexing not in (None, "ij", "xy") or any(x.ndim > 1 for x in xs):
+        raise ValueError(
+            f"expected vectors and indexing 'ij' or 'xy', got {[x.shape for x in xs]}, {indexing!r}"
+        )
+    axes = list(range(len(xs)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    grid = tuple(xs[axis]._array.size for axis in axes)
+    lines = (tuple(size if i == axis else 1 for i, size in enumerate(grid)) for axis in axes)
+    return [expand(with_shape(x, shape=line), shape=grid) for x, line in zip(xs, lines, strict=True)]

@@ -1,0 +1,155 @@
+"""Matrix products. The sums themselves are in `core/summation.py`."""
+
+import math
+
+import numpy as np
+
+from minitensor.core.basics import Shape
+from minitensor.core.dispatch import Primitive, pass_through, primitive
+from minitensor.core.promotion import same
+from minitensor.core.rounding import Array
+from minitensor.core.summation import contract
+from minitensor.core.tensor import Tensor
+
+from .arguments import api
+from .layout import swapaxes, with_shape
+
+__all__ = ["addmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
+
+
+@primitive("matmul_v2", matrix=True, promote=same)
+def _matmul(x: Array, y: Array, bias: Array | None, *, flip_x: bool, flip_y: bool) -> Array:
+    if not (x.ndim and y.ndim):
+        raise ValueError("both inputs need at least one axis; use * for scalars")
+    a = x[None] if x.ndim == 1 else x.mT if flip_x else x
+    b = y[:, None] if y.ndim == 1 else y.mT if flip_y else y
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(
+            f"the rows of x have {a.shape[-1]} elements, but the columns of y have {b.shape[-2]}"
+        )
+    if bias is not None and bias.shape != b.shape[-1:]:
+        raise ValueError(f"the bias must have shape {list(b.shape[-1:])}")
+    batch: Shape = ()
+    if b.ndim > 2:  # otherwise the leading axes of a are simply more rows
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = (
+            each if each.shape[:-2] == batch else np.broadcast_to(each, batch + each.shape[-2:])
+            for each in (a, b)
+        )
+    out = np.empty((*a.shape[:-1], b.shape[-1]), x.dtype)
+    contract(a, b, out, len(batch), 1, bias)
+    return out[..., slice(None) if x.ndim > 1 else 0, slice(None) if y.ndim > 1 else 0]
+
+
+def _matrix_grad(grad: Tensor, x_shape: Shape, y_shape: Shape) -> Tensor:
+    """`grad` with the axes that a vector input lacks."""
+    sizes = grad._array.shape + (1,) * (len(y_shape) == 1)
+    return _reshaped(grad, (*sizes[:-1], 1, sizes[-1]) if len(x_shape) == 1 else sizes)
+
+
+def _reshaped(x: Tensor, shape: Shape) -> Tensor:
+    return x if x._array.shape == shape else with_shape(x, shape=shape)
+
+
+def _rows(x: Tensor) -> Tensor:
+    """All the rows of a batch as one matrix."""
+    return _reshaped(x, (math.prod(x._array.shape[:-1]), x._array.shape[-1]))
+
+
+@_matmul.derivative("x", one_step=True)
+def _matmul_dx(grad: Tensor, y: Tensor, x_shape: Shape, flip_x: bool, flip_y: bool) -> Tensor:
+    grad = _matrix_grad(grad, x_shape, y._array.shape)
+    y, flip_y = (y[:, None], False) if y.ndim == 1 else (y, flip_y)
+    if flip_x and len(x_shape) > 1:
+        return _matmul(y, grad, None, flip_x=flip_y, flip_y=True)
+    return _matmul(grad, y, None, flip_x=False, flip_y=not flip_y)
+
+
+@_matmul.derivative("y", one_step=True)
+def _matmul_dy(grad: Tensor, x: Tensor, y_shape: Shape, flip_x: bool, flip_y: bool) -> Tensor:
+    grad = _matrix_grad(grad, x._array.shape, y_shape)
+    x, flip_x = (x[None], False) if x.ndim == 1 else (x, flip_x)
+    if len(y_shape) <= 2 < x.ndim:  # one product over the whole batch, so that it is rounded once
+        x, grad, flip_x = _rows(swapaxes(x, -1, -2) if flip_x else x), _rows(grad), False
+    if flip_y or len(y_shape) == 1:
+        return _matmul(grad, x, None, flip_x=True, flip_y=flip_x)
+    return _matmul(x, grad, None, flip_x=not flip_x, flip_y=False)
+
+
+_matmul.derivative("bias", one_step=True)(pass_through)
+
+
+def product(op: Primitive, x: Tensor, y: Tensor) -> Tensor:
+    return op(x, y, None, flip_x=False, flip_y=False)
+
+
+@api(out=True)
+def matmul(
+    x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: str | None = None
+) -> Tensor:
+    """The matrix product, with leading axes broadcast. Halves are summed in float32 and rounded once."""
+    return _matmul(x, y, None, flip_x=bool(transpose_x), flip_y=bool(transpose_y))
+
+
+@api()
+def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
+    """The same as `matmul`."""
+    return product(_matmul, input, mat2)
+
+
+_bmm, _mv, _dot, _addmm, _linear = (
+    _matmul.named(name, label=name) for name in ("bmm", "mv", "dot", "addmm", "linear")
+)
+_linear.name = "linear_v2"
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool = False) -> Tensor:
+    """`x @ weight + bias`: one op where the device has it, and two where Paddle composes it."""
+    fits = (
+        bias is not None and weight.ndim == 2 and bias._array.shape == (weight.shape[0 if transposed else 1],)
+    )
+    if fits and "linear_v2" not in x._device.profile.composed_ops:
+        return _linear(x, weight, bias, flip_x=False, flip_y=transposed)
+    result = _matmul(x, weight, None, flip_x=False, flip_y=transposed)
+    return result if bias is None else result + bias
+
+
+@api(out=True, mat2="y")
+def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The products of two equally long batches of matrices."""
+    if x.ndim != 3 or y.ndim != 3 or x.shape[0] != y.shape[0]:
+        raise ValueError(f"expected shapes [b, m, k] and [b, k, n], got {list(x.shape)} and {list(y.shape)}")
+    return product(_bmm, x, y)
+
+
+@api()
+def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
+    """The product of a matrix and a vector."""
+    if x.ndim != 2 or vec.ndim != 1:
+        raise ValueError(f"expected a matrix and a vector, got shapes {list(x.shape)} and {list(vec.shape)}")
+    return product(_mv, x, vec)
+
+
+@api(out=True, tensor="y")
+def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The inner product of two vectors, or of each pair of rows of two matrices."""
+    if x.shape != y.shape or x.ndim not in (1, 2):
+        raise ValueError(
+            f"expected vectors or matrices of one shape, got {list(x.shape)} and {list(y.shape)}"
+        )
+    return product(_dot, x[..., None, :], y[..., None])[..., 0, 0]
+
+
+@api(out=True, vec2="y")
+def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """Every element of `x` times every element of `y`, as a matrix."""
+    return with_shape(x, shape=(x._array.size, 1)) * with_shape(y, shape=(1, y._array.size))
+
+
+@api(torch_names=False, mat1="x", mat2="y")
+def addmm(
+    input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
+) -> Tensor:
+    """`beta * input + alpha * (x @ y)`."""
+    result = product(_addmm, x, y)
+    return (input if beta == 1 else input * beta) + (result if alpha == 1 else result * alpha)

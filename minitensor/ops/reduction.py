@@ -1,0 +1,274 @@
+"""Reducing along axes. Halves are summed in float32, and only the total is rounded."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from minitensor.core.basics import Shape, as_type, expand
+from minitensor.core.dispatch import primitive
+from minitensor.core.dtypes import DType, DTypeLike, as_dtype, bool_, int32, int64
+from minitensor.core.promotion import floats
+from minitensor.core.rounding import Array, in_float64
+from minitensor.core.summation import average, running_total, total
+from minitensor.core.tensor import Tensor
+
+from .arguments import Ints, api, axes_of, axis_of, constant
+from .elementary import exp
+from .layout import flatten, flip, with_shape
+from .selection import select
+
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "sum",
+]
+
+Axes = tuple[int, ...]
+
+
+def restore_axes(reduced: Tensor, x_shape: Sequence[int], axes: Axes) -> Tensor:
+    """The result of a reduction with length 1 in place of each reduced axis, so that it broadcasts."""
+    return with_shape(reduced, shape=tuple(1 if i in axes else size for i, size in enumerate(x_shape)))
+
+
+def _accumulator(x: Tensor, dtype: DTypeLike | None) -> tuple[Tensor, DType | None]:
+    """`x` in the dtype asked for, and that dtype. Paddle counts bools and int32 in int64."""
+    wanted = as_dtype(dtype) if dtype is not None else int64 if x.dtype in (bool_, int32) else None
+    return (x, None if x.dtype._is_float else x.dtype) if wanted is None else (as_type(x, wanted), wanted)
+
+
+@primitive("reduce_sum")
+def _sum(x: Array, *, axes: Axes, keepdim: bool, dtype: DType | None) -> Array:
+    return total(x, axes, keepdim)
+
+
+@_sum.derivative("x", one_step=True)
+def _sum_dx(grad: Tensor, x_shape: Shape, axes: Axes) -> Tensor:
+    return expand(restore_axes(grad, x_shape, axes), shape=x_shape)
+
+
+@api(out=True)
+def sum(
+    x: Tensor,
+    axis: Ints | None = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The sum along some axes, by default all."""
+    if isinstance(dtype, bool):  # torch's order: sum(x, dim, keepdim)
+        dtype, keepdim = None, dtype
+    x, dtype = _accumulator(x, dtype)
+    return _sum(x, axes=axes_of(axis, x.ndim), keepdim=keepdim, dtype=dtype)
+
+
+@primitive("reduce_mean")
+def _mean(x: Array, *, axes: Axes, keepdim: bool, dtype: DType | None) -> Array:
+    return average(x, axes, keepdim)
+
+
+@_mean.derivative("x", one_step=True)
+def _mean_dx(grad: Tensor, x_shape: Shape, axes: Axes) -> Tensor:
+    return _sum_dx(grad / math.prod(x_shape[axis] for axis in axes), x_shape, axes)
+
+
+@api(out=True)
+def mean(
+    x: Tensor,
+    axis: Ints | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """The mean along some axes, by default all. As in Paddle, that of integers is truncated."""
+    dtype = None if dtype is None else as_dtype(dtype)
+    return _mean(as_type(x, dtype or x.dtype), axes=axes_of(axis, x.ndim), keepdim=keepdim, dtype=dtype)
+
+
+_mean_all = _mean.named("mean")
+
+
+def mean_all(x: Tensor) -> Tensor:
+    """The mean of every element, under the op name that some of Paddle's losses use."""
+    return _mean_all(x, axes=tuple(range(x.ndim)), keepdim=False, dtype=None)
+
+
+@primitive("reduce_prod")
+def _prod(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    return np.multiply.reduce(x, axes, x.dtype, keepdims=keepdim)
+
+
+@_prod.derivative("x")
+def _prod_dx(grad: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    """The product of the others, found without dividing by zero."""
+    is_zero = x == 0
+    safe, zeros = select(is_zero, 1.0, x), sum(is_zero, axes, keepdim=True)
+    others = select(zeros == constant(is_zero, zeros), _prod(safe, axes=axes, keepdim=True) / safe, 0.0)
+    return restore_axes(grad, x.shape, axes) * others
+
+
+@api(out=True)
+def prod(
+    x: Tensor,
+    axis: Ints | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The product along some axes, by default all."""
+    return _prod(
+        x if dtype is None else as_type(x, as_dtype(dtype)), axes=axes_of(axis, x.ndim), keepdim=keepdim
+    )
+
+
+@primitive("reduce_max")
+def _max(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    return np.maximum.reduce(x, axes, keepdims=keepdim)
+
+
+@primitive("reduce_min")
+def _min(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    return np.minimum.reduce(x, axes, keepdims=keepdim)
+
+
+@_max.derivative("x")
+@_min.derivative("x")
+def _extreme_dx(grad: Tensor, x: Tensor, out: Tensor, axes: Axes) -> Tensor:
+    """The winners share the gradient."""
+    wins = x == restore_axes(out, x.shape, axes)
+    return select(wins, restore_axes(grad, x.shape, axes) / sum(wins, axes, x.dtype, keepdim=True), 0.0)
+
+
+@api(torch_names=False)
+def max(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The largest element along some axes, by default all."""
+    return _max(x, axes=axes_of(axis, x.ndim), keepdim=keepdim)
+
+
+@api(torch_names=False)
+def min(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The smallest element along some axes, by default all."""
+    return _min(x, axes=axes_of(axis, x.ndim), keepdim=keepdim)
+
+
+@api(out=True)
+def amax(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The same as `max`."""
+    return max(x, axis, keepdim)
+
+
+@api(out=True)
+def amin(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The same as `min`."""
+    return min(x, axis, keepdim)
+
+
+@primitive("reduce_any")
+def _any(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    return np.logical_or.reduce(x, axes, bool, keepdims=keepdim)
+
+
+@primitive("reduce_all")
+def _all(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    return np.logical_and.reduce(x, axes, bool, keepdims=keepdim)
+
+
+@api(out=True)
+def any(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """Whether any element is non-zero along some axes, by default all."""
+    return _any(x, axes=axes_of(axis, x.ndim), keepdim=keepdim)
+
+
+@api(out=True)
+def all(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """Whether every element is non-zero along some axes, by default all."""
+    return _all(x, axes=axes_of(axis, x.ndim), keepdim=keepdim)
+
+
+@api()
+def count_nonzero(
+    x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None
+) -> Tensor:
+    """How many elements are not zero along some axes, by default all."""
+    return sum(x != 0, axis, keepdim=keepdim)
+
+
+def log_sum_exp(x: Array, axes: Axes) -> Array:
+    """The array rule of `logsumexp`, with the axes kept. Shifting by the largest element avoids overflow."""
+    shift = np.nan_to_num(np.maximum.reduce(x, axes, keepdims=True, initial=-np.inf), posinf=0, neginf=0)
+    return (
+        in_float64(np.log, np.asarray(total(in_float64(np.exp, np.asarray(x - shift)), axes, True))) + shift
+    )
+
+
+@primitive("logsumexp", promote=floats)
+def _logsumexp(x: Array, *, axes: Axes, keepdim: bool) -> Array:
+    result = np.asarray(log_sum_exp(x, axes))
+    return result if keepdim else result.squeeze(axes)
+
+
+@_logsumexp.derivative("x")
+def _logsumexp_dx(grad: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    return restore_axes(grad, x.shape, axes) * exp(x - _logsumexp(x, axes=axes, keepdim=True))
+
+
+@api(out=True)
+def logsumexp(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """`log(sum(exp(x)))` along some axes, by default all."""
+    return _logsumexp(x, axes=axes_of(axis, x.ndim), keepdim=keepdim)
+
+
+@primitive("cumsum")
+def _cumsum(x: Array, *, axis: int, dtype: DType | None) -> Array:
+    return running_total(x, axis) if x.ndim else x.copy()
+
+
+@_cumsum.derivative("x", one_step=True)
+def _cumsum_dx(grad: Tensor, axis: int) -> Tensor:
+    return flip(_cumsum(flip(grad, axis), axis=axis, dtype=None), axis)
+
+
+@api(out=True)
+def cumsum(
+    x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
+    """The running sum along an axis or, with none, of the flattened tensor."""
+    x, dtype = _accumulator(flatten(x) if axis is None else x, dtype)
+    return _cumsum(x, axis=axis_of(0 if axis is None else axis, x.ndim), dtype=dtype)
+
+
+@primitive("cumprod")
+def _cumprod(x: Array, *, axis: int) -> Array:
+    return np.cumprod(x, axis, x.dtype) if x.ndim else x.copy()
+
+
+@_cumprod.derivative("x")
+def _cumprod_dx(grad: Tensor, x: Tensor, axis: int) -> Tensor:
+    """Before the first zero, divide each product by the element. At it, leave it out. After it, nothing."""
+    is_zero = x == 0
+    zeros_so_far = cumsum(is_zero, axis)
+    first_zero = is_zero & (zeros_so_far == 1)
+    before = _cumsum_dx(grad * _cumprod(x, axis=axis), axis) / select(is_zero, 1.0, x)
+    at = _cumsum_dx(grad * _cumprod(select(first_zero, 1.0, x), axis=axis), axis)
+    return select(zeros_so_far == 0, before, select(first_zero, at, 0.0))
+
+
+@api(out=True)
+def cumprod(
+    x: Tensor, dim: int | None = None, *, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
+    """The running product along an axis or, with none, of the flattened tensor."""
+    x = as_type(flatten(x) if dim is None else x, x.dtype if dtype is None else as_dtype(dtype))
+    return _cumprod(x, axis=axis_of(dim or 0, x.ndim))

@@ -1,0 +1,129 @@
+"""Choosing elements by a mask. This only moves data, so an inf that is not chosen does no harm."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minitensor._errors import UpstreamWarning, warn
+from minitensor.core.basics import clone
+from minitensor.core.dispatch import primitive
+from minitensor.core.dtypes import bool_, dtype_or_default, finfo, int64
+from minitensor.core.promotion import widest
+from minitensor.core.rounding import Array
+from minitensor.core.tensor import Number, Tensor
+
+from .arguments import api, constant, number
+
+__all__ = ["masked_fill", "nan_to_num", "nonzero", "tril", "triu", "where"]
+
+
+@primitive("where", moves=True, promote=widest)
+def _where(x: Array, y: Array, condition: Array) -> Array:
+    return np.where(condition, x, y)
+
+
+@_where.derivative("x", "y", one_step=True)
+def _where_d(grad: Tensor, condition: Tensor, position: int) -> Tensor:
+    return select(condition, 0, grad) if position else select(condition, grad, 0)
+
+
+def select(condition: Tensor, x: Tensor | Number, y: Tensor | Number) -> Tensor:
+    """`x` where `condition` holds, and `y` elsewhere. One of the two may be a number."""
+    if not isinstance(x, Tensor):
+        assert isinstance(y, Tensor)
+        x = constant(x, y)
+    return _where(x, y if isinstance(y, Tensor) else constant(y, x), condition)
+
+
+@api(out=True)
+def where(
+    condition: Tensor,
+    x: Tensor | Number | None = None,
+    y: Tensor | Number | None = None,
+    name: str | None = None,
+) -> Any:
+    """`x` where `condition` holds, and `y` elsewhere. With neither, the indices at which it holds."""
+    if x is None and y is None:
+        return nonzero(condition, as_tuple=True)
+    if x is None or y is None:
+        raise ValueError("give both x and y, or neither")
+    if condition.dtype is not bool_:
+        raise TypeError(f"condition must be bool, got {condition.dtype._name}; compare it, as in `mask != 0`")
+    x, y = (each if isinstance(each, Tensor) else number(each) for each in (x, y))
+    if any(isinstance(each, Tensor) and each.dtype._is_float for each in (x, y)):
+        if int in (type(x), type(y)):
+            warn(
+                "where: Paddle refuses a Python int beside a float tensor; write it as a float",
+                UpstreamWarning,
+            )
+    elif float in (type(x), type(y)):
+        x, y = (constant(each, condition, dtype_or_default(None)) for each in (x, y))
+    elif not isinstance(x, Tensor) and not isinstance(y, Tensor):
+        x = constant(x, condition, bool_ if type(x) is type(y) is bool else int64)
+    return select(condition, x, y)
+
+
+_masked_fill = _where.named("masked_fill", label="masked_fill")
+
+
+@api()
+def masked_fill(x: Tensor, mask: Tensor, value: Tensor | Number, name: str | None = None) -> Tensor:
+    """`x` with `value` wherever `mask` is true."""
+    return _masked_fill(constant(value, x), x, constant(mask, x, bool_))
+
+
+@primitive("where_index", autocast=False)
+def _nonzero(x: Array) -> Array:
+    return np.argwhere(x).astype(np.int64, order="C")
+
+
+@api(out=True)
+def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
+    """The index of each element that is not zero: a row for each, or with `as_tuple` a tensor per axis."""
+    indices = _nonzero(x)
+    return tuple(indices[:, axis] for axis in range(x.ndim)) if as_tuple else indices
+
+
+@primitive("tril", moves=True)
+def _triangle(x: Array, *, diagonal: int, lower: bool) -> Array:
+    if x.ndim < 2:
+        raise ValueError("x must have at least two axes")
+    return np.tril(x, diagonal) if lower else np.triu(x, diagonal)
+
+
+@_triangle.derivative("x", one_step=True)
+def _triangle_dx(grad: Tensor, diagonal: int, lower: bool) -> Tensor:
+    return _triangle(grad, diagonal=diagonal, lower=lower)
+
+
+_triu = _triangle.named("triu")
+
+
+@api(out=True)
+def tril(x: Tensor, diagonal: int = 0, name: str | None = None) -> Tensor:
+    """Each matrix with zeros above a diagonal."""
+    return _triangle(x, diagonal=int(diagonal), lower=True)
+
+
+@api(out=True)
+def triu(x: Tensor, diagonal: int = 0, name: str | None = None) -> Tensor:
+    """Each matrix with zeros below a diagonal."""
+    return _triu(x, diagonal=int(diagonal), lower=False)
+
+
+@api()
+def nan_to_num(
+    x: Tensor,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`x` with numbers in place of NaN and the infinities, by default 0 and the dtype's limits."""
+    if not x.dtype._is_float:
+        return clone(x)
+    limit = finfo(x.dtype).max
+    x = select(x == math.inf, limit if posinf is None else posinf, x)
+    x = select(x == -math.inf, -limit if neginf is None else neginf, x)
+    return select(x != x, nan, x)

@@ -1,0 +1,5 @@
+"""Utilities (`paddle.utils`)."""
+
+from . import unique_name
+
+__all__ = ["unique_name"]
