@@ -1,6 +1,7 @@
 """An accelerator's mixed precision, on any CPU: `import minitensor as paddle`."""
 
-from . import autograd, device, npu, regularizer, utils
+from . import amp, autograd, device, io, linalg, metric, nn, npu, optimizer, regularizer, utils
+from ._files import *
 from ._errors import UpstreamWarning
 from ._tensor import Size, Tensor
 from ._tensor.creation import *
@@ -37,6 +38,7 @@ from .device import (
     is_compiled_with_xpu,
     set_device,
 )
+from .nn._creation import *
 from .ops import *
 
 __all__ = [name for name in dir() if not name.startswith("_") and name not in ("core", "kernels", "ops")]

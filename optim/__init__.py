@@ -1,1 +1,3 @@
 """Optimizers."""
+
+from . import lr

@@ -1,0 +1,1 @@
+"""The ops of neural networks. Users meet them in `nn.functional`."""
