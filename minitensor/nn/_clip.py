@@ -33,7 +33,7 @@ class ClipGradBase:
 
 
 class ClipGradByValue(ClipGradBase):
-    """Limit each element to the range from `min`, by default `-max`, to `max`. `grad` itself is not changed."""
+    """Keep each element between `min`, by default `-max`, and `max`. `grad` itself is not changed."""
 
     def __init__(self, max: float, min: float | None = None) -> None:
         self.max, self.min = float(max), float(-max if min is None else min)

@@ -3,14 +3,28 @@
 from typing import Any
 
 from minitensor import ops
-from minitensor.core.dtypes import get_default_dtype
-from minitensor.core.tensor import Tensor
+from minitensor.core.dtypes import DTypeLike, get_default_dtype
+from minitensor.core.mode import no_grad
+from minitensor.core.tensor import Tensor, describe
+from minitensor.device._registry import DeviceLike
+from minitensor.ops.arguments import Ints, api, axis_of, check_tensor, integers
+from minitensor.ops.layout import with_shape
 from minitensor.ops.nn import dense
 
 from ._creation import AttrLike
 from ._layer import Layer
 
-__all__ = ["Flatten", "Identity", "Linear"]
+__all__ = [
+    "CosineSimilarity",
+    "Dropout",
+    "Dropout2D",
+    "Dropout3D",
+    "Embedding",
+    "Flatten",
+    "Identity",
+    "Linear",
+    "Unflatten",
+]
 
 
 def _named(name: str | None) -> str:
@@ -18,7 +32,7 @@ def _named(name: str | None) -> str:
 
 
 class Identity(Layer):
-    """Returns its input. It can stand in for any layer, so it takes any arguments, and they have no effect."""
+    """Returns its input. So that it can stand in for any layer, it takes arguments, which have no effect."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
@@ -51,6 +65,136 @@ class Linear(Layer):
         return f"in_features={inputs}, out_features={outputs}, dtype={self._dtype}{_named(self.name)}"
 
 
+class Embedding(Layer):
+    """A table with a trainable row for each id. See `functional.embedding`.
+
+    `_weight` is a table to use in place of a new one, and `_freeze` stops its gradient.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        *,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: DeviceLike = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype or get_default_dtype())
+        shape = integers([num_embeddings, embedding_dim])
+        if min(shape) <= 0:
+            raise ValueError(f"Embedding: num_embeddings and embedding_dim must be positive, got {shape}")
+        padding = dense.padding_row(padding_idx, num_embeddings)
+        if _weight is None:
+            self.weight = self.create_parameter(shape, weight_attr, dtype, device=device)
+            self.weight.trainable &= not _freeze
+        else:
+            check_tensor("Embedding: _weight", _weight)
+            if _weight._array.shape != shape:
+                raise ValueError(f"Embedding: _weight must have shape {list(shape)}, got {describe(_weight)}")
+            self.weight = _weight.requires_grad_(not _freeze)
+        if padding is not None:
+            with no_grad():
+                self.weight[padding] = 0
+        self._num_embeddings, self._embedding_dim = shape
+        self._padding_idx, self._max_norm, self._norm_type = padding_idx, max_norm, norm_type
+        self._sparse, self._scale_grad_by_freq, self._name = sparse, scale_grad_by_freq, name
+
+    @property
+    def padding_idx(self) -> int | None:
+        """The id that gives zeros."""
+        return self._padding_idx
+
+    @padding_idx.setter
+    def padding_idx(self, value: int | None) -> None:
+        self._padding_idx = value
+
+    @api()
+    def forward(self, x: Any) -> Tensor:
+        options = self._padding_idx, self._max_norm, self._norm_type, self._sparse, self._scale_grad_by_freq
+        return dense.embedding(x, self.weight, *options)
+
+    def extra_repr(self) -> str:
+        padding = "" if self._padding_idx is None else f", padding_idx={self._padding_idx}"
+        return (
+            f"{self._num_embeddings}, {self._embedding_dim}{padding}, sparse={self._sparse}, "
+            f"scale_grad_by_freq={self._scale_grad_by_freq}{_named(self._name)}"
+        )
+
+
+class Dropout(Layer):
+    """Zeroes each element with probability `p` until `eval()` is called. See `functional.dropout`."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        inplace: bool = False,
+        axis: Ints | None = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.p, self.inplace, self.axis, self.mode, self.name = p, inplace, axis, mode, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dense.dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, axis={self.axis}, mode={self.mode}{_named(self.name)}, inplace={self.inplace}"
+
+
+class _ChannelDropout(Layer):
+    def __init__(self, p: float, data_format: str, name: str | None) -> None:
+        super().__init__()
+        self.p, self.data_format, self.name = p, data_format, name
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, data_format={self.data_format}{_named(self.name)}"
+
+
+class Dropout2D(_ChannelDropout):
+    """`Dropout` of whole channels of each image."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__(p, data_format, name)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dense.dropout2d(input, self.p, self.training, self.data_format)
+
+
+class Dropout3D(_ChannelDropout):
+    """`Dropout` of whole channels of each volume."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
+        super().__init__(p, data_format, name)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dense.dropout3d(input, self.p, self.training, self.data_format)
+
+
+class CosineSimilarity(Layer):
+    """The cosine of the angle between two tensors' vectors along an axis."""
+
+    @api()
+    def __init__(self, axis: int = 1, eps: float = 1e-8) -> None:
+        super().__init__()
+        self._axis, self._eps = axis, eps
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return dense.cosine_similarity(x1, x2, self._axis, self._eps)
+
+    def extra_repr(self) -> str:
+        return f"axis={self._axis}, eps={self._eps}"
+
+
 class Flatten(Layer):
     """Merges the axes from `start_axis` to `stop_axis` into one."""
 
@@ -60,3 +204,19 @@ class Flatten(Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         return ops.flatten(input, self.start_axis, self.stop_axis)
+
+
+class Unflatten(Layer):
+    """Splits one axis into several, of the lengths in `shape`. One of them may be -1, to be worked out."""
+
+    def __init__(self, axis: int, shape: Ints, name: str | None = None) -> None:
+        super().__init__()
+        self.axis, self.shape, self.name = axis, shape, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        check_tensor("Unflatten: input", input)
+        axis, sizes = axis_of(self.axis, input.ndim), input._array.shape
+        return with_shape(input, shape=(*sizes[:axis], *integers(self.shape), *sizes[axis + 1 :]))
+
+    def extra_repr(self) -> str:
+        return f"axis={self.axis}, shape={self.shape}{_named(self.name)}"

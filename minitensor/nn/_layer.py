@@ -2,7 +2,7 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from minitensor._tensor import Parameter, Tensor
 from minitensor._tensor.conversion import parse_destination
 from minitensor._tensor.names import generate
 from minitensor.core.dtypes import DTypeLike, as_dtype, bfloat16, float16, float32, float64, get_default_dtype
-from minitensor.device._registry import DeviceLike, of_kind
+from minitensor.device._registry import Device, DeviceLike, of_kind
 from minitensor.ops.arguments import Ints, api
 
 from ._creation import AttrLike, new_parameter
@@ -214,7 +214,7 @@ class Layer(ModuleBase):
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
-        """As `set_state_dict`, but with `strict` nothing is loaded unless all fits. `assign` has no effect."""
+        """As `set_state_dict`, but with `strict` it is all or nothing. `assign` has no effect."""
         return load_state(self._collect_state({}, "", hooks=False), state_dict, strict)
 
     # ---- Other dtypes and devices. Each tensor stays the same object, so optimizers keep hold of it.
@@ -229,39 +229,38 @@ class Layer(ModuleBase):
         """Move the parameters, gradients and buffers, and cast the float ones. Blocking has no effect."""
         misplaced, place = parse_destination(device)
         if misplaced and dtype is None:
-            warn(f"Paddle's Layer.to takes only a device first; write to(dtype={misplaced})", UpstreamWarning)
+            warn(f"Paddle's Layer.to takes a device first; write to(dtype={misplaced})", UpstreamWarning)
             dtype = misplaced
-        tensors = [tensor for layer in self.modules() for tensor in layer._own_tensors()]
-        if dtype is not None and not all(tensor.dtype._is_float for tensor in tensors):
+        layers = list(self.modules())
+        if dtype is not None and not all(t.dtype._is_float for each in layers for t in each._own_tensors()):
             warn(
-                f"{type(self).__name__} holds integer or bool tensors, which keep their dtype here, but which "
+                f"{type(self).__name__} holds integer or bool tensors. They keep their dtype here, but "
                 "Paddle would cast too. Use amp.decorate, float16() or bfloat16().",
                 UpstreamWarning,
             )
-        convert_all(tensors, None if dtype is None else as_dtype(dtype), place)
-        for layer in self.modules() if dtype is not None else ():
+        return self._convert(layers, dtype, place)
+
+    def _convert(self, layers: list["Layer"], dtype: DTypeLike | None, device: Device | None = None) -> Self:
+        tensors = [tensor for layer in layers for tensor in layer._own_tensors()]
+        convert_all(tensors, None if dtype is None else as_dtype(dtype), device)
+        for layer in layers if dtype is not None else ():
             layer._dtype = dtype
         return self
 
-    def _cast(self, dtype: DTypeLike, layers: Iterable["Layer"], *registries: str) -> Self:
-        layers, dtype = list(layers), as_dtype(dtype)
-        convert_all([tensor for layer in layers for tensor in layer._own_tensors(registries)], dtype, None)
-        for layer in layers:
-            layer._dtype = dtype
-        return self
-
-    def _cast_except(self, dtype: DTypeLike, excluded: Excluded, default: tuple[str, ...] = ()) -> Self:
-        classes = [excluded] if isinstance(excluded, type) else [] if excluded is None else excluded
+    def _cast_except(self, dtype: DTypeLike, excluded: Excluded, by_default: str = "") -> Self:
+        if excluded is None:  # by name, since the norms are built on this class
+            excluded = [type(layer) for layer in self.modules() if type(layer).__name__ == by_default]
+        classes = [excluded] if isinstance(excluded, type) else excluded
         if not isinstance(classes, list | tuple):
             raise TypeError(f"excluded_layers must be a layer class or a list of them, got {excluded!r}")
-        layers = [layer for layer in self.modules() if type(layer) not in classes]
-        if excluded is None:
-            layers = [layer for layer in layers if type(layer).__name__ not in default]
-        return self._cast(dtype, layers, "_parameters", "_buffers")
+        return self._convert([layer for layer in self.modules() if type(layer) not in classes], dtype)
 
     def astype(self, dtype: DTypeLike | None = None) -> Self:
-        """Cast the float parameters. As in Paddle, buffers stay as they are."""
-        return self._cast(dtype, self.modules(), "_parameters")  # type: ignore[arg-type]
+        """Cast the float parameters and buffers."""
+        if dtype is None:
+            raise ValueError("astype: give a dtype, such as 'float16'")
+        warn("Paddle 3.3's Layer.astype leaves every tensor as it is; write to(dtype=...)", UpstreamWarning)
+        return self._convert(list(self.modules()), as_dtype(dtype))
 
     def float(self, excluded_layers: Excluded = None) -> Self:
         """Cast to float32, but for layers of exactly the excluded classes."""
@@ -269,11 +268,11 @@ class Layer(ModuleBase):
 
     def float16(self, excluded_layers: Excluded = None) -> Self:
         """Cast to float16, but for the excluded classes: by default `BatchNorm`, and not `BatchNorm2D`."""
-        return self._cast_except(float16, excluded_layers, ("BatchNorm",))
+        return self._cast_except(float16, excluded_layers, "BatchNorm")
 
     def bfloat16(self, excluded_layers: Excluded = None) -> Self:
         """Cast to bfloat16, but for the excluded classes: by default `BatchNorm`, and not `BatchNorm2D`."""
-        return self._cast_except(bfloat16, excluded_layers, ("BatchNorm",))
+        return self._cast_except(bfloat16, excluded_layers, "BatchNorm")
 
     def half(self) -> Self:
         """Cast every layer to float16."""

@@ -256,13 +256,13 @@ class ModuleBase:
         for _, parameter in self._named_tensors("_parameters"):
             mutation.clear_grad(parameter, not set_to_none)
 
-    def _own_tensors(self, registries: tuple[str, ...] = ("_parameters", "_buffers")) -> list[Tensor]:
-        return [t for registry in registries for t in getattr(self, registry).values() if t is not None]
+    def _own_tensors(self) -> list[Tensor]:
+        return [t for t in (*self._parameters.values(), *self._buffers.values()) if t is not None]
 
     def _collect_state(
         self, state: Any, prefix: str, *, recurse: bool = True, hooks: bool = True, detach: bool = False
     ) -> Any:
-        """Add the parameters and persistent buffers to `state`. A shared one appears under each of its names."""
+        """Add the parameters and persistent buffers to `state`. A shared one appears under each name."""
         buffers = {k: v for k, v in self._buffers.items() if k not in self._non_persistent_buffers_set}
         for name, tensor in (*self._parameters.items(), *buffers.items()):
             if tensor is not None:

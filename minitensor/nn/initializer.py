@@ -1,6 +1,6 @@
 """First values for parameters (`paddle.nn.initializer`).
 
-Pass one to a layer, as in `Linear(2, 3, weight_attr=Normal())`, or call it on a tensor: `Normal()(layer.weight)`.
+Pass one to a layer, as in `Linear(2, 3, weight_attr=Normal())`, or call it: `Normal()(layer.weight)`.
 """
 
 import math

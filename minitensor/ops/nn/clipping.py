@@ -59,8 +59,8 @@ def limit_norm(grads: Sequence[Tensor], max_norm: float, p: float, error_if_nonf
     size = norm.item()
     if error_if_nonfinite and not math.isfinite(size):
         raise RuntimeError(
-            f"The total norm of order {p} for gradients from `parameters` is non-finite ({size}), so it cannot "
-            "be clipped. With a GradScaler this is routine: pass error_if_nonfinite=False."
+            f"The total norm of order {p} for gradients from `parameters` is non-finite ({size}), so it "
+            "cannot be clipped. With a GradScaler this is routine: pass error_if_nonfinite=False."
         )
     factor = max_norm / (size + 1e-6)
     if not factor >= 1:  # NaN too, which then spreads to every gradient
