@@ -16,6 +16,7 @@ class Device:
         self.place._profile = profile
         self.watches = profile.saturates or profile.float_status  # whether results must be looked at
         self.overflowed = False  # the float status
+        self.overflows = 0  # how often it was raised, which tells an observer which op did it
 
     def __str__(self) -> str:
         label = self.place._label

@@ -8,6 +8,13 @@ from ._tensor.creation import *
 from ._tensor.printing import set_printoptions
 from ._tensor.random import *
 from ._version import __version__
+from .amp import (
+    autocast,
+    get_autocast_cpu_dtype,
+    get_autocast_dtype,
+    get_autocast_gpu_dtype,
+    is_autocast_enabled,
+)
 from .autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from .core.dtypes import DType as dtype
 from .core.dtypes import (

@@ -12,6 +12,7 @@ from oracle.scenarios import make_inputs, result_dtype
 # Device profile -> the column it follows. A row leaves a column out where it equals `out`.
 COLUMNS = {
     "gpu": "out",
+    "npu": "out_npu",
 }
 
 ROWS = defaultdict(list)

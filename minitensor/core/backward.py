@@ -10,8 +10,9 @@ from .basics import add, as_type, clone, on_device, sum_to
 from .dispatch import OpNode, SavedList, cast
 from .dtypes import float32
 from .graph import Leaf, Node, Saved, attach, edge_to, freed_error
-from .mode import current_mode, switch
+from .mode import current_mode, set_node, switch
 from .mutation import overwrite
+from .observers import observers
 from .tensor import Tensor, describe
 
 
@@ -54,6 +55,8 @@ def propagate(
         # Whatever used a tensor is younger than it, so a node's gradient is complete when its turn comes.
         while queue:
             node = heapq.heappop(queue)[1]
+            if observers:
+                set_node(node)
             grad = _run_hooks(node, pending.pop(node))
             if isinstance(node, Leaf) if targets is None else node in targets:
                 arrived[node] = grad
@@ -72,6 +75,8 @@ def propagate(
         # Only now, so that an error on the way leaves every `.grad` as it was.
         while targets is None and arrived:
             leaf, grad = arrived.popitem()
+            if observers:
+                set_node(leaf)
             if isinstance(leaf, Leaf) and (tensor := leaf.tensor()) is not None and tensor._requires_grad:
                 accumulate(tensor, grad)
     return arrived

@@ -13,7 +13,8 @@ from minitensor.device._registry import Device
 from .dtypes import DType, as_dtype, float32
 from .graph import Node, Saved, attach, edge_to
 from .mode import Mode, current_mode
-from .primitive import Op
+from .observers import Call, notify, observers
+from .primitive import LABELS, Op
 from .rounding import Array, quietly, round_to, settle, widen
 from .summation import starting_point
 from .tensor import Operand, Tensor, describe
@@ -40,6 +41,7 @@ class Primitive(Op):
 
             # 2. The rule computes, in float32 if the inputs are halves. 3. The result is rounded once.
             arrays = [x._array if isinstance(x, Tensor) else x for x in inputs]
+            overflows = device.overflows
             if self.moves:
                 results = [np.asarray(self.rule(*arrays, **attrs))]
             else:
@@ -55,7 +57,11 @@ class Primitive(Op):
         if mode.grad_enabled:
             edges = [edge_to(x) for x in inputs]
             if any(edges) and outputs[0].dtype._is_float:
-                _record(self, edges, (*outputs, *inputs), attrs)
+                _record(self, edges, (*outputs, *inputs), attrs.copy())
+
+        # 5. Whoever is watching sees the call.
+        if observers:
+            notify("on_op", Call(self, inputs, attrs, outputs, device.overflows != overflows))
         return outputs if self.extras else outputs[0]
 
     @quietly
@@ -83,6 +89,7 @@ class Primitive(Op):
         """The same rule and derivatives under another of Paddle's op names."""
         twin = copy.copy(self)
         vars(twin).update(name=name, **changes)
+        LABELS.setdefault(name, twin.label)
         return twin
 
 
@@ -124,7 +131,8 @@ def _common_device(a: Device, b: Device) -> Device:
     if b.place.is_cpu_place():
         return a
     raise RuntimeError(
-        f"Expected all tensors to be on the same device, but found {a} and {b}; move one with .to(other.place)"
+        f"Expected all tensors to be on the same device, but found {a} and {b}; "
+        "move one with .to(other.place)"
     )
 
 

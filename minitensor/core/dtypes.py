@@ -80,7 +80,7 @@ def set_default_dtype(d: DTypeLike) -> None:
 
 
 class finfo:
-    """The limits of a float dtype: `max`, `min`, `eps`, `tiny`, `smallest_normal`, `resolution` and `bits`."""
+    """The limits of a float dtype: `max`, `min`, `eps`, `tiny`, `smallest_normal`, `resolution`, `bits`."""
 
     def __init__(self, dtype: DTypeLike) -> None:
         dtype = as_dtype(dtype)

@@ -88,8 +88,9 @@ class Saved:
     def restore(self, op: str) -> Tensor:
         if self.memory.version != self.version:
             raise RuntimeError(
-                f"backward of {op}: a tensor of shape {list(self.array.shape)} that it needs has been modified "
-                "by an inplace operation since the forward pass. Write to a clone(), or call backward() first."
+                f"backward of {op}: a tensor of shape {list(self.array.shape)} that it needs has been "
+                "modified by an inplace operation since the forward pass. Write to a clone(), or call "
+                "backward() first."
             )
         return attach(self.dialect._wrap(self.array, self.device, self.memory), self.node)
 

@@ -27,11 +27,17 @@ class Mode(NamedTuple):
     grad_enabled: bool = True
     policy: CastPolicy | None = None
     fused: str | None = None  # inside the formula of this op's derivative, whose steps no device would see
+    node: Any = None  # in a backward pass that is being observed, the graph's node whose turn it is
 
 
 _mode: ContextVar[Mode] = ContextVar("minitensor_mode", default=Mode())  # noqa: B039 (a tuple)
 _outer: ContextVar[tuple[Mode, ...]] = ContextVar("minitensor_outer_modes", default=())
 current_mode = _mode.get
+
+
+def set_node(node: Any) -> None:
+    """Change `Mode.node` until the enclosing `switch` ends."""
+    _mode.set(_mode.get()._replace(node=node))
 
 
 class switch:

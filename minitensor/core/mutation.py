@@ -11,12 +11,12 @@ from .basics import as_type, clone
 from .dtypes import DType
 from .graph import Leaf, attach, edge_to, is_leaf
 from .mode import current_mode, switch
-from .rounding import Array, round_to
+from .rounding import Array, round_to, settle
 from .tensor import Memory, Operand, Tensor, check_supported, describe
 
 
 def overwrite(tensor: Tensor, values: Array) -> None:
-    """Write new values behind the graph's back. A backward pass that saved the old ones will refuse to run."""
+    """Write new values behind the graph's back. A backward pass that saved the old ones will refuse."""
     tensor._array[...] = values
     tensor._memory.version += 1
 
@@ -65,7 +65,9 @@ def convert(tensor: Tensor, dtype: DType | None = None, device: Device | None = 
     dtype, device = dtype or tensor.dtype, device or tensor._device
     if dtype is not tensor.dtype or device is not tensor._device:
         check_supported(dtype, device)
-        replace(tensor, round_to(tensor._array.copy(), dtype), device)
+        same = dtype is tensor.dtype
+        array = tensor._array.copy() if same else settle(round_to(tensor._array, dtype), device)
+        replace(tensor, np.asarray(array, order="C"), device)
         if tensor._grad is not None:
             convert(tensor._grad, tensor._grad_dtype or dtype, device)
 
@@ -92,7 +94,7 @@ def check_writable(op: str, target: Tensor, *sources: Operand) -> bool:
 
 
 def adopt_history(target: Tensor, result: Tensor) -> None:
-    """After a recorded write, `target` is the output of the op that made `result`. Its other views are stale."""
+    """After a recorded write, `target` is the output of the op that made `result`. Its views are stale."""
     attach(target, result._node)
     target._memory.rewrites += 1
     if target._view is not None:
@@ -116,7 +118,7 @@ def in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwar
 
 
 def become(op: str, target: Tensor, result: Tensor) -> Tensor:
-    """Let `target` stand for `result` from now on, whatever its shape and dtype. Its old memory is untouched."""
+    """Let `target` stand for `result` from now on, whatever its shape and dtype. Its old memory stays."""
     if result._node is None and is_leaf(target):
         share(target, result)  # under no_grad, a parameter stays one
     elif target._requires_grad and is_leaf(target):

@@ -10,6 +10,9 @@ from . import promotion
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+LABELS: dict[str, str] = {}  # the name of every op, with the function that users know it by
+
+
 @dataclass(frozen=True)
 class Derivative:
     """The gradient of one input, as a function written with ops. See `Op.derivative`."""
@@ -47,6 +50,7 @@ class Op:
         self.name, self.rule, self.promote, self.extras = name, rule, promote, extras
         self.moves, self.matrix, self.autocast = moves, matrix, autocast
         self.label = rule.__name__.strip("_")  # what the user called, for error messages
+        LABELS.setdefault(name, self.label)
         code = inspect.getfullargspec(rule)
         self.inputs = [*code.args, *([code.varargs] if code.varargs else [])]
         self._variadic = code.varargs

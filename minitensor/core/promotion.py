@@ -65,7 +65,7 @@ def widest(inputs: Sequence[Any]) -> Targets:
 
 
 def promoted(inputs: Sequence[Any]) -> Targets:
-    """As `widest`, except that a 0-d tensor counts as a number: it does not widen a tensor of its own kind."""
+    """As `widest`, but a 0-d tensor counts as a number: it does not widen a tensor of its own kind."""
     x, y = inputs[:2]
     if isinstance(x, Tensor) and isinstance(y, Tensor) and bool(x.ndim) != bool(y.ndim):
         big, small = (x.dtype, y.dtype) if x.ndim else (y.dtype, x.dtype)

@@ -75,6 +75,7 @@ def settle(array: Array, device: Device) -> Array:
     if not device.watches or all_finite(array):
         return array
     device.overflowed = True
+    device.overflows += 1
     if not device.profile.saturates:
         return array
     limit = float(ml_dtypes.finfo(array.dtype).max)

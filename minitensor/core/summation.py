@@ -6,6 +6,7 @@ a point in the terms, and each function here starts adding from there. The terms
 
 import math
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from .dtypes import BY_NUMPY
 from .rounding import Array, round_to, widen
 
 starting_point = ContextVar("minitensor_starting_point", default=0.0)  # as a share of the terms
+
+_add_up: Any = np.add.reduce
 
 
 def _start(terms: int) -> int:
@@ -28,10 +31,8 @@ def total(x: Array, axis: tuple[int, ...], keepdims: bool = False) -> Array:
         if start := _start(x.shape[longest]):
             before = (slice(None),) * (longest % x.ndim)
             early, late = x[*before, :start], x[*before, start:]
-            return np.add.reduce(late, axis, keepdims=keepdims) + np.add.reduce(
-                early, axis, keepdims=keepdims
-            )
-    return np.add.reduce(x, axis, keepdims=keepdims)
+            return _add_up(late, axis, keepdims=keepdims) + _add_up(early, axis, keepdims=keepdims)
+    return _add_up(x, axis, keepdims=keepdims)
 
 
 def average(x: Array, axis: tuple[int, ...], keepdims: bool = False) -> Array:

@@ -12,7 +12,13 @@ from .rounding import Array
 if TYPE_CHECKING:
     from .graph import Node
 
-    _Open = Any  # every tensor belongs to a dialect's subclass, which adds the operators and methods
+    class _Open(Any):
+        """Every tensor belongs to a dialect's subclass, which adds the operators and methods."""
+
+        __eq__: Any
+        __ne__: Any
+        __hash__: Any
+
 else:
     _Open = object
 

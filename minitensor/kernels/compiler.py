@@ -1,6 +1,9 @@
 """How kernels are compiled, and what the target CPU can do."""
 
+import inspect
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,12 +17,21 @@ FEATURES = frozenset(feature[1:] for feature in _features.split(",") if feature.
 inner = register_jitable(_nrt=False)  # for a kernel's helpers: they allocate nothing, so count no references
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def kernel(function: Callable[..., Any], calls: Callable[..., Any] | None = None) -> Any:
     """Compile on first call, and keep the code on disk if there is somewhere to write.
 
     There is no fastmath: the compiler may neither reorder sums nor fuse a multiply with an add,
-    so the bits do not depend on the vector width.
+    so the bits do not depend on the vector width. `calls` is a function from outside this folder that
+    the kernel has compiled into it.
     """
+    # numba notices edits only to the kernel's own file. A new name keeps it from loading stale code.
+    outside = (
+        b"" if calls is None else calls.__qualname__.encode() + Path(inspect.getfile(calls)).read_bytes()
+    )
+    function.__qualname__ = f"{function.__name__}_{zlib.crc32(outside, _SOURCES):08x}"
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=True, **options)(function)

@@ -60,7 +60,7 @@ def _round_float16(value: Any) -> Any:
     bits = np.int64(np.float32(value).view(np.uint32))
     size = bits & 0x7FFFFFFF
     if size >= 0x47800000:  # 65536 and up; the carry below takes 65520 to inf as well
-        half = 0x7E00 if size > 0x7F800000 else 0x7C00
+        half: Any = 0x7E00 if size > 0x7F800000 else 0x7C00
     elif size >= 0x38800000:
         half = (size - (112 << 23) + 0xFFF + ((size >> 13) & 1)) >> 13
     else:  # float32 steps are 2**-24 just above 0.5, so this addition does the rounding

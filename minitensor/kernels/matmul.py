@@ -104,7 +104,7 @@ def _blocks(
 
 
 def _merge(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> list[tuple[int, int]]:
-    """(size, stride in elements) for a group of axes, innermost first, joining those that continue each other."""
+    """(size, stride in elements) of each axis, innermost first, joining those that continue each other."""
     axes: list[tuple[int, int]] = []
     for size, stride in zip(shape[::-1], strides[::-1], strict=True):
         if axes and axes[-1][0] * axes[-1][1] * itemsize == stride:
@@ -123,10 +123,10 @@ def _plan(layouts: Any, itemsize: int, batch_axes: int, k_axes: int) -> Any:
     """The axis table, the sizes, and each thread's range of blocks."""
     (a_shape, _), (b_shape, _), _ = layouts
     middle = len(a_shape) - k_axes
-    groups = [
-        [_merge(shape[cut], strides[cut], itemsize) for cut in (slice(batch_axes), slice(batch_axes, end), slice(end, None))]
-        for (shape, strides), end in zip(layouts, (middle, batch_axes + k_axes, middle), strict=True)
-    ]  # fmt: skip
+    groups = []
+    for (shape, strides), end in zip(layouts, (middle, batch_axes + k_axes, middle), strict=True):
+        cuts = slice(batch_axes), slice(batch_axes, end), slice(end, None)
+        groups.append([_merge(shape[cut], strides[cut], itemsize) for cut in cuts])
     longest = max(1, *(len(group) for operand in groups for group in operand))
     axes = np.array([[g + [(1, 0)] * (longest - len(g)) for g in operand] for operand in groups], np.intp)
 

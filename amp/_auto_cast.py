@@ -1,0 +1,123 @@
+"""`auto_cast` and the questions that go with it."""
+
+from collections.abc import Collection
+from contextvars import ContextVar
+from typing import Any, Self
+
+from minitensor._errors import one_of, warn
+from minitensor.core.dtypes import DType, bfloat16, float16
+from minitensor.core.mode import current_mode, switch
+from minitensor.device._registry import DeviceLike, resolve
+
+from ._lists import BLACK, WHITE, complaint_about
+from ._policy import Policy
+
+HALVES = {"float16": float16, "bfloat16": bfloat16}
+
+# It outlives its block: Paddle's scaler looks at it later, to switch itself off after bfloat16.
+last_dtype = ContextVar("minitensor_last_amp_dtype", default="float16")
+
+
+def why_unavailable(dtype: DType) -> str | None:
+    """Why the current device cannot do AMP in this dtype, if it cannot."""
+    device = resolve(None)
+    if not device.profile.amp:
+        return f"as in Paddle, AMP is off on {device}; use paddle.set_device('gpu') or 'npu'"
+    if dtype is bfloat16 and not device.profile.bfloat16:
+        return f"{device} does not support bfloat16, so AMP is off; its only AMP dtype is float16"
+    return None
+
+
+def _op_names(argument: str, names: Collection[str] | None) -> frozenset[str]:
+    if isinstance(names, str):
+        warn(f"auto_cast: as in Paddle, a bare string as {argument} has no effect; write [{names!r}]")
+        return frozenset()
+    listed = frozenset(() if names is None else names)
+    for name in listed:
+        if not isinstance(name, str):
+            raise TypeError(f"auto_cast: {argument} must hold op names, such as 'softmax', got {name!r}")
+        if complaint := complaint_about(name):
+            warn(f"auto_cast: an entry of {argument} has no effect: {complaint}")
+    return listed
+
+
+class auto_cast(switch):
+    """Choose each op's dtype inside a `with` block or decorated function, by casting its inputs.
+
+    Ops on the white list run in `dtype`, and those on the black list in float32. The rest go by `level`:
+
+    - "O0": nothing at all is cast.
+    - "OD": they run in float32.
+    - "O1": they run in float32 if any input is float32, and otherwise in `dtype`.
+    - "O2": as "O1", with a much shorter black list; or always in `dtype`, if `use_promote` is False.
+
+    A custom entry takes an op off the opposite list. A nested block replaces all the settings.
+
+    >>> x = paddle.ones([2, 2])
+    >>> with paddle.amp.auto_cast():
+    ...     (x @ x).dtype, (x @ x).sum().dtype
+    (paddle.float16, paddle.float32)
+    """
+
+    def __init__(
+        self,
+        enable: bool = True,
+        custom_white_list: Collection[str] | None = None,
+        custom_black_list: Collection[str] | None = None,
+        level: str = "O1",
+        dtype: str | DType = "float16",
+        use_promote: bool = True,
+    ) -> None:
+        if callable(enable):
+            raise TypeError("auto_cast: as a decorator it needs parentheses, as in @auto_cast()")
+        level = one_of("auto_cast", "level", str(level).upper(), ("O0", *BLACK))
+        self._dtype = dtype._name if isinstance(dtype, DType) else str(dtype).lower()
+        if enable:
+            one_of("auto_cast", "dtype", self._dtype, HALVES)
+        self._policy = None
+        if level != "O0":
+            white = _op_names("custom_white_list", custom_white_list)
+            black = _op_names("custom_black_list", custom_black_list)
+            if both := white & black:
+                raise ValueError(f"Custom white list overlap custom black list: {min(both)!r} is on both")
+            if enable:
+                white, black = (WHITE[self._dtype] | white) - black, (BLACK[level] | black) - white
+                self._policy = Policy(level, HALVES[self._dtype], white, black, use_promote or level != "O2")
+
+    def __enter__(self) -> Self:
+        policy = self._policy
+        if policy is not None and (reason := why_unavailable(policy.dtype)):
+            warn(f"auto_cast: {reason}")
+            policy = None
+        last_dtype.set(self._dtype)
+        switch(policy=policy).__enter__()
+        return self
+
+
+def autocast(
+    device_type: str | None, dtype: str | DType = "float16", enabled: bool = True, cache_enabled: bool = True
+) -> auto_cast:
+    """`auto_cast` at O1, as torch spells it. `device_type` and `cache_enabled` have no effect."""
+    return auto_cast(enabled, dtype=dtype)
+
+
+def is_autocast_enabled(device_type: DeviceLike = None) -> bool:
+    """Whether ops are being cast. There is one setting for all devices."""
+    resolve(device_type)
+    return current_mode().policy is not None
+
+
+def get_autocast_dtype(device_type: DeviceLike = None) -> str:
+    """The half dtype of the `auto_cast` in force, or "float16" outside one."""
+    policy: Any = current_mode().policy
+    return policy.dtype._name if is_autocast_enabled(device_type) else "float16"
+
+
+def is_float16_supported(device: DeviceLike = None) -> bool:
+    """Whether the device, by default the current one, can do AMP in float16."""
+    return resolve(device).profile.amp
+
+
+def is_bfloat16_supported(device: DeviceLike = None) -> bool:
+    """Whether the device, by default the current one, has bfloat16. As in Paddle, the CPU does."""
+    return resolve(device).profile.bfloat16

@@ -1,0 +1,118 @@
+"""`decorate`: preparing models and optimizers for O2, where the weights themselves are halves."""
+
+import functools
+from typing import Any
+
+from minitensor._errors import one_of, warn
+from minitensor._tensor import Tensor
+from minitensor.core.dtypes import as_dtype, float16, float32
+from minitensor.core.mutation import convert
+from minitensor.core.rounding import round_to
+from minitensor.core.tensor import check_supported
+from minitensor.device._registry import resolve
+from minitensor.nn import Layer
+from minitensor.optimizer import Optimizer
+
+from ._auto_cast import HALVES, why_unavailable
+
+Excluded = Layer | type[Layer]
+
+
+def decorate(
+    models: Layer | list[Layer],
+    optimizers: Optimizer | list[Optimizer] | None = None,
+    level: str = "O1",
+    dtype: str = "float16",
+    master_weight: bool | None = None,
+    save_dtype: str | None = None,
+    master_grad: bool = False,
+    excluded_layers: Excluded | list[Excluded] | None = None,
+) -> Any:
+    """At "O2", round the models' parameters and buffers to `dtype`, in place. "O1" needs nothing done.
+
+    BatchNorm, LayerNorm and InstanceNorm stay float32. Return `models`, or `(models, optimizers)`.
+
+    Args:
+        master_weight: Unless False, the optimizers keep a float32 master of each half parameter.
+        save_dtype: The dtype of the floats in each model's `state_dict()`, and so in its files.
+        master_grad: Gradients, though computed in half, are kept and accumulated in float32.
+        excluded_layers: More to keep float32: layers, with their sublayers, or classes of layer.
+
+    >>> model = paddle.amp.decorate(paddle.nn.Linear(2, 2), level="O2")
+    >>> model.weight.dtype
+    paddle.float16
+    """
+    one_of("decorate", "level", level, ("O1", "O2"))
+    half = HALVES[one_of("decorate", "dtype", dtype, HALVES)]
+    result = models if optimizers is None else (models, optimizers)
+    if level == "O1" or not resolve(None).profile.amp:
+        return result
+
+    layers = _listed("models", models, Layer)
+    steppers = [] if optimizers is None else _listed("optimizers", optimizers, Optimizer)
+    one_of("decorate", "save_dtype", save_dtype, (None, "float16", "bfloat16", "float32", "float64"))
+    tensors = _tensors_to_cast(layers, excluded_layers)
+    if reason := why_unavailable(half):
+        warn(f"decorate: {reason}")
+        return result
+    for tensor in tensors:
+        check_supported(half, tensor._device)
+        check_supported(as_dtype(save_dtype or half), tensor._device)
+
+    for model in layers:
+        for parameter in model.parameters() if master_grad else ():
+            parameter._grad_dtype = float32
+        if save_dtype is not None:
+            model._save_dtype = as_dtype(save_dtype)
+            model.register_state_dict_hook(functools.partial(_saved_as, model))
+    for tensor in tensors:
+        convert(tensor, half)
+    for optimizer in steppers:
+        optimizer._multi_precision = master_weight is not False
+    return result
+
+
+def _listed(argument: str, value: Any, kind: type) -> list[Any]:
+    if not isinstance(value, kind | list):
+        raise TypeError(
+            f"decorate: {argument} must be one {kind.__name__} or a list, got {type(value).__name__}"
+        )
+    items = value if isinstance(value, list) else [value]
+    for item in items:
+        if not isinstance(item, kind):
+            raise RuntimeError(
+                f"decorate: each of {argument} must be a {kind.__name__}, got {type(item).__name__}"
+            )
+    return items
+
+
+def _tensors_to_cast(models: list[Layer], excluded: Any) -> list[Tensor]:
+    """The floats that no float32 layer holds. As in Paddle, what is float16 already stays so."""
+    classes, instances = [], []
+    for item in excluded if isinstance(excluded, list) else [] if excluded is None else [excluded]:
+        if isinstance(item, Layer):
+            instances += item.sublayers(include_self=True)
+        elif isinstance(item, type) and issubclass(item, Layer):
+            classes.append(item)
+        else:
+            raise TypeError(
+                f"decorate: excluded_layers must be a Layer, a class of Layer or a list, got {item!r}"
+            )
+    cast: list[Tensor] = []
+    kept: list[Tensor] = []
+    for layer in (layer for model in models for layer in model.sublayers(include_self=True)):
+        stays = (
+            getattr(layer, "_stays_float32", False) or isinstance(layer, tuple(classes)) or layer in instances
+        )
+        (kept if stays else cast).extend([*layer.parameters(False), *layer.buffers(False)])
+    spared = set(kept)
+    return [t for t in cast if t.dtype._is_float and t.dtype is not float16 and t not in spared]
+
+
+def _saved_as(model: Layer, state: dict[str, Tensor]) -> None:
+    """Put copies of the model's floats into a state dict, which may hold an outer layer's entries too."""
+    own = {tensor._memory for tensor in (*model.parameters(), *model.buffers())}
+    for key, tensor in state.items():
+        if tensor.dtype._is_float and tensor._memory in own:
+            state[key] = tensor._like(round_to(tensor._array.copy(), model._save_dtype))
+            state[key].name = tensor.name

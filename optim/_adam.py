@@ -1,0 +1,171 @@
+"""Paddle's optimizers that keep two moments of the gradient: Adam, AdamW and Lamb."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from minitensor._tensor import Tensor
+from minitensor.core.dtypes import DType, float32
+from minitensor.ops.arguments import number
+from minitensor.regularizer import WeightDecayRegularizer
+
+from ._optimizer import Decay, Group, Optimizer, Parameters
+from ._rules import Moments
+from ._state import Slot
+from ._step import Weights, lamb_step, step
+from .lr import LRScheduler
+
+
+class _TwoMoments(Optimizer):
+    _amsgrad = False
+
+    def _slots(self, group: Group) -> list[Slot]:
+        moments = ["moment1", "moment2", "moment2_max"][: 3 if self._amsgrad else 2]
+        powers = [Slot(f"{beta}_pow_acc", number(group[beta]), scalar=True) for beta in ("beta1", "beta2")]
+        return [*map(Slot, moments), *powers]
+
+    def _slot_dtype(self, weight: DType, slot: Slot) -> DType:
+        return float32 if weight._is_half else weight  # the square of a small gradient underflows a half
+
+    def _advance(
+        self, weights: Weights, group: Group, rate: float, keep: float = 1.0
+    ) -> tuple[Moments, Weights]:
+        """This step's rule and arrays. Paddle counts steps by multiplying up each beta's power."""
+        *moments, power1, power2 = weights.state
+        assert power1 is not None and power2 is not None
+        wide = power1.dtype.type  # so that each beta and its power are rounded alike
+        beta1, beta2 = float(wide(number(group["beta1"]))), float(wide(number(group["beta2"])))
+        now1, now2 = power1.item(), power2.item()
+        power1[0], power2[0] = now1 * beta1, now2 * beta2
+        correction = 1 / math.sqrt(1 - now2)
+        epsilon = number(group["epsilon"])
+        rule = Moments(
+            rate / (1 - now1), beta1, 1 - beta1, beta2, 1 - beta2, epsilon, correction, keep, self._amsgrad
+        )
+        return rule, weights._replace(state=moments)
+
+
+class Adam(_TwoMoments):
+    """Adam (Kingma and Ba, 2015). At a parameter's step t:
+
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g * g
+        p -= lr * (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + epsilon)
+
+    `amsgrad` divides by the largest `v` so far. `lazy_mode` and `use_multi_tensor` have no effect.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Any = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
+        use_multi_tensor: bool = False,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        self._multi_precision, self._amsgrad = multi_precision, amsgrad
+        self._options = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+
+    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
+        step(*self._advance(weights, group, rate))
+
+
+class AdamW(_TwoMoments):
+    """`p *= 1 - lr * weight_decay`, then `Adam`'s step (Loshchilov and Hutter, 2019).
+
+    Args:
+        use_lowprecision_moment: Keep the moments in the dtype of a half parameter that has no master.
+        lr_ratio: Given a parameter, it returns a factor for its learning rate.
+        apply_decay_param_fun: Given a parameter's name, it says whether that one decays.
+        lazy_mode: No effect.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: float | Tensor = 0.01,
+        use_lowprecision_moment: bool = False,
+        lr_ratio: Callable[[Tensor], float] | None = None,
+        apply_decay_param_fun: Callable[[str], bool] | None = None,
+        grad_clip: Any = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        self._multi_precision, self._amsgrad = multi_precision, amsgrad
+        self._half_moments, self._lr_ratio, self._decays = (
+            use_lowprecision_moment,
+            lr_ratio,
+            apply_decay_param_fun,
+        )
+        self._options = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+
+    def _checked(self, options: Group) -> Group:
+        if isinstance(decay := options["weight_decay"], WeightDecayRegularizer | None):
+            raise TypeError(f"AdamW: weight_decay must be a float, with 0.0 for none, got {decay}")
+        return super()._checked(options)
+
+    def _slot_dtype(self, weight: DType, slot: Slot) -> DType:
+        return weight if self._half_moments and not slot.scalar else super()._slot_dtype(weight, slot)
+
+    def _regularizer(self, parameter: Tensor, group: Group) -> Any:
+        return getattr(parameter, "regularizer", None)
+
+    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
+        rate *= 1.0 if self._lr_ratio is None else self._lr_ratio(parameter)
+        decay = number(group["weight_decay"]) if self._decays is None or self._decays(parameter.name) else 0.0
+        step(*self._advance(weights, group, rate, keep=1 - rate * decay))
+
+
+class Lamb(_TwoMoments):
+    """Lamb (You et al., 2020): with `r` as Adam's direction plus `lamb_weight_decay * p`,
+
+        p -= lr * (norm(p) / norm(r)) * r
+
+    As in Paddle, the ratio is 1 for a parameter that does not decay, unless `always_adapt`.
+    `exclude_from_weight_decay_fn` is given a parameter, and says whether to spare it the decay.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        lamb_weight_decay: float = 0.01,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-6,
+        parameters: Parameters = None,
+        grad_clip: Any = None,
+        exclude_from_weight_decay_fn: Callable[[Tensor], bool] | None = None,
+        multi_precision: bool = False,
+        always_adapt: bool = False,
+        name: str | None = None,
+    ) -> None:
+        self._multi_precision, self._always_adapt = multi_precision, always_adapt
+        self._options = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
+        self._options["lamb_weight_decay"] = lamb_weight_decay
+        self._options["exclude_from_weight_decay_fn"] = exclude_from_weight_decay_fn
+        super().__init__(learning_rate, parameters, None, grad_clip)
+
+    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
+        excluded = group["exclude_from_weight_decay_fn"]
+        decay = 0.0 if excluded is not None and excluded(parameter) else group["lamb_weight_decay"]
+
+        def adapted(weight_norm: float, step_norm: float) -> float:
+            adapts = (decay > 0 or self._always_adapt) and weight_norm > 0 and step_norm > 0
+            return rate * weight_norm / step_norm if adapts else rate
+
+        lamb_step(*self._advance(weights, group, 1.0), decay, adapted)

@@ -1,0 +1,82 @@
+"""The matrix product is a float32 sum in k order, whatever the shapes and layouts."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import minitensor as paddle
+from minitensor import kernels
+
+HALVES = ["float16", "bfloat16"]
+
+
+def draw(shape, dtype, seed=0):
+    return paddle.to_tensor(np.random.default_rng(seed).normal(size=shape).astype("float32")).astype(dtype)
+
+
+def k_ordered(x, y, bias=None):
+    a, b = (np.asarray(each).astype(np.float32) for each in (x, y))
+    total = np.float32(0)
+    for k in range(a.shape[-1]):
+        total = total + a[..., :, k, None] * b[..., None, k, :]
+    return paddle.to_tensor(total if bias is None else total + np.asarray(bias)).astype(x.dtype).numpy()
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize(
+    ("m", "k", "n"),
+    [(1, 1, 1), (1, 700, 1), (7, 3, 17), (6, 256, 16), (271, 259, 35), (5, 513, 1031), (301, 77, 300)],
+)
+def test_half_product_equals_the_ordered_sum(dtype, m, k, n):
+    x, y = draw((m, k), dtype), draw((k, n), dtype, 1)
+    np.testing.assert_array_equal(paddle.matmul(x, y).numpy(), k_ordered(x, y))
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@given(
+    sizes=st.tuples(*[st.integers(1, 40)] * 3), flips=st.tuples(st.booleans(), st.booleans()), data=st.data()
+)
+def test_any_layout_gives_the_same_bits(dtype, sizes, flips, data):
+    def operand(rows, columns, flip, seed):
+        batch = data.draw(st.sampled_from([(), (1,), (3,), (2, 1)]))
+        step = data.draw(st.sampled_from([1, 2, -1]))
+        shape = (columns, rows) if flip else (rows, columns)
+        return draw((*batch, shape[0], shape[1] * abs(step)), dtype, seed)[..., ::step]
+
+    m, k, n = sizes
+    x, y = operand(m, k, flips[0], 0), operand(k, n, flips[1], 1)
+    expected = k_ordered(x.mT if flips[0] else x, y.mT if flips[1] else y)
+    np.testing.assert_array_equal(paddle.matmul(x, y, *flips).numpy(), expected)
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_bias_is_added_before_the_one_rounding(dtype):
+    x, weight, bias = draw((13, 300), dtype), draw((300, 37), dtype, 1), draw((37,), dtype, 2)
+    np.testing.assert_array_equal(
+        paddle.nn.functional.linear(x, weight, bias).numpy(), k_ordered(x, weight, bias)
+    )
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-12)])
+def test_full_precision_is_close_to_float64(dtype, tolerance):
+    x, y = draw((2, 67, 300), dtype), draw((300, 45), dtype, 1)
+    expected = x.numpy().astype(np.float64) @ y.numpy().astype(np.float64)
+    np.testing.assert_allclose((x @ y).numpy(), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [*HALVES, "float32"])
+def test_the_kernel_equals_its_numpy_rule(dtype, monkeypatch):
+    x, y = draw((33, 290), dtype), draw((290, 21), dtype, 1)
+    fast = (x @ y).numpy()
+    monkeypatch.setattr(kernels, "ENABLED", False)
+    np.testing.assert_array_equal((x @ y).numpy(), fast)
+
+
+def test_the_sum_may_leave_the_half_range_and_come_back():
+    x = paddle.to_tensor([[60000, 60000, -60000], [60000, 60000, 0]], "float16")
+    assert (x @ paddle.ones([3, 1], "float16")).tolist() == [[60000], [np.inf]]
+
+
+def test_an_empty_sum_is_zero():
+    assert (paddle.ones([2, 0], "float16") @ paddle.ones([0, 3], "float16")).tolist() == [[0] * 3] * 2
