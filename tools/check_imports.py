@@ -13,7 +13,7 @@ from pathlib import Path
 
 PACKAGE = "minitensor"
 LAYERS = [  # lowest first
-    ["_version", "_errors"],
+    ["_version", "_errors", "_world"],
     ["device", "kernels"],
     ["core"],
     ["ops"],
