@@ -88,7 +88,7 @@ class Embedding(Layer):
         weight_attr: AttrLike = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(dtype=dtype or get_default_dtype())
+        super().__init__(dtype=get_default_dtype() if dtype is None else dtype)
         shape = integers([num_embeddings, embedding_dim])
         if min(shape) <= 0:
             raise ValueError(f"Embedding: num_embeddings and embedding_dim must be positive, got {shape}")

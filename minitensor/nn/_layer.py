@@ -243,8 +243,8 @@ class Layer(ModuleBase):
     def _convert(self, layers: list["Layer"], dtype: DTypeLike | None, device: Device | None = None) -> Self:
         tensors = [tensor for layer in layers for tensor in layer._own_tensors()]
         convert_all(tensors, None if dtype is None else as_dtype(dtype), device)
-        for layer in layers if dtype is not None else ():
-            layer._dtype = dtype
+        for layer in layers:
+            layer._dtype = layer._dtype if dtype is None else dtype
         return self
 
     def _cast_except(self, dtype: DTypeLike, excluded: Excluded, by_default: str = "") -> Self:

@@ -130,11 +130,12 @@ class ModuleBase:
             raise ValueError(f"cannot set {name!r}: {self._forgot_init()}")
         if not isinstance(name, str):
             raise TypeError(f"{type(self).__name__}: a name must be a string, got {name!r}")
-        kind, noun = {
+        kinds: dict[str, tuple[type, str]] = {
             "_parameters": (self._parameter_type, "Parameter"),
             "_modules": (ModuleBase, "layer"),
             "_buffers": (Tensor, "Tensor"),
-        }[registry]
+        }
+        kind, noun = kinds[registry]
         if value is not None and not isinstance(value, kind):
             hint = "; to change its values, assign to it in place" if name in getattr(self, registry) else ""
             raise TypeError(

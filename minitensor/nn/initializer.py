@@ -119,8 +119,8 @@ class TruncatedNormal(Initializer):
         if self._std:
             # Draw those again, by inverting the CDF. Its lower tail is the precise one, so mirror into it.
             scale = -self._std if self._a > self._mean else self._std
-            ends = sorted(math.erfc((self._mean - end) / scale / 2**0.5) / 2 for end in (self._a, self._b))
-            shares = generator.uniform(*ends, size=outside.sum()).clip(1e-320, 1 - 1e-16)
+            ends = [math.erfc((self._mean - end) / scale / 2**0.5) / 2 for end in (self._a, self._b)]
+            shares = generator.uniform(min(ends), max(ends), outside.sum()).clip(1e-320, 1 - 1e-16)
             values[outside] = self._mean + scale * np.array([*map(NormalDist().inv_cdf, shares.tolist())])
         return values.clip(self._a, self._b)
 
@@ -233,8 +233,8 @@ class Dirac(Initializer):
         if len(shape) not in (3, 4, 5) or shape[0] % self._groups:
             raise ValueError(f"it needs 3 to 5 axes, the first a multiple of groups ({self._groups})")
         kernel = np.zeros(shape)
-        centre = tuple(size // 2 for size in shape[2:])
-        kernel[:, :, *centre] = np.tile(np.eye(shape[0] // self._groups, shape[1]), (self._groups, 1))
+        centre: Any = (..., *(size // 2 for size in shape[2:]))
+        kernel[centre] = np.tile(np.eye(shape[0] // self._groups, shape[1]), (self._groups, 1))
         return kernel
 
 
@@ -247,8 +247,10 @@ class Bilinear(Initializer):
         size = shape[3]
         reach = (size + 1) // 2
         centre = (2 * reach - 1 - reach % 2) / (2 * reach)
-        row, column = np.indices((size, size))
-        row = row + column / size  # Paddle does not round the row down, so its kernel is slightly skewed
+        column = np.arange(size)
+        row = (
+            column[:, None] + column / size
+        )  # Paddle does not round the row down, so its kernel is slightly skewed
         return (1 - abs(column / reach - centre)) * (1 - abs(row / reach - centre))
 
 
