@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Saving and loading."""
+
+from .checkpoints import load, save
+
+__all__ = ["load", "save"]

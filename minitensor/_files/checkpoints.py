@@ -1,0 +1,124 @@
+"""`save` and `load`: where the bytes go, and which format they are in."""
+
+import contextlib
+import io
+import os
+import pickle
+from typing import Any, BinaryIO
+
+from minitensor._errors import one_of, warn
+
+from . import layouts, safetensor_files
+from .atomic import PathLike, write_atomically
+from .plain import NotPlainError
+from .unpickling import unpickle
+
+_FOREIGN: dict[bytes | tuple[bytes, ...], str] = {  # by their first bytes
+    b"PK\x03\x04": "a zip archive, as torch.save and np.savez write",
+    b"\x80\x02\x8a\x0al\xfc\x9cF": "a file in torch.save's old format",
+    b"\x93NUMPY": "a NumPy file; open it with np.load",
+    b"\x89HDF": "an HDF5 file",
+    b"\x1f\x8b": "a gzip archive; pass gzip.open(path)",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the real file with git lfs pull",
+    (b"{", b"<", b"["): "text, such as JSON or a web page",
+}
+
+
+def _is_path(where: str, path: Any, method: str) -> bool:
+    if isinstance(path, str | os.PathLike):
+        return True
+    if not hasattr(path, method) or isinstance(path, io.TextIOBase):
+        raise TypeError(f"{where}: path must be a path or a file opened in binary mode, got {path!r:.80}")
+    return False
+
+
+def _name(path: Any) -> str:
+    return (
+        os.fspath(path)
+        if isinstance(path, str | os.PathLike)
+        else str(getattr(path, "name", "the file object"))
+    )
+
+
+def save(
+    obj: Any,
+    path: Any,
+    protocol: int = 4,
+    *,
+    safetensors: bool = False,
+    pickle_protocol: int | None = None,
+    use_binary_format: bool = False,
+) -> None:
+    """Write tensors and plain data, nested in any way, to a path or a binary file, in Paddle's format.
+
+    What `load` would refuse is refused here, and a save that fails leaves the old file as it was.
+
+    Args:
+        protocol: The pickle protocol, from 2 to 4. `pickle_protocol` is an old name for it.
+        safetensors: Write a flat dict of tensors in that format instead.
+        use_binary_format: Must be False, since only static graphs have that format.
+    """
+    to_path = _is_path("save", path, "write")
+    protocol = one_of("save", "protocol", protocol if pickle_protocol is None else pickle_protocol, (2, 3, 4))
+    one_of("save", "use_binary_format", use_binary_format, (False,))
+    try:
+        data = safetensor_files.serialize(obj) if safetensors else layouts.encode(obj)
+    except NotPlainError as error:
+        raise NotPlainError(f"save: {error}. Nothing was written to {_name(path)}.") from None
+    if not safetensors and _name(path).endswith(".safetensors"):
+        warn(f"save: {_name(path)} will be a pickle, as in Paddle; pass safetensors=True for that format")
+    with write_atomically(path) if to_path else contextlib.nullcontext(path) as file:
+        if safetensors:
+            file.write(data)
+        else:
+            pickle.dump(data, file, protocol)
+
+
+def load(
+    path: PathLike | BinaryIO,
+    *,
+    return_numpy: bool = False,
+    keep_name_table: bool = False,
+    safetensors: bool = False,
+) -> Any:
+    """Read what `save` or Paddle wrote, with tensors on the current device. Nothing in the file is run.
+
+    Args:
+        return_numpy: Give arrays in place of tensors, with bfloat16 as uint16 bits.
+        keep_name_table: Keep the entry in which a model's file lists the names of its tensors.
+        safetensors: The file is in that format. A name that ends in .safetensors says so too.
+    """
+    source: Any = path
+    name = _name(path)
+    with open(source, "rb") if _is_path("load", path, "read") else contextlib.nullcontext(source) as opened:
+        file = opened if opened.seekable() else io.BytesIO(opened.read())
+        head = _first_bytes(file, name)
+        if safetensors or (name.endswith(".safetensors") and not _starts_a_pickle(head)):
+            return safetensor_files.deserialize(file.read(), name, return_numpy)
+        _refuse_foreign(head, name)
+        data = unpickle(file, name, layouts.FUNCTIONS)
+    return layouts.decode(data, return_numpy, keep_name_table)
+
+
+def _first_bytes(file: BinaryIO, name: str) -> bytes:
+    start, head = file.tell(), file.read(32)
+    file.seek(start)
+    if not head:
+        raise ValueError(f"{name} is at its end; call seek(0) first" if start else f"{name} is empty")
+    return head
+
+
+def _starts_safetensors(head: bytes) -> bool:
+    return head[4:9] == b"\0\0\0\0{"  # the length of a JSON header in 8 bytes, and then the header
+
+
+def _starts_a_pickle(head: bytes) -> bool:
+    return head.startswith(pickle.PROTO) and not _starts_safetensors(head)
+
+
+def _refuse_foreign(head: bytes, name: str) -> None:
+    if _starts_safetensors(head):
+        raise ValueError(f"{name} looks like a safetensors file; pass safetensors=True")
+    for starts, description in _FOREIGN.items():
+        if head.startswith(starts):
+            raise ValueError(f"{name} is no Paddle checkpoint. It looks like {description}.")

@@ -1,0 +1,58 @@
+"""Files pass between us and Paddle, and both read the same from them."""
+
+import collections
+
+import numpy as np
+import pytest
+
+import minitensor
+
+paddle = pytest.importorskip("paddle")
+
+
+def named(p, dtype, data=(1.5, 2.0)):
+    tensor = p.to_tensor(data, dtype)
+    tensor.name = f"a_{dtype}"
+    return tensor
+
+
+def flat(p):
+    return {dtype: named(p, dtype) for dtype in ("bfloat16", "float16", "float32", "int64")}
+
+
+def plain(data):
+    if isinstance(data, paddle.Tensor | minitensor.Tensor):
+        return str(data.dtype), data.name if data.name.startswith("a_") else None, data.numpy().tolist()
+    if isinstance(data, dict):
+        return type(data), {key: plain(value) for key, value in data.items()}
+    return (type(data), [plain(it) for it in data]) if isinstance(data, list | tuple) else repr(data)
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize(
+    "build",
+    [
+        flat,
+        lambda p: collections.OrderedDict(flat(p), info={"mean": np.ones(1), "epoch": 3}),
+        lambda p: {"model": collections.OrderedDict(flat(p)), 1: (np.ones(1), {2}, np.float32(3))},
+        lambda p: named(p, "float32", 2.5),
+        lambda p: {"scale": np.ones(1, "float32"), "count": 2},
+    ],
+)
+def test_every_writer_and_reader_agree(tmp_path, build, protocol):
+    files = [str(tmp_path / name) for name in ("ours", "theirs")]
+    for p, file in zip((minitensor, paddle), files, strict=True):
+        p.save(build(p), file, protocol)
+    for options in {}, {"return_numpy": True}, {"keep_name_table": True}:
+        seen = [plain(p.load(file, **options)) for p in (minitensor, paddle) for file in files]
+        assert seen == [seen[-1]] * 4
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(minitensor, paddle), (paddle, minitensor)])
+def test_safetensors(tmp_path, writer, reader):
+    pytest.importorskip("safetensors")
+    writer.save(flat(writer), str(tmp_path / "model"), safetensors=True)
+    loaded = reader.load(str(tmp_path / "model"), safetensors=True)
+    assert {key: plain(it)[::2] for key, it in loaded.items()} == {
+        key: plain(it)[::2] for key, it in flat(reader).items()
+    }
