@@ -240,7 +240,7 @@ class SyncBatchNorm(_BatchNormBase):
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Any:
-        """`layer`, with a SyncBatchNorm that shares the parameters of each BatchNorm1D, 2D or 3D in its place.
+        """`layer`, with each BatchNorm1D, 2D or 3D replaced by a SyncBatchNorm that shares its parameters.
 
         As in Paddle, the new layers are in training mode and have no `use_global_stats`.
         """

@@ -90,8 +90,6 @@ def _smoothed(
 ) -> Array:
     """Hard labels as soft ones, with `share` spread over all classes. An ignored label becomes all zeros."""
     label, counts = _valid_labels(label, classes, ignore_index)
-    if not counts.all() or ignore_index >= 0:
-        _warn("does not honour ignore_index together with label_smoothing")
     one_hot = label == _class_numbers((classes,) * label.ndim, axis)
     return np.where(counts, one_hot * (1 - share) + share / classes, 0)
 
@@ -113,17 +111,27 @@ def _aligned(x: Tensor, label: Tensor, axis: int, soft: bool) -> Tensor:
         return label
     if list(label.shape) not in ([*before, *after], [*before, 1, *after]):
         raise ValueError(
-            f"for an input of shape {list(x.shape)} with classes along axis {axis}, the label must have shape "
+            f"for an input {describe(x)} with classes along axis {axis}, the label must have shape "
             f"{[*before, *after]} or {[*before, 1, *after]}, got {list(label.shape)}"
             + ("; for probabilities, use cross_entropy with soft_label=True" * (label.shape == x.shape))
         )
+    if label.dtype._is_float:
+        _warn("cannot run backward with class numbers that are floats; convert them with astype('int64')")
     return as_type(label if label.ndim == x.ndim else unsqueeze(label, axis), int64)
+
+
+def _check_weight(weight: Tensor | None, classes: int) -> None:
+    check_lengths(classes, "class", weight=weight)
+    if weight is not None and not weight.dtype._is_float:
+        raise TypeError(f"weight must be a float tensor, got {describe(weight)}; convert with astype()")
 
 
 def _smooth(x: Tensor, label: Tensor, axis: int, soft: bool, ignore_index: int, share: float) -> Tensor:
     """Soft labels in the dtype of `x`, with `share` of each spread over all classes."""
     classes = x.shape[axis]
     if not soft:
+        if ignore_index >= 0 or (label._array == ignore_index).any():
+            _warn("does not honour ignore_index together with label_smoothing")
         return _smoothed(
             label, classes=classes, axis=axis, ignore_index=ignore_index, share=share, dtype=x.dtype
         )
@@ -132,16 +140,24 @@ def _smooth(x: Tensor, label: Tensor, axis: int, soft: bool, ignore_index: int, 
     return as_type(scale(label, 1 - share, share / classes), x.dtype)
 
 
-def _sample_weights(label: Tensor, weight: Tensor, axis: int, soft: bool, ignore_index: int) -> Tensor:
+def _losses(x: Tensor, label: Tensor, axis: int, soft: bool, ignore_index: int, from_logits: bool) -> Tensor:
+    if soft:
+        return _soft_cross_entropy(x, label, axis=axis, from_logits=from_logits)
+    return _hard_cross_entropy(x, label, axis=axis, ignore_index=ignore_index, from_logits=from_logits)
+
+
+def _sample_weights(
+    loss: Tensor, label: Tensor, weight: Tensor, axis: int, soft: bool, ignore_index: int
+) -> Tensor:
     """The weight of each sample's class or, for a soft label, the expected weight."""
     if soft:
         return unsqueeze(matmul(moveaxis(as_type(label, weight.dtype), axis, -1), weight), axis)
-    ignored = label == ignore_index
-    return select(ignored, 0.0, weight[select(ignored, 0, label)])
+    counts = label != ignore_index
+    return weight[select(counts, label, 0)] * as_type(counts, loss.dtype)  # this may widen a half weight
 
 
 def _mean_over(loss: Tensor, weights: Tensor, dtype: DType | None = None) -> Tensor:
-    """The sum of the losses, taken in `dtype`, over the sum of the weights. With no weight at all, it is 0."""
+    """The sum of the losses, taken in `dtype`, over the sum of the weights. It is 0 if they are."""
     summed = sum(loss, dtype=dtype)
     count = sum(weights if weights.dtype._is_float else as_type(weights, summed.dtype))
     return summed / select(count == 0, 1.0, count)
@@ -176,12 +192,11 @@ def cross_entropy(
     if not 0 <= share <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, got {share}")
     # With smoothing, Paddle tells soft labels from hard ones by their shape.
-    soft = label.shape == input.shape and label.dtype._is_float if share else False
-    soft = soft or (bool(soft_label) and not (share and label.ndim < input.ndim))
+    soft = label.shape == input.shape if share else bool(soft_label)
     if soft and ignore_index >= 0:
         raise ValueError(f"soft labels have no ignore_index; leave it at -100 instead of {ignore_index}")
     target = aligned = _aligned(input, label, axis, soft)
-    check_lengths(input.shape[axis], "class", weight=weight)
+    _check_weight(weight, input.shape[axis])
 
     if share:
         if not soft and label.ndim == input.ndim:
@@ -191,7 +206,7 @@ def cross_entropy(
         _warn("smooths and weights soft labels along the last axis only; move the classes there")
     dense = soft or share > 0
     loss = _losses(input, target, axis, dense, ignore_index, bool(use_softmax))
-    weights = None if weight is None else _sample_weights(target, weight, axis, dense, ignore_index)
+    weights = None if weight is None else _sample_weights(loss, target, weight, axis, dense, ignore_index)
     if weights is not None:
         loss = as_type(loss, weights.dtype) * weights
 
@@ -205,12 +220,6 @@ def cross_entropy(
     if ignore_index >= 0 and loss.dtype is float16:  # only here does Paddle guard the sum against overflow
         return as_type(_mean_over(loss, counted, float32), float16)
     return _mean_over(loss, counted)
-
-
-def _losses(x: Tensor, label: Tensor, axis: int, soft: bool, ignore_index: int, from_logits: bool) -> Tensor:
-    if soft:
-        return _soft_cross_entropy(x, label, axis=axis, from_logits=from_logits)
-    return _hard_cross_entropy(x, label, axis=axis, ignore_index=ignore_index, from_logits=from_logits)
 
 
 _softmax_of_loss = _softmax.named("softmax_with_cross_entropy")
@@ -283,8 +292,6 @@ def nll_loss(
         raise TypeError(f"label must hold class numbers, got {describe(label)}; convert with astype('int64')")
     if label.dtype is not int64:
         warn(f"nll_loss: Paddle takes only int64 labels, not {label.dtype._name}", UpstreamWarning)
-    check_lengths(input.shape[1], "class", weight=weight)
-    if weight is not None and not weight.dtype._is_float:
-        raise TypeError(f"weight must be a float tensor, got {describe(weight)}; convert with astype()")
+    _check_weight(weight, input.shape[1])
     label = _aligned(input, label, 1, soft=False)
     return _nll_loss(input, label, weight, ignore_index=int(ignore_index), reduction=reduction)[0]

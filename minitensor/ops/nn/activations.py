@@ -240,7 +240,7 @@ def _tanh_gelu_dx(grad: Tensor, x: Tensor) -> Tensor:
 
 @api()
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
-    """`x` times the chance that a standard normal is below it. True or "tanh" picks the tanh approximation."""
+    """`x` times the chance that a standard normal is below it. True or "tanh" approximates that by tanh."""
     one_of("gelu", "approximate", approximate, (False, True, "none", "tanh"))
     return _tanh_gelu(x) if approximate in (True, "tanh") else _gelu(x)
 

@@ -89,7 +89,7 @@ def smooth_l1_loss(
     is_huber: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    """Huber's loss: quadratic in a difference up to `delta`, linear beyond. Unless `is_huber`, over `delta`."""
+    """Quadratic in a difference up to `delta`, and linear beyond. Without `is_huber`, divided by `delta`."""
     delta = number(delta)
     if delta < 0:
         raise ValueError(f"delta must not be negative, got {delta}")
@@ -187,7 +187,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`binary_cross_entropy` of `sigmoid(logit)` as one op. `pos_weight` scales the term of positive labels."""
+    """`binary_cross_entropy` of `sigmoid(logit)` as one op. `pos_weight` scales the positive term."""
     check_optional(weight=weight, pos_weight=pos_weight)
     loss = _binary_cross_entropy_with_logits(logit, label, pos_weight)
     loss = loss if weight is None else loss * weight

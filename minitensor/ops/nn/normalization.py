@@ -58,8 +58,9 @@ def _float32_beside_halves(inputs: Sequence[Any]) -> Targets:
     dtype = inputs[0].dtype
     allowed = (dtype, float32) if dtype._is_half else (dtype,)
     if any(each is not None and each.dtype not in allowed for each in inputs):
+        names = " or ".join(each._name for each in allowed)
         raise ValueError(
-            f"for a {dtype._name} input the parameters must be {' or '.join(each._name for each in allowed)}; "
+            f"for a {dtype._name} input the parameters must be {names}; "
             "convert with astype(), or run under paddle.amp.auto_cast"
         )
     return ()
@@ -233,6 +234,8 @@ def layer_norm(
             "layer_norm: Paddle needs an axis before normalized_shape; add one with unsqueeze(0)",
             UpstreamWarning,
         )
+    if not 0 <= epsilon <= 1e-3:
+        warn(f"layer_norm: Paddle takes an epsilon from 0 to 0.001 only, not {epsilon}", UpstreamWarning)
     check_lengths(math.prod(sizes), "normalized position", weight=weight, bias=bias)
     attrs = {"cuts": (start, start, x.ndim), "groups": 1, "epsilon": number(epsilon)}
     return _layer_norm(x, weight, bias, None, None, **attrs)[0]
