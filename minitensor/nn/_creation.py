@@ -1,6 +1,6 @@
 """Making parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -42,11 +42,11 @@ class ParamAttr:
     need_clip: bool = True
 
     def __post_init__(self) -> None:
-        for field, kind in self.__annotations__.items():
-            if not isinstance(value := getattr(self, field), int | float if kind is float else kind):
-                raise TypeError(
-                    f"ParamAttr: {field} must be {getattr(kind, '__name__', kind)}, got {value!r}"
-                )
+        for field in fields(ParamAttr):
+            kind: Any = int | float if field.type is float else field.type
+            if not isinstance(value := getattr(self, field.name), kind):
+                shown = getattr(kind, "__name__", kind)
+                raise TypeError(f"ParamAttr: {field.name} must be {shown}, got {value!r}")
         if self.name == "":
             raise ValueError("ParamAttr: name must not be empty; leave it out to have one generated")
 

@@ -35,7 +35,7 @@ def _attention_weights(query: Array, key: Array, mask: Array | None, *, scale: f
     if mask is not None:
         scores += mask
     if causal:
-        np.copyto(scores, -np.inf, where=~np.tri(*scores.shape[-2:], dtype=bool))
+        np.copyto(scores, -np.inf, where=np.tri(*scores.shape[-2:]) == 0)
     return _softmax.rule(scores, axis=-1)
 
 
