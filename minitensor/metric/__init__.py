@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Accuracy and other scores."""
+
+from ._metrics import Accuracy, Metric, Precision, Recall, accuracy
+
+__all__ = ["Accuracy", "Metric", "Precision", "Recall", "accuracy"]
