@@ -92,6 +92,12 @@ def test_embedding_scales_gradients_by_frequency():
     np.testing.assert_allclose(weight.grad.numpy()[:, 0], [0, 1, 0, 1])
 
 
+@pytest.mark.parametrize(("by_frequency", "dtype"), [(False, paddle.float32), (True, paddle.float16)])
+def test_embedding_under_auto_cast(by_frequency, dtype):
+    with paddle.amp.auto_cast():
+        assert F.embedding(t(IDS), t(W, "float16"), scale_grad_by_freq=by_frequency).dtype == dtype
+
+
 def test_embedding_sums_half_gradients_in_float32():
     layer = nn.Embedding(2, 1, dtype="float16")
     layer(paddle.zeros([4096], "int64")).backward()

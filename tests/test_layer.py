@@ -113,6 +113,7 @@ def test_layers_can_be_replaced_during_a_walk():
         (lambda net: setattr(net, "body", 1), TypeError, "must be a layer"),
         (lambda net: setattr(net, "shift", 1), TypeError, "must be a Tensor"),
         (lambda net: net.register_buffer("gain", None), KeyError, "already has"),
+        (lambda net: net.register_buffer("b", net.gain), TypeError, "is a Parameter"),
         (lambda net: net.add_parameter("a.b", None), KeyError, "dot"),
         (lambda net: net.add_sublayer(0, nn.Identity()), TypeError, "string"),
         (lambda net: net.get_sublayer("gain"), AttributeError, "not a layer"),

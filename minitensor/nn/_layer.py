@@ -62,7 +62,7 @@ class Layer(ModuleBase):
         """Set `training` here and in every sublayer. Dropout and batch norm go by it."""
         if not isinstance(mode, bool):
             raise ValueError(f"train: mode must be True or False, got {mode!r}")
-        for layer in self.modules():
+        for layer in self.sublayers(True):
             layer.training = mode
         return self
 
@@ -97,12 +97,14 @@ class Layer(ModuleBase):
 
     def add_sublayer(self, name: str, sublayer: "Layer | None") -> Any:
         """Add a sublayer under a name, and return it."""
-        self._file("_modules", name, sublayer)
+        self._register_entry("_modules", name, sublayer)
         return sublayer
 
     @api(persistent="persistable")
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
         """Add a tensor that moves with the layer and is not trained. If `persistable`, it is saved too."""
+        if isinstance(tensor, Parameter):
+            raise TypeError(f"{name} is a Parameter; use add_parameter, or register its detach()")
         self._add_buffer(name, tensor, persistable)
 
     get_sublayer = ModuleBase.get_submodule
@@ -231,16 +233,18 @@ class Layer(ModuleBase):
         if misplaced and dtype is None:
             warn(f"Paddle's Layer.to takes a device first; write to(dtype={misplaced})", UpstreamWarning)
             dtype = misplaced
-        layers = list(self.modules())
+        layers = self.sublayers(True)
         if dtype is not None and not all(t.dtype._is_float for each in layers for t in each._own_tensors()):
             warn(
                 f"{type(self).__name__} holds integer or bool tensors. They keep their dtype here, but "
                 "Paddle would cast too. Use amp.decorate, float16() or bfloat16().",
                 UpstreamWarning,
             )
-        return self._convert(layers, dtype, place)
+        return self._convert_layers(layers, dtype, place)
 
-    def _convert(self, layers: list["Layer"], dtype: DTypeLike | None, device: Device | None = None) -> Self:
+    def _convert_layers(
+        self, layers: list["Layer"], dtype: DTypeLike | None, device: Device | None = None
+    ) -> Self:
         tensors = [tensor for layer in layers for tensor in layer._own_tensors()]
         convert_all(tensors, None if dtype is None else as_dtype(dtype), device)
         for layer in layers:
@@ -249,18 +253,20 @@ class Layer(ModuleBase):
 
     def _cast_except(self, dtype: DTypeLike, excluded: Excluded, by_default: str = "") -> Self:
         if excluded is None:  # by name, since the norms are built on this class
-            excluded = [type(layer) for layer in self.modules() if type(layer).__name__ == by_default]
+            excluded = [type(layer) for layer in self.sublayers(True) if type(layer).__name__ == by_default]
         classes = [excluded] if isinstance(excluded, type) else excluded
         if not isinstance(classes, list | tuple):
             raise TypeError(f"excluded_layers must be a layer class or a list of them, got {excluded!r}")
-        return self._convert([layer for layer in self.modules() if type(layer) not in classes], dtype)
+        return self._convert_layers(
+            [layer for layer in self.sublayers(True) if type(layer) not in classes], dtype
+        )
 
     def astype(self, dtype: DTypeLike | None = None) -> Self:
         """Cast the float parameters and buffers."""
         if dtype is None:
             raise ValueError("astype: give a dtype, such as 'float16'")
         warn("Paddle 3.3's Layer.astype leaves every tensor as it is; write to(dtype=...)", UpstreamWarning)
-        return self._convert(list(self.modules()), as_dtype(dtype))
+        return self._convert_layers(self.sublayers(True), as_dtype(dtype))
 
     def float(self, excluded_layers: Excluded = None) -> Self:
         """Cast to float32, but for layers of exactly the excluded classes."""

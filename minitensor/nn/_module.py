@@ -104,7 +104,7 @@ class ModuleBase:
         if registry is None:
             object.__setattr__(self, name, value)
             return
-        self._file(registry, name, value)
+        self._register_entry(registry, name, value)
         vars(self).pop(name, None)
         if home is None and registry == "_buffers":
             self._non_persistent_buffers_set.add(name)
@@ -142,7 +142,7 @@ class ModuleBase:
                 f"{type(self).__name__}.{name} must be a {noun} or None, got {type(value).__name__}{hint}"
             )
 
-    def _file(self, registry: str, name: str, value: Any) -> None:
+    def _register_entry(self, registry: str, name: str, value: Any) -> None:
         self._check_entry(registry, name, value)
         getattr(self, registry)[name] = value
 
@@ -166,7 +166,7 @@ class ModuleBase:
 
     def add_module(self, name: str, module: "ModuleBase | None") -> None:
         """Add a child under a name."""
-        self._file("_modules", name, module)
+        self._register_entry("_modules", name, module)
 
     register_module = add_module
 

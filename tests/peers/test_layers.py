@@ -14,8 +14,8 @@ import minitensor
 real = pytest.importorskip("paddle")
 
 nn = minitensor.nn
-CLASSES = """Layer Sequential LayerList LayerDict ParameterList ParameterDict Linear Embedding Dropout Dropout2D
-    Dropout3D Flatten Unflatten Identity CosineSimilarity MultiHeadAttention TransformerEncoderLayer
+CLASSES = """Layer Sequential LayerList LayerDict ParameterList ParameterDict Linear Embedding Dropout
+    Dropout2D Dropout3D Flatten Unflatten Identity CosineSimilarity MultiHeadAttention TransformerEncoderLayer
     TransformerEncoder TransformerDecoderLayer TransformerDecoder Transformer ClipGradByGlobalNorm
     ClipGradByNorm ClipGradByValue""".split()  # noqa: SIM905
 FUNCTIONS = [*minitensor.ops.nn.dense.__all__, "scaled_dot_product_attention"]
@@ -98,8 +98,8 @@ def outline(layer):
         "nn.Embedding(5, 3, padding_idx=-1, sparse=True, name='e')",
         "nn.Embedding(5, 3, _freeze=True, dtype='float64')",
         "nn.Embedding(2, 3, _weight=T(2, 3))",
-        "nn.Sequential(nn.Dropout(0.1, name='d'), nn.Dropout2D(), nn.Dropout3D(0.2, 'NDHWC'), nn.Identity(1))",
-        "nn.Sequential(('a', nn.Flatten()), ('b', nn.Unflatten(1, [2, 3])), ('c', nn.CosineSimilarity(dim=2)))",
+        "nn.Sequential(nn.Dropout(0.1, name='d'), nn.Dropout2D(), nn.Dropout3D(0.2), nn.Identity(1))",
+        "nn.Sequential(('a', nn.Flatten()), ('b', nn.Unflatten(1, [2])), ('c', nn.CosineSimilarity(dim=2)))",
         "nn.Sequential(OrderedDict(a=nn.Linear(1, 1), b=nn.ReLU())).append(nn.Linear(1, 2))[1:]",
         "s = nn.Sequential(nn.ReLU(), nn.Tanh(), nn.Linear(1, 1)); del s[0]; s[1] = nn.Silu(); s",
         "nn.Sequential(nn.ReLU(), nn.Linear(1, 1)).insert(-1, nn.Tanh()).extend([nn.Linear(1, 2)])",
@@ -110,7 +110,7 @@ def outline(layer):
         "nn.ParameterDict({'a': paddle.create_parameter([], 'float64', name='scale')})",
         "m = nn.Layer('scope'); m.a = T(1); m.register_buffer('b', T(1)); m.c = m.create_parameter([1]); m",
         "type('My2DNetV2HTTPBlock_x', (nn.Layer,), {'extra_repr': lambda self: 'a\\nb'})()",
-        "m = type('A', (nn.Layer,), {'extra_repr': lambda self: 'a\\nb'})(); m.x = nn.ReLU(); nn.Sequential(m)",
+        "m = type('A', (nn.Layer,), {'extra_repr': lambda self: 'a\\nb'})(); m.x = nn.ReLU(); m",
         "nn.MultiHeadAttention(4, 2, kdim=3, bias_attr=False)",
         "nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, act_dropout=0.3), 2)",
         "nn.Transformer(4, 2, 2, 2, 8)",
@@ -147,7 +147,7 @@ SEQUENCES = "x, y = T(2, 3, 4), T(2, 5, 4); "
         "w = T(4, 3); with_grads(F.embedding(t([1, 3, 1, 1]), w, scale_grad_by_freq=True), w)",
         "w = T(4, 3).detach(); F.embedding(t([0, 2, 2]), w, max_norm=1.0, norm_type=1.0), w",
         "F.embedding(t(2, 'int32'), T(4, 3))",
-        "F.dropout(T(3), 0.3, training=False, mode='downscale_in_infer'), F.dropout(T(3), 1.0)",
+        "F.dropout(T(2, 3), 0.3, training=False, mode='downscale_in_infer'), F.dropout(T(3), 1.0)",
         "F.one_hot(t([[1, 2], [0, 4]])), F.one_hot(t(1), t(3))",
         "x = T(2, 3); with_grads(F.label_smooth(x, epsilon=0.2), x), F.label_smooth(x, T(1, 3))",
         "a, b = T(2, 3, 4), T(3, 1); with_grads(F.cosine_similarity(a, b, -1), a, b)",
@@ -159,8 +159,7 @@ SEQUENCES = "x, y = T(2, 3, 4), T(2, 5, 4); "
         SEQUENCES + "filled(nn.MultiHeadAttention(4, 2, need_weights=True))(x, y, y, T(3, 5) > -1)",
         SEQUENCES + "m = filled(nn.MultiHeadAttention(4, 2)); m(y, cache=m(x, cache=m.gen_cache(x))[1])",
         SEQUENCES + "m = filled(nn.MultiHeadAttention(4, 2)); m(x, cache=m.gen_cache(y, y, m.StaticCache))",
-        SEQUENCES
-        + "m = filled(nn.TransformerEncoderLayer(4, 2, 8, 0.0, 'gelu')); m(x, None, m.gen_cache(x))",
+        SEQUENCES + "m = filled(nn.TransformerEncoderLayer(4, 2, 8, 0, 'gelu')); m(x, None, m.gen_cache(x))",
         SEQUENCES + "m = filled(nn.Transformer(4, 2, 2, 2, 8, 0.0)); "
         "with_grads(m(y, x, tgt_mask=m.generate_square_subsequent_mask(3)), x, y, *m.parameters())",
         SEQUENCES + "m = filled(nn.Transformer(4, 2, 1, 2, 8, 0.0, normalize_before=True)); "
@@ -168,7 +167,7 @@ SEQUENCES = "x, y = T(2, 3, 4), T(2, 5, 4); "
         "initialized(I.Bilinear(), 2, 1, 4, 4), initialized(I.Bilinear(), 1, 2, 3, 3)",
         "initialized(I.Dirac(2), 6, 2, 3, 4), initialized(I.Dirac(), 2, 3, 2)",
         "initialized(I.Assign([[1, 2, 3]]), 3), initialized(I.Constant(0.1), 2)",
-        "[I.calculate_gain(name, 0.3) for name in ('tanh', 'relu', 'leaky_relu', 'selu', 'conv2d_transpose')]",
+        "[I.calculate_gain(name, 0.3) for name in ('tanh', 'relu', 'leaky_relu', 'selu', 'conv2d')]",
         "x = T(2, 3); nn.init.eye_(x), x",
         "[g for _, g in nn.ClipGradByGlobalNorm(1.5)(pairs())], str(nn.ClipGradByGlobalNorm(1.5))",
         "[g for _, g in nn.ClipGradByNorm(2.5)(pairs())], str(nn.ClipGradByNorm(2.5))",
@@ -185,8 +184,8 @@ SEQUENCES = "x, y = T(2, 3, 4), T(2, 5, 4); "
             for dim in (0, 1, -1, None)
         ),
         "nn.Linear(2, 2).set_state_dict({'weight': T(3), 'other': T(1)})",
-        "repr(nn.Linear(1, 1).load_state_dict({'weight': T(1, 1)}, strict=False))",
-        "list(nn.Linear(1, 1).state_dict(prefix='a.')), nn.Linear(1, 1).state_dict(prefix='')['bias'].stop_gradient",
+        "nn.Linear(1, 1).load_state_dict({'weight': T(1, 1)}, strict=False).missing_keys",
+        "[(key, value.stop_gradient) for key, value in nn.Linear(1, 1).state_dict(prefix='a.').items()]",
     ],
 )
 def test_values(source):

@@ -67,6 +67,10 @@ def _embedding_dweight(
     return scatter_sum(grad, ids, pattern=(TENSOR, ...), shape=weight_shape)
 
 
+# To Paddle this is another op, and one that is not on AMP's black list.
+_embedding_by_frequency = _embedding.named("embedding_with_scaled_gradient")
+
+
 @quietly
 def _limit_rows(weight: Tensor, ids: Array, max_norm: float, p: float) -> None:
     """Shrink the rows that are about to be looked up, in place and outside the graph."""
@@ -114,7 +118,8 @@ def embedding(
         if max_norm < 0:
             raise ValueError(f"max_norm must be positive, got {max_norm}")
         _limit_rows(weight, x._read(), max_norm, norm_type)
-    return _embedding(weight, x, padding=padding, by_frequency=bool(scale_grad_by_freq))
+    op = _embedding_by_frequency if scale_grad_by_freq else _embedding
+    return op(weight, x, padding=padding, by_frequency=bool(scale_grad_by_freq))
 
 
 @primitive("dropout", promote=floats)
