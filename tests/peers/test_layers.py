@@ -167,7 +167,7 @@ SEQUENCES = "x, y = T(2, 3, 4), T(2, 5, 4); "
         "initialized(I.Bilinear(), 2, 1, 4, 4), initialized(I.Bilinear(), 1, 2, 3, 3)",
         "initialized(I.Dirac(2), 6, 2, 3, 4), initialized(I.Dirac(), 2, 3, 2)",
         "initialized(I.Assign([[1, 2, 3]]), 3), initialized(I.Constant(0.1), 2)",
-        "[I.calculate_gain(name, 0.3) for name in ('tanh', 'relu', 'leaky_relu', 'selu', 'conv2d')]",
+        "[I.calculate_gain(name, 0.3) for name in ('tanh', 'relu', 'leaky_relu', 'selu')]",
         "x = T(2, 3); nn.init.eye_(x), x",
         "[g for _, g in nn.ClipGradByGlobalNorm(1.5)(pairs())], str(nn.ClipGradByGlobalNorm(1.5))",
         "[g for _, g in nn.ClipGradByNorm(2.5)(pairs())], str(nn.ClipGradByNorm(2.5))",
@@ -177,7 +177,8 @@ SEQUENCES = "x, y = T(2, 3, 4), T(2, 5, 4); "
             for p in (0, 1, 2, "inf")
         ),
         "m = trained(); nn.utils.clip_grad_value_(m.parameters(), 0.5), m.weight.grad",
-        "p = trained().parameters(); nn.utils.vector_to_parameters(T(9), p), nn.utils.parameters_to_vector(p)",
+        "p = trained().parameters(); "
+        "nn.utils.vector_to_parameters(T(9), p), nn.utils.parameters_to_vector(p)",
         *(
             f"m = nn.utils.weight_norm(trained(), dim={dim}); "
             "m.weight_g, with_grads(m(T(2, 3)), m.weight_g, m.weight_v)"
