@@ -1,0 +1,5 @@
+"""Image datasets, transforms and layers."""
+
+from . import datasets, ops, transforms
+
+__all__ = ["datasets", "ops", "transforms"]
