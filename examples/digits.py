@@ -1,17 +1,14 @@
 """Train a small CNN on handwritten digits in float32, O1 and O2, and compare the runs.
 
 By default it uses the 8 x 8 digits that ship with scikit-learn; `--data DIR` reads MNIST instead.
-This is ordinary Paddle code: only the import names minitensor.
+This is ordinary Paddle code, but for the import and the choice of a simulated device.
 """
 
 import argparse
-import gzip
 import math
-import struct
 import sys
 import time
 import tracemalloc
-import zlib
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
@@ -21,9 +18,11 @@ from tqdm import tqdm
 
 import minitensor as paddle
 from minitensor import nn
+from minitensor.vision.datasets import MNIST
 
 BATCH_SIZE = 64
 LEARNING_RATE = 0.01
+LOSS_SCALING = 2.0**16  # where Paddle's scaler starts
 STEPS = 375  # without --epochs, train for about this many steps, whatever the size of the data
 
 
@@ -78,7 +77,7 @@ def build_model(height: int, width: int) -> nn.Layer:
 class Trainer:
     """A model, its optimizer and its loss scaler, in one precision mode."""
 
-    def __init__(self, mode: Mode, image_shape: tuple[int, ...], steps: int) -> None:
+    def __init__(self, mode: Mode, image_shape: tuple[int, ...], steps: int, loss_scaling: float) -> None:
         self.mode = mode
         self.model = build_model(*image_shape)
         self.schedule = paddle.optimizer.lr.CosineAnnealingDecay(LEARNING_RATE, T_max=steps)
@@ -88,7 +87,7 @@ class Trainer:
                 self.model, self.optimizer, level="O2", dtype=mode.dtype
             )
         # bfloat16 has float32's range, so only float16 needs its loss scaled.
-        self.scaler = paddle.amp.GradScaler(enable=mode.dtype == "float16")
+        self.scaler = paddle.amp.GradScaler(enable=mode.dtype == "float16", init_loss_scaling=loss_scaling)
 
     def auto_cast(self) -> AbstractContextManager:
         if self.mode.level == "O0":
@@ -126,7 +125,7 @@ def batches(digits: Digits, shuffle: bool) -> paddle.io.DataLoader:
 
 def warm_up_and_measure_memory(mode: Mode, digits: Digits) -> int:
     """Compile the kernels on a throwaway model, then return the peak bytes that one step allocates."""
-    trainer = Trainer(mode, digits.images.shape[1:], STEPS)
+    trainer = Trainer(mode, digits.images.shape[1:], STEPS, LOSS_SCALING)
     images, labels = next(iter(batches(digits, shuffle=False)))
     for _ in range(20):  # a skipped step never reaches the optimizer's kernel
         _, skipped = trainer.step(images, labels)
@@ -140,7 +139,7 @@ def warm_up_and_measure_memory(mode: Mode, digits: Digits) -> int:
     return peak
 
 
-def run(mode: Mode, train: Digits, test: Digits, epochs: int, seed: int) -> Result:
+def run(mode: Mode, train: Digits, test: Digits, epochs: int, seed: int, loss_scaling: float) -> Result:
     loader = batches(train, shuffle=True)
     steps, skipped = epochs * len(loader), 0
     with tqdm(total=steps, desc=f"{mode!s:<11}", unit="step", postfix="warming up") as progress:
@@ -149,7 +148,7 @@ def run(mode: Mode, train: Digits, test: Digits, epochs: int, seed: int) -> Resu
         # Every mode starts from the same weights and sees the same batches.
         paddle.seed(seed)
         np.random.seed(seed)
-        trainer = Trainer(mode, train.images.shape[1:], steps)
+        trainer = Trainer(mode, train.images.shape[1:], steps, loss_scaling)
 
         progress.reset()
         start = time.perf_counter()
@@ -199,23 +198,6 @@ def load_scikit_learn() -> tuple[Digits, Digits]:
     return split(Digits((data.images / 16).astype("float32"), data.target.astype("int64")))
 
 
-def read_idx(path: Path, ndim: int) -> np.ndarray:
-    """Read an IDX file of unsigned bytes: a magic number, big-endian sizes, then the values."""
-    try:
-        raw = path.read_bytes()
-        if raw.startswith(b"\x1f\x8b"):  # go by content: browsers unpack downloads yet keep the name
-            raw = gzip.decompress(raw)
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"cannot read {path}: {error}") from error
-    start = 4 + 4 * ndim
-    if len(raw) < start or raw[:4] != bytes([0, 0, 8, ndim]):
-        raise DataError(f"{path} is not an IDX file holding a {ndim}-dimensional array of bytes")
-    shape = struct.unpack(f">{ndim}I", raw[4:start])
-    if len(raw) - start != math.prod(shape):
-        raise DataError(f"{path} is damaged: it has {len(raw) - start} values, not {math.prod(shape)}")
-    return np.frombuffer(raw, "uint8", offset=start).reshape(shape)
-
-
 def find_idx(folder: Path, prefix: str, kind: str, ndim: int) -> Path:
     name = f"{prefix}-{kind}-idx{ndim}-ubyte"
     for spelling in name, name.replace("-idx", ".idx"):  # some unpackers restore a name with a dot
@@ -227,14 +209,17 @@ def find_idx(folder: Path, prefix: str, kind: str, ndim: int) -> Path:
 
 def read_mnist_set(folder: Path, prefix: str) -> Digits:
     image_file, label_file = find_idx(folder, prefix, "images", 3), find_idx(folder, prefix, "labels", 1)
-    images, labels = read_idx(image_file, 3), read_idx(label_file, 1)
-    if len(images) != len(labels):
-        raise DataError(f"{image_file} has {len(images)} images, but {label_file} has {len(labels)} labels")
-    if len(images) < 2 or min(images.shape[1:]) < 8:
+    try:
+        dataset = MNIST(str(image_file), str(label_file), backend="cv2")  # arrays, not PIL images
+    except (OSError, ValueError) as error:
+        raise DataError(error) from error
+    if len(dataset) < 2 or min(dataset[0][0].shape) < 8:
         raise DataError(f"{image_file} must hold at least 2 images of at least 8 x 8 pixels")
+    images = np.reshape(dataset.images, (len(dataset), *dataset[0][0].shape))
+    labels = np.ravel(dataset.labels)
     if labels.max() > 9:
         raise DataError(f"{label_file} has the label {labels.max()}, which is not a digit")
-    return Digits(images.astype("float32") / 255, labels.astype("int64"))
+    return Digits(images / 255, labels)
 
 
 def load_mnist(folder: Path) -> tuple[Digits, Digits]:
@@ -257,7 +242,22 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--data", type=Path, metavar="DIR", help="folder of MNIST IDX files, gzipped or not")
     parser.add_argument("--epochs", type=int, help=f"passes over the data (default: about {STEPS} steps)")
     parser.add_argument("--seed", type=int, default=0, help="for the weights and the shuffling (default: 0)")
+    parser.add_argument(
+        "--device",
+        choices=[*paddle.device.profiles(), "npu"],
+        metavar="PROFILE",
+        help="the device to simulate: %(choices)s (default: gpu, or $MINITENSOR_DEVICE)",
+    )
+    parser.add_argument(
+        "--init-loss-scaling",
+        type=float,
+        default=LOSS_SCALING,
+        metavar="SCALE",
+        help="the first loss scale of the float16 runs (default: %(default)g)",
+    )
     args = parser.parse_args(argv)
+    if not 0 < args.init_loss_scaling <= paddle.finfo(paddle.float32).max:
+        parser.error("--init-loss-scaling must be positive, and fit in float32")
     if args.epochs is not None and args.epochs < 1:
         parser.error("--epochs must be at least 1")
     if not 0 <= args.seed < 2**32:
@@ -269,7 +269,12 @@ def main(argv: list[str] | None = None) -> None:
         sys.exit(f"error: {error}")
     epochs = args.epochs or math.ceil(STEPS / math.ceil(len(train.labels) / BATCH_SIZE))
     print(f"{len(train.labels):,} digits to train on, {len(test.labels):,} to test; epochs: {epochs}")
-    print_table({mode: run(mode, train, test, epochs, args.seed) for mode in MODES})
+    with paddle.device.simulate(args.device):
+        modes = [mode for mode in MODES if mode.dtype != "bfloat16" or paddle.amp.is_bfloat16_supported()]
+        if modes != MODES:
+            print("This device has no bfloat16, so those rows are left out.")
+        results = {mode: run(mode, train, test, epochs, args.seed, args.init_loss_scaling) for mode in modes}
+    print_table(results)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 import digits
 
 IMAGES, LABELS = "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"
+MODES = ["float32", "O1 float16", "O2 float16", "O1 bfloat16", "O2 bfloat16"]
 
 
 def idx(array):
@@ -25,10 +26,10 @@ def write_set(folder, prefix, count, zipped=False, side=10):
         path.write_bytes(gzip.compress(idx(array)) if zipped else idx(array))
 
 
-def table(output):
+def table(output, modes=MODES):
     """Mode -> accuracy, memory, skipped steps and steps, read from the printed table."""
     rows = re.findall(r"^(.+?) +([\d.]+)% +[\d.]+ s +([\d.]+) MiB +(\d+) of (\d+)$", output, re.MULTILINE)
-    assert [row[0] for row in rows] == ["float32", "O1 float16", "O2 float16", "O1 bfloat16", "O2 bfloat16"]
+    assert [row[0] for row in rows] == modes
     return {mode: [float(number) for number in numbers] for mode, *numbers in rows}
 
 
@@ -47,6 +48,23 @@ def test_every_mode_learns_from_idx_files(tmp_path, capsys):
     output = capsys.readouterr().out
     assert "40 digits to train on, 10 to test" in output
     assert [accuracy for accuracy, *_ in table(output).values()] == [100] * 5
+
+
+def test_a_device_without_bfloat16_recovers_from_a_huge_loss_scale(tmp_path, capsys):
+    write_set(tmp_path, "t10k", 50)
+    options = ["--epochs", "50", "--device", "ascend910a", "--init-loss-scaling", "1e9"]
+    digits.main(["--data", str(tmp_path), *options])
+    output = capsys.readouterr().out
+    assert "no bfloat16" in output
+    for mode, (accuracy, _, skipped, _) in table(output, MODES[:3]).items():
+        assert accuracy == 100 and (skipped == 0 if mode == "float32" else 10 < skipped < 25), mode
+
+
+@pytest.mark.parametrize("option", ["--device=tpu", "--init-loss-scaling=0", "--init-loss-scaling=nan"])
+def test_a_bad_option_is_named(option, capsys):
+    with pytest.raises(SystemExit):
+        digits.main([option])
+    assert option.partition("=")[0] in capsys.readouterr().err.splitlines()[-1]
 
 
 @pytest.mark.parametrize("prefix", ["train", "t10k"])
@@ -71,7 +89,7 @@ def test_two_sets_are_used_whole(tmp_path):
         pytest.param(IMAGES, b"", "not an IDX file", id="empty"),
         pytest.param(IMAGES, b"<html>404 Not Found</html>", "not an IDX file", id="foreign"),
         pytest.param(IMAGES, idx(np.zeros((10, 10, 10)))[:-1], "damaged", id="truncated"),
-        pytest.param(LABELS, gzip.compress(idx(range(10)))[:-9], "cannot read", id="truncated gzip"),
+        pytest.param(LABELS, gzip.compress(idx(range(10)))[:-9], "damaged", id="truncated gzip"),
         pytest.param(LABELS, idx(range(9)), "9 labels", id="too few labels"),
         pytest.param(LABELS, idx(range(1, 11)), "not a digit", id="bad label"),
         pytest.param(IMAGES, idx(np.zeros((10, 2, 2))), "at least", id="tiny images"),
