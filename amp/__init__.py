@@ -1,5 +1,6 @@
 """Automatic mixed precision (`paddle.amp`)."""
 
+from . import debugging
 from ._auto_cast import (
     auto_cast,
     autocast,

@@ -3,7 +3,7 @@
 import difflib
 import functools
 
-from minitensor.core.primitive import LABELS
+from minitensor.core.primitive import EVERY_OP
 
 
 def _names(text: str) -> frozenset[str]:
@@ -68,10 +68,9 @@ _OP_OF_FUNCTION = {
 @functools.cache
 def complaint_about(name: str) -> str | None:
     """Why listing `name` changes nothing, or None if it is an op's name."""
-    if name in LABELS or (name in WHITE["float16"] | BLACK["O1"] and name not in _OP_OF_FUNCTION):
+    ops = {op.name: op.name for op in EVERY_OP}
+    if name in ops or (name in WHITE["float16"] | BLACK["O1"] and name not in _OP_OF_FUNCTION):
         return None
-    known = (
-        {label: op for op, label in reversed(LABELS.items())} | _OP_OF_FUNCTION | {op: op for op in LABELS}
-    )
+    known = {op.label: op.name for op in reversed(EVERY_OP)} | _OP_OF_FUNCTION | ops
     close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7)
     return f"no op here is called {name!r}" + (f"; did you mean {known[close[0]]!r}?" if close else "")

@@ -1,5 +1,6 @@
 """Simulated devices (`paddle.device`). Every one of them runs on the host's CPU."""
 
+from . import cuda
 from ._determinism import deterministic, is_deterministic
 from ._place import CPUPlace, CUDAPlace, CustomPlace, Place
 from ._profile import Profile
@@ -26,6 +27,7 @@ __all__ = [
     "Place",
     "Profile",
     "clear_float_status",
+    "cuda",
     "deterministic",
     "device_count",
     "get_all_custom_device_type",

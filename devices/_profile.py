@@ -74,10 +74,12 @@ GPU = Profile(
 _ASCEND_VARYING = (
     *("reduce_sum", "reduce_mean", "mean", "var", "std", "cumsum", "trace"),
     *("matmul_v2", "linear_v2", "bmm", "dot", "mv", "addmm", "einsum", "conv2d_grad"),
-    *("batch_norm", "layer_norm", "prelu", "pool2d", "fold", "unfold"),
+    *("batch_norm", "layer_norm", "nll_loss", "prelu", "pool2d", "fold", "unfold"),
     *("nearest_interp_v2", "linear_interp_v2", "bilinear_interp_v2", "bicubic_interp_v2", "index_put"),
 )
-ASCEND_910B = Profile("ascend910b", varying_ops=_ASCEND_VARYING)
+ASCEND_910B = Profile(
+    "ascend910b", varying_ops=_ASCEND_VARYING, missing_kernels={("softmax_with_cross_entropy", "bfloat16")}
+)
 ASCEND_910B_SATURATE = replace(ASCEND_910B, name="ascend910b-saturate", saturates=True)
 ASCEND_910A = replace(ASCEND_910B_SATURATE, name="ascend910a", bfloat16=False, matmul_dtype="float16")
 

@@ -1,8 +1,26 @@
 """An accelerator's mixed precision, on any CPU: `import minitensor as paddle`."""
 
-from . import amp, autograd, device, io, linalg, metric, nn, npu, optimizer, regularizer, utils
-from ._files import *
+from . import (
+    _missing,
+    amp,
+    autograd,
+    base,
+    cuda,
+    device,
+    io,
+    jit,
+    linalg,
+    metric,
+    nn,
+    npu,
+    optimizer,
+    regularizer,
+    static,
+    utils,
+    vision,
+)
 from ._errors import UpstreamWarning
+from ._files import *
 from ._tensor import Size, Tensor
 from ._tensor.creation import *
 from ._tensor.printing import set_printoptions
@@ -16,6 +34,7 @@ from .amp import (
     is_autocast_enabled,
 )
 from .autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from .base import disable_static, get_flags, in_dynamic_mode, set_flags
 from .core.dtypes import DType as dtype
 from .core.dtypes import (
     bfloat16,
@@ -47,5 +66,8 @@ from .device import (
 )
 from .nn._creation import *
 from .ops import *
+from .ops.nn._top_level import *
 
 __all__ = [name for name in dir() if not name.startswith("_") and name not in ("core", "kernels", "ops")]
+
+_missing.explain_missing_names(__name__)

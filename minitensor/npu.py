@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from minitensor.core.dispatch import make_view
 from minitensor.core.graph import Node, attach, edge_to
 from minitensor.core.mode import current_mode
+from minitensor.core.observers import notify
 from minitensor.core.tensor import Tensor
 from minitensor.device._determinism import set_deterministic
 from minitensor.ops.arguments import check_tensor
@@ -31,6 +32,7 @@ class _Mark(Node):
 
 def _mark(where: str, tensor: Any, enabled: bool) -> Any:
     check_tensor(f"{where}: tensor", tensor)
+    notify("on_region", where)
     set_deterministic(enabled)
     result = tensor._detached()
     if current_mode().grad_enabled and (edge := edge_to(tensor)) is not None:

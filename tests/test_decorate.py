@@ -71,7 +71,8 @@ def test_save_dtype_changes_the_state_dict_of_that_model_alone():
     assert dtypes(model) == dtypes(copy.deepcopy(model)) == {paddle.float64}
     assert model.state_dict()["0.weight"].name == model[0].weight.name
     assert nn.Sequential(first, model).state_dict()["0.weight"].dtype is paddle.float32
-    model.set_state_dict({key: value * 0 for key, value in model.state_dict().items()})
+    with pytest.warns(paddle.UpstreamWarning, match="cast"):
+        model.set_state_dict({key: value * 0 for key, value in model.state_dict().items()})
     assert (model[0].weight.dtype, model[0].weight.numpy().any()) == (paddle.float16, False)
 
 

@@ -45,7 +45,8 @@ def test_with_the_vector_units_off_and_nowhere_to_cache(tmp_path):
 
 
 def test_on_the_numpy_rules_alone():
-    code = f"import runpy, sys; sys.modules['numba'] = None; runpy.run_path({training.__file__!r}, run_name='__main__')"
+    code = "import runpy, sys; sys.modules['numba'] = None; "
+    code += f"runpy.run_path({training.__file__!r}, run_name='__main__')"
     assert digest_in_a_process(("-c", code), MINITENSOR_KERNELS="numpy") == digest()
 
 

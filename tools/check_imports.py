@@ -13,16 +13,16 @@ from pathlib import Path
 
 PACKAGE = "minitensor"
 LAYERS = [  # lowest first
-    ["_version", "_errors", "_world"],
+    ["_version", "_errors", "_missing", "_world"],
     ["device", "kernels"],
     ["core"],
     ["ops"],
-    ["_tensor", "npu"],
+    ["_tensor", "npu", "linalg"],
     ["autograd", "regularizer", "utils", "_files"],
     ["nn", "io", "metric"],
     ["optimizer", "jit", "static", "vision", "distributed"],
     ["amp"],
-    ["doctor"],
+    ["doctor", "base", "cuda"],
     ["testing", "compat"],
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from minitensor.core.dtypes import bfloat16
+from minitensor.core.observers import notify, observers
 from minitensor.core.rounding import Array, widen
 from minitensor.core.tensor import Tensor
 from minitensor.ops.operators import Operators
@@ -21,6 +22,8 @@ class TensorBase(Operators, Tensor):
 
     def _read(self) -> Array:
         """The array, on its way out of the engine."""
+        if observers:
+            notify("on_read", self)
         return self._array
 
     def _real_values(self) -> Array:

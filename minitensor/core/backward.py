@@ -1,7 +1,8 @@
 """Reverse-mode differentiation: walk the graph from youngest node to oldest, without recursion."""
 
 import heapq
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,13 @@ from .mode import current_mode, set_node, switch
 from .mutation import overwrite
 from .observers import observers
 from .tensor import Tensor, describe
+
+_waiting: ContextVar[dict[Callable[[], None], None]] = ContextVar("minitensor_after_backward")
+
+
+def after_backward(callback: Callable[[], None]) -> None:
+    """From a gradient hook: call this once, when the pass has filled every `.grad`."""
+    _waiting.get()[callback] = None
 
 
 def propagate(
@@ -29,6 +37,27 @@ def propagate(
 
     Return those that reach `targets` or, if there are none, add them to each leaf's `.grad`.
     """
+    callbacks: dict[Callable[[], None], None] = {}
+    token = _waiting.set(callbacks)
+    try:
+        with switch(grad_enabled=create_graph, policy=None):
+            arrived = _walk(outputs, output_grads, retain_graph, targets, blocked)
+            if targets is None:  # only now, so that an error on the way leaves every `.grad` as it was
+                _deliver(arrived)
+                for callback in callbacks:
+                    callback()
+    finally:
+        _waiting.reset(token)
+    return arrived
+
+
+def _walk(
+    outputs: Sequence[Tensor],
+    output_grads: Sequence[Tensor | None],
+    retain_graph: bool,
+    targets: Collection[Node] | None,
+    blocked: Collection[Node],
+) -> dict[Node, Tensor]:
     roots = [edge_to(output) for output in outputs]
     useful = None if targets is None else _leading_to(targets, roots, blocked)
     pending: dict[Node, Any] = {}
@@ -42,44 +71,38 @@ def propagate(
             pending[node] = grad
             heapq.heappush(queue, (-node.order, node))
 
-    with switch(grad_enabled=create_graph, policy=None):
-        for root, output, grad in zip(roots, outputs, output_grads, strict=True):
-            if root is not None:
-                send(
-                    root,
-                    checked_gradient(
-                        _ones_like(output) if grad is None else grad, root, "backward: the output"
-                    ),
-                )
+    for root, output, grad in zip(roots, outputs, output_grads, strict=True):
+        if root is not None:
+            seed = _ones_like(output) if grad is None else grad
+            send(root, checked_gradient(seed, root, "backward: the output"))
 
-        # Whatever used a tensor is younger than it, so a node's gradient is complete when its turn comes.
-        while queue:
-            node = heapq.heappop(queue)[1]
-            if observers:
-                set_node(node)
-            grad = _run_hooks(node, pending.pop(node))
-            if isinstance(node, Leaf) if targets is None else node in targets:
-                arrived[node] = grad
-            wanted = [edge is not None and (useful is None or edge in useful) for edge in node.edges]
-            if node.edges and not any(wanted):
-                continue
-            grads = (
-                _derivatives(node, grad, wanted) if isinstance(node, OpNode) else node.backward(grad, wanted)
-            )
-            for edge, wants, edge_grad in zip(node.edges, wanted, grads, strict=True):
-                if edge is not None and wants and edge_grad is not None:
-                    send(edge, _fit(edge_grad, edge) if isinstance(edge_grad, Tensor) else edge_grad)
-            if not retain_graph:
-                node.release()
-
-        # Only now, so that an error on the way leaves every `.grad` as it was.
-        while targets is None and arrived:
-            leaf, grad = arrived.popitem()
-            if observers:
-                set_node(leaf)
-            if isinstance(leaf, Leaf) and (tensor := leaf.tensor()) is not None and tensor._requires_grad:
-                accumulate(tensor, grad)
+    # Whatever used a tensor is younger than it, so a node's gradient is complete when its turn comes.
+    while queue:
+        node = heapq.heappop(queue)[1]
+        if observers:
+            set_node(node)
+        grad = _run_hooks(node, pending.pop(node))
+        if isinstance(node, Leaf) if targets is None else node in targets:
+            arrived[node] = grad
+        wanted = [edge is not None and (useful is None or edge in useful) for edge in node.edges]
+        if node.edges and not any(wanted):
+            continue
+        grads = _derivatives(node, grad, wanted) if isinstance(node, OpNode) else node.backward(grad, wanted)
+        for edge, wants, edge_grad in zip(node.edges, wanted, grads, strict=True):
+            if edge is not None and wants and edge_grad is not None:
+                send(edge, _fit(edge_grad, edge) if isinstance(edge_grad, Tensor) else edge_grad)
+        if not retain_graph:
+            node.release()
     return arrived
+
+
+def _deliver(arrived: dict[Node, Tensor]) -> None:
+    while arrived:
+        leaf, grad = arrived.popitem()
+        if observers:
+            set_node(leaf)
+        if isinstance(leaf, Leaf) and (tensor := leaf.tensor()) is not None and tensor._requires_grad:
+            accumulate(tensor, grad)
 
 
 def _ones_like(output: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from .dtypes import DType, as_dtype, float32
 from .graph import Node, Saved, attach, edge_to
 from .mode import Mode, current_mode
 from .observers import Call, notify, observers
-from .primitive import LABELS, Op
+from .primitive import EVERY_OP, Op
 from .rounding import Array, quietly, round_to, settle, widen
 from .summation import starting_point
 from .tensor import Operand, Tensor, describe
@@ -57,7 +57,7 @@ class Primitive(Op):
         if mode.grad_enabled:
             edges = [edge_to(x) for x in inputs]
             if any(edges) and outputs[0].dtype._is_float:
-                _record(self, edges, (*outputs, *inputs), attrs.copy())
+                _record(self, edges, (*outputs, *inputs), attrs.copy(), mode.save or Saved)
 
         # 5. Whoever is watching sees the call.
         if observers:
@@ -89,7 +89,7 @@ class Primitive(Op):
         """The same rule and derivatives under another of Paddle's op names."""
         twin = copy.copy(self)
         vars(twin).update(name=name, **changes)
-        LABELS.setdefault(name, twin.label)
+        EVERY_OP.append(twin)
         return twin
 
 
@@ -168,7 +168,9 @@ class OpNode(Node):
         self.saved = None
 
 
-def _record(op: Op, edges: list[Node | None], values: Sequence[Any], saved: dict[str, Any]) -> None:
+def _record(
+    op: Op, edges: list[Node | None], values: Sequence[Any], saved: dict[str, Any], save: Any
+) -> None:
     """Give the output, `values[0]`, a node that keeps just what the needed derivatives ask for."""
     for position, edge in enumerate(edges):
         if edge is None:
@@ -179,7 +181,7 @@ def _record(op: Op, edges: list[Node | None], values: Sequence[Any], saved: dict
             continue
         for name, index, shape_only in derivative.saves:
             if name not in saved:
-                saved[name] = _keep(values[index], shape_only)
+                saved[name] = _keep(values[index], shape_only, save)
     if any(edges):
         node = OpNode(values[0])
         node.op, node.edges, node.saved = op, edges, saved
@@ -190,10 +192,10 @@ class SavedList(list[Any]):
     """The variadic inputs of a call, each of them saved."""
 
 
-def _keep(value: Any, shape_only: bool) -> Any:
+def _keep(value: Any, shape_only: bool, save: Callable[[Tensor], Saved]) -> Any:
     if isinstance(value, Tensor):
-        return value._array.shape if shape_only else Saved(value)
-    return SavedList(_keep(item, shape_only) for item in value) if isinstance(value, tuple) else value
+        return value._array.shape if shape_only else save(value)
+    return SavedList(_keep(item, shape_only, save) for item in value) if isinstance(value, tuple) else value
 
 
 @primitive("cast", autocast=False)

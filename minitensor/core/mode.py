@@ -27,6 +27,7 @@ class Mode(NamedTuple):
     grad_enabled: bool = True
     policy: CastPolicy | None = None
     fused: str | None = None  # inside the formula of this op's derivative, whose steps no device would see
+    save: Any = None  # what keeps tensors for backward in place of `graph.Saved`, as `recompute` does
     node: Any = None  # in a backward pass that is being observed, the graph's node whose turn it is
 
 

@@ -11,12 +11,15 @@ from .basics import as_type, clone
 from .dtypes import DType
 from .graph import Leaf, attach, edge_to, is_leaf
 from .mode import current_mode, switch
+from .observers import notify, observers
 from .rounding import Array, round_to, settle
 from .tensor import Memory, Operand, Tensor, check_supported, describe
 
 
 def overwrite(tensor: Tensor, values: Array) -> None:
     """Write new values behind the graph's back. A backward pass that saved the old ones will refuse."""
+    if observers:
+        notify("on_write", tensor, values)
     tensor._array[...] = values
     tensor._memory.version += 1
 

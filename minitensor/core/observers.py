@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from .primitive import Op
-from .rounding import all_finite
+from .rounding import Array, all_finite
 from .tensor import Operand, Tensor
 
 
@@ -36,11 +36,14 @@ class Observer:
     def on_op(self, call: Call) -> None:
         """An op has run. `current_mode().node` says whose derivative it is part of, if any."""
 
-    def on_uncapturable(self, what: str, tensor: Tensor) -> None:
-        """Something that is no op is done with `tensor`: its values go to Python, for instance."""
+    def on_read(self, tensor: Tensor) -> None:
+        """A tensor's values are leaving the engine, for Python or NumPy."""
 
-    def on_write(self, tensor: Tensor, source: Tensor | None) -> None:
-        """`tensor` has new values, written in place: those of `source`, if they came from a tensor."""
+    def on_write(self, tensor: Tensor, values: Array | None) -> None:
+        """`tensor` is about to be overwritten with `values` or, if None, by the next op."""
+
+    def on_region(self, function: str) -> None:
+        """A deterministic region begins or ends."""
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         """An optimizer has updated a parameter."""

@@ -10,7 +10,7 @@ from . import promotion
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-LABELS: dict[str, str] = {}  # the name of every op, with the function that users know it by
+EVERY_OP: list["Op"] = []
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Op:
         self.name, self.rule, self.promote, self.extras = name, rule, promote, extras
         self.moves, self.matrix, self.autocast = moves, matrix, autocast
         self.label = rule.__name__.strip("_")  # what the user called, for error messages
-        LABELS.setdefault(name, self.label)
+        EVERY_OP.append(self)
         code = inspect.getfullargspec(rule)
         self.inputs = [*code.args, *([code.varargs] if code.varargs else [])]
         self._variadic = code.varargs

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
         __eq__: Any
         __ne__: Any
         __hash__: Any
+        __lt__: Any
+        __le__: Any
+        __gt__: Any
+        __ge__: Any
+        __mul__: Any
+        __rsub__: Any
+        __truediv__: Any
 
 else:
     _Open = object

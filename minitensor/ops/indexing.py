@@ -13,6 +13,7 @@ import numpy as np
 from minitensor.core.basics import Shape, clone
 from minitensor.core.dispatch import primitive
 from minitensor.core.mutation import adopt_history, check_writable
+from minitensor.core.observers import notify
 from minitensor.core.rounding import Array
 from minitensor.core.summation import add_at
 from minitensor.core.tensor import Tensor
@@ -150,10 +151,16 @@ def getitem(x: Tensor, index: Any) -> Tensor:
 def setitem(x: Tensor, index: Any, value: Any) -> None:
     """`x[index] = value`. It is differentiable, and `x` keeps its dtype."""
     pattern, tensors = _split(x, index)
-    value = constant(value, x)
+    assign(x, constant(value, x), *tensors, pattern=pattern)
+
+
+def assign(x: Tensor, value: Tensor, *indices: Tensor, pattern: Pattern) -> Tensor:
+    """`setitem` with the index split. Return `x`."""
     recorded = check_writable("setitem", x, value)
-    tensors = [clone(t) if t._memory is x._memory else t for t in tensors]
+    tensors = [clone(t) if t._memory is x._memory else t for t in indices]
+    notify("on_write", x, None)
     result = _setitem(x, value, *tensors, pattern=pattern)
     x._memory.version += 1
     if recorded:
         adopt_history(x, result)
+    return x

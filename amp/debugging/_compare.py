@@ -1,0 +1,88 @@
+"""Setting the tensor checker's logs of two runs side by side."""
+
+import csv
+import difflib
+import io
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from minitensor._files.atomic import PathLike, write_atomically
+
+_NUMBERS = ("max", "min", "mean", "num_nan", "num_inf", "num_zero")
+_TOLERANCE = 1e-2
+
+
+def _entries(folder: PathLike) -> list[dict[str, str]]:
+    logs = sorted(Path(folder).glob("worker_*.log"))
+    if not logs:
+        raise ValueError(
+            f"compare_accuracy: {os.fspath(folder)} has no worker_*.log. Run the tensor checker with it as "
+            "output_dir, and with DebugMode.CHECK_ALL to log healthy tensors too."
+        )
+    lines = (line for log in logs for line in log.read_text("utf-8").splitlines() if "[PRECISION]" in line)
+    return [dict(re.findall(r"(\w+)=([^,\]]*)", line)) for line in lines]
+
+
+def _numbers(entry: dict[str, str], scale: float = 1) -> list[float]:
+    return [float(entry.get(key, 0)) / (scale if key in _NUMBERS[:3] else 1) for key in _NUMBERS]
+
+
+def _verdict(first: list[float], second: list[float]) -> str:
+    if not all(map(math.isfinite, first + second)) or any(first[3:5] + second[3:5]):
+        return "inf or NaN"
+    slack = _TOLERANCE * max(abs(first[0]), abs(first[1]))
+    return "close" if all(abs(a - b) <= slack for a, b in zip(first[:3], second, strict=False)) else "differs"
+
+
+def compare_accuracy(
+    dump_path: PathLike,
+    another_dump_path: PathLike,
+    output_filename: PathLike,
+    loss_scale: float = 1,
+    dump_all_tensors: bool = False,
+) -> None:
+    """Write a table with a row for each op that both runs logged, such as a float32 run and an AMP run.
+
+    The second run's gradients are divided by `loss_scale`. A row "differs" if its maximum, minimum or mean
+    does by over 1% of the first run's largest size. A name ending in .xlsx gives a workbook, which needs
+    the `excel` extra; any other gives CSV. As in Paddle, `dump_all_tensors` must be False.
+    """
+    if dump_all_tensors:
+        raise NotImplementedError("compare_accuracy: dump_all_tensors=True is not supported")
+    runs = [
+        [e for e in _entries(path) if not e["op"].startswith("cast")]
+        for path in (dump_path, another_dump_path)
+    ]
+    columns = [f"{run} {key}" for run in ("first", "second") for key in ("dtype", *_NUMBERS)]
+    rows: list[list[Any]] = [["op", "numel", "verdict", *columns]]
+    keys = [[(entry["op"], entry["numel"]) for entry in run] for run in runs]
+    for i, j, count in difflib.SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_matching_blocks():
+        for a, b in zip(runs[0][i : i + count], runs[1][j : j + count], strict=True):
+            first, second = _numbers(a), _numbers(b, loss_scale if b["op"].endswith("_grad") else 1)
+            rows.append(
+                [a["op"], int(a["numel"]), _verdict(first, second), a["dtype"], *first, b["dtype"], *second]
+            )
+    with write_atomically(output_filename) as file:
+        if os.fspath(output_filename).endswith(".xlsx"):
+            _write_workbook(file, rows)
+        else:
+            csv.writer(text := io.StringIO()).writerows(rows)
+            file.write(text.getvalue().encode())
+
+
+def _write_workbook(file: Any, rows: list[list[Any]]) -> None:
+    try:
+        import xlsxwriter
+    except ImportError:
+        raise ImportError(
+            "compare_accuracy: .xlsx needs `pip install xlsxwriter`; or name a .csv file"
+        ) from None
+    with xlsxwriter.Workbook(file, {"strings_to_formulas": False, "strings_to_urls": False}) as book:
+        sheet = book.add_worksheet()
+        for i, row in enumerate(rows):
+            sheet.write_row(
+                i, 0, [str(x) if isinstance(x, float) and not math.isfinite(x) else x for x in row]
+            )

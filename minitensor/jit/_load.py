@@ -1,0 +1,85 @@
+"""`jit.load`: a saved program as a layer. The file holds only data, so loading runs no code."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minitensor._files.atomic import PathLike
+from minitensor._tensor import Parameter, Tensor
+from minitensor._tensor.conversion import to_array
+from minitensor.core.rounding import Array
+from minitensor.core.tensor import describe
+from minitensor.device._registry import resolve
+from minitensor.nn import Layer
+
+from ._inputs import leaves
+from ._program import FORMAT, SUFFIX, VERSION, known_ops, run
+
+
+class TranslatedLayer(Layer):
+    """What `jit.load` returns. It always computes as the model did in eval mode, and can be trained.
+
+    Call it with the tensors that the `input_spec` described. Its parameters are `param_0`, `param_1`...
+    """
+
+    def __init__(self, program: dict[str, Any], arrays: Sequence[Array]) -> None:
+        super().__init__()
+        self._program, self._constants = program, arrays[len(program["parameters"]) :]
+        for i, entry in enumerate(program["parameters"]):
+            parameter = Parameter(Tensor._wrap(arrays[i], resolve(None)), entry["trainable"])
+            parameter.name = entry["name"]
+            self.add_parameter(f"param_{i}", parameter)
+
+    def forward(self, *inputs: Any) -> Any:
+        """Run the program."""
+        given = [Tensor(x) if isinstance(x, np.ndarray) else x for x in leaves(inputs)]
+        specs, lengths = self._program["inputs"], dict[str, int]()
+        if len(given) != len(specs) or not all(isinstance(x, Tensor) for x in given):
+            raise TypeError(f"this saved model takes {len(specs)} tensors and nothing else: {specs}")
+        for i, (x, spec) in enumerate(zip(given, specs, strict=True)):
+            pairs = zip(spec["shape"], x.shape, strict=False)
+            wanted = [
+                lengths.setdefault(size, actual) if isinstance(size, str) else size for size, actual in pairs
+            ]
+            if (x.dtype._name, x.ndim, x.shape) != (spec["dtype"], len(spec["shape"]), wanted):
+                raise ValueError(
+                    f"input {i} of this saved model must be {spec['dtype']}{spec['shape']}, got "
+                    f"{describe(x)}. Lengths with one name must be equal; to free a fixed one, save with "
+                    "None in the InputSpec."
+                )
+        tensors = [*given, *self.parameters()]
+        return run(self._program, tensors, self._constants, tensors[-1]._device if tensors else resolve(None))
+
+
+def load(path: PathLike) -> TranslatedLayer:
+    """Read what `jit.save` wrote with the same `path`, onto the current device."""
+    file = os.fspath(path).removesuffix(SUFFIX) + SUFFIX
+    if not os.path.isfile(file):
+        raise ValueError(
+            f"jit.load: there is no {file}. It reads only what minitensor's jit.save wrote, and not "
+            "Paddle's .json, .pdmodel or .pdiparams files."
+        )
+    try:
+        with open(file, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            program = json.loads(archive["program"].tobytes())
+            if (program["format"], program["version"]) != (FORMAT, VERSION):
+                raise ValueError(f"it has format version {program['version']!r}; upgrade minitensor")
+            arrays = [to_array(archive[f"arr_{i}"]) for i in range(len(archive) - 1)]
+        if unknown := {step["op"] for step in program["steps"] if "op" in step} - known_ops().keys():
+            raise ValueError(f"it uses the op {min(unknown)!r}; upgrade minitensor")
+        return TranslatedLayer(program, arrays)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+        NotImplementedError,
+    ) as error:
+        raise ValueError(f"jit.load: cannot read {file}: {error}") from None
