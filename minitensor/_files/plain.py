@@ -85,7 +85,8 @@ def rebuild(root: Any, convert: Callable[[Any, str], Any]) -> Any:
     def copy(value: Any, where: str) -> Any:
         kind = type(value)
         if kind in _COLLECTIONS or kind is deque:
-            items = [visit(item, f"{where}[{i}]") for i, item in enumerate(value)]
+            # Long lists of numbers are common, and naming each element's place is slow.
+            items = [it if type(it) in _ATOMS else visit(it, f"{where}[{i}]") for i, it in enumerate(value)]
             return deque(items, value.maxlen) if kind is deque else kind(items)
         if kind in _MAPPINGS or kind is defaultdict:
             entries = {
