@@ -75,7 +75,8 @@ _ASCEND_VARYING = (
     *("reduce_sum", "reduce_mean", "mean", "var", "std", "cumsum", "trace"),
     *("matmul_v2", "linear_v2", "bmm", "dot", "mv", "addmm", "einsum", "conv2d_grad"),
     *("batch_norm", "layer_norm", "nll_loss", "prelu", "pool2d", "fold", "unfold"),
-    *("nearest_interp_v2", "linear_interp_v2", "bilinear_interp_v2", "bicubic_interp_v2", "index_put"),
+    *("nearest_interp_v2", "linear_interp_v2", "bilinear_interp_v2", "bicubic_interp_v2"),
+    *("lookup_table_v2", "index_put"),
 )
 ASCEND_910B = Profile(
     "ascend910b", varying_ops=_ASCEND_VARYING, missing_kernels={("softmax_with_cross_entropy", "bfloat16")}
