@@ -1,13 +1,12 @@
 """Layers that hold other layers, or parameters, as a list or a dict does."""
 
-import itertools
-import operator
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import ItemsView, Iterable, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
 from minitensor._tensor import Parameter, Tensor
 from minitensor.ops.arguments import api
 
+from ._collections import DictBase, ListBase
 from ._layer import Layer
 
 __all__ = [
@@ -21,71 +20,7 @@ __all__ = [
 ]
 
 
-class _Container(Layer):
-    _registry = "_modules"
-
-    @property
-    def _entries(self) -> dict[str, Any]:
-        return getattr(self, self._registry)
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def _put(self, pairs: Iterable[Any], replace: bool = False) -> None:
-        """Add named entries: all of them or, if one is wrong, none."""
-        pairs = list(pairs)
-        for pair in pairs:
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise ValueError(f"{type(self).__name__}: expected a (name, value) pair, got {pair!r}")
-            self._check_entry(self._registry, *pair)
-        if replace:
-            self._entries.clear()
-        self._entries.update(pairs)
-
-
-class _List(_Container):
-    """Entries in order, named 0, 1, 2, ... unless they were given names."""
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._entries.values())
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return self._of(list(self)[index])
-        return self._entries[self._name_at(index)]
-
-    def _of(self, entries: list[Any]) -> Self:
-        return type(self)(entries)  # type: ignore[arg-type]
-
-    def _name_at(self, index: Any) -> str:
-        if isinstance(index, str):
-            return index
-        if not -len(self) <= operator.index(index) < len(self):
-            raise IndexError(f"index {index} is out of range for a {type(self).__name__} of {len(self)}")
-        return list(self._entries)[index]
-
-    def _free_names(self) -> Iterator[str]:
-        return (name for name in map(str, itertools.count(len(self))) if name not in self._entries)
-
-    def _extend(self, entries: Iterable[Any]) -> Self:
-        self._put(zip(self._free_names(), entries, strict=False))
-        return self
-
-    def _renumber(self, entries: Iterable[Any]) -> None:
-        self._put(((str(i), entry) for i, entry in enumerate(entries)), replace=True)
-
-    def _insert(self, index: int, entry: Any) -> None:
-        if not -len(self) <= index <= len(self):
-            raise IndexError(f"cannot insert at {index} in a {type(self).__name__} of {len(self)}")
-        pairs = list(self._entries.items())
-        pairs.insert(index, (next(self._free_names()), entry))
-        if all(name.isdigit() for name, _ in pairs):
-            self._renumber(entry for _, entry in pairs)
-        else:
-            self._put(pairs, replace=True)
-
-
-class Sequential(_List):
+class Sequential(ListBase, Layer):
     """Layers that run one after another. Give them one by one, as (name, layer) pairs, or as a dict."""
 
     def __init__(self, *layers: Any) -> None:
@@ -131,7 +66,7 @@ class Sequential(_List):
         return self
 
 
-class LayerList(_List):
+class LayerList(ListBase, Layer):
     """A list of layers. Those in a plain Python list would not be registered."""
 
     @api(modules="sublayers")
@@ -175,7 +110,7 @@ class LayerList(_List):
         return layer
 
 
-class ParameterList(_List):
+class ParameterList(ListBase, Layer):
     """A list of parameters. As in Paddle, assigning to an item copies values into the parameter there."""
 
     _registry = "_parameters"
@@ -192,23 +127,7 @@ class ParameterList(_List):
         return self._extend([parameter])
 
 
-class _Dict(_Container):
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __getitem__(self, key: str) -> Any:
-        return self._entries[key]
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        self._put([(key, value)])
-
-    def _update(self, entries: Any) -> None:
-        self._put(
-            ((key, entries[key]) for key in entries) if isinstance(entries, Mapping | _Dict) else entries
-        )
-
-
-class LayerDict(_Dict):
+class LayerDict(DictBase, Layer):
     """Layers by name, in the order in which they were added."""
 
     @api(modules="sublayers")
@@ -245,7 +164,7 @@ class LayerDict(_Dict):
         return self._modules.items()
 
 
-class ParameterDict(_Dict):
+class ParameterDict(DictBase, Layer):
     """Parameters by name, in the order in which they were added."""
 
     _registry = "_parameters"
