@@ -31,7 +31,21 @@ class Mode(NamedTuple):
     node: Any = None  # in a backward pass that is being observed, the graph's node whose turn it is
 
 
-_mode: ContextVar[Mode] = ContextVar("minitensor_mode", default=Mode())  # noqa: B039 (a tuple)
+class _Unchosen(Mode):
+    """A mode in which no block has chosen a policy, so the class supplies one to every thread."""
+
+    policy: CastPolicy | None = None
+
+    def _replace(self, **changes: Any) -> Any:
+        return Mode._replace(Mode(*self) if "policy" in changes else self, **changes)
+
+
+def set_process_policy(policy: CastPolicy | None) -> None:
+    """Set the policy that holds on every thread, outside the blocks that choose their own."""
+    _Unchosen.policy = policy
+
+
+_mode: ContextVar[Mode] = ContextVar("minitensor_mode", default=_Unchosen())  # noqa: B039 (a tuple)
 _outer: ContextVar[tuple[Mode, ...]] = ContextVar("minitensor_outer_modes", default=())
 current_mode = _mode.get
 
