@@ -8,7 +8,7 @@ from minitensor.core.dtypes import DTypeLike, dtype_or_default
 from minitensor.core.tensor import Tensor
 from minitensor.device._registry import DeviceLike
 from minitensor.ops.arguments import Ints, api
-from minitensor.ops.nn._windows import FORMATS, PaddingLike, is_channels_last, paddings, per_axis
+from minitensor.ops.nn._windows import FORMATS, PaddingLike, is_channels_last, paddings, per_axis, positive
 from minitensor.ops.nn.convolution import convolve, convolve_transposed
 from minitensor.ops.nn.padding import pad
 
@@ -54,13 +54,12 @@ class _ConvNd(Layer):
     ) -> None:
         super().__init__(dtype=dtype_or_default(dtype)._name)
         layer, rank = type(self).__name__, self._rank
-        (in_channels,), (out_channels,) = (
-            per_axis("in_channels", in_channels, 1),
-            per_axis("out_channels", out_channels, 1),
-        )
-        if groups < 1 or in_channels % groups or out_channels % groups:
+        in_channels = positive("in_channels", in_channels)
+        out_channels, groups = positive("out_channels", out_channels), positive("groups", groups)
+        if in_channels % groups or out_channels % groups:
             raise ValueError(
-                f"{layer}: groups must divide in_channels ({in_channels}) and out_channels ({out_channels}), got {groups}"
+                f"{layer}: groups must divide in_channels ({in_channels}) and out_channels ({out_channels}), "
+                f"got {groups}"
             )
         if weight_attr is False:
             raise ValueError(f"{layer}: weight_attr cannot be False, since a convolution needs a weight")

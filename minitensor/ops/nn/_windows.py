@@ -1,12 +1,13 @@
 """The geometry that convolution, pooling and unfold share: a window that steps along each spatial axis."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from minitensor.core.basics import Shape
+from minitensor.core.basics import Shape, clone
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import Tensor, describe
 
@@ -48,6 +49,15 @@ def per_axis(argument: str, value: Any, rank: int, least: int = 1) -> Shape:
     if len(values) != rank or min(values) < least:
         raise ValueError(f"{argument} must be an integer of at least {least}, or {rank} of them, got {value}")
     return values
+
+
+def positive(argument: str, value: Any) -> int:
+    """An integer of at least 1."""
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{argument} must be an integer, got {value!r}")
+    if (count := operator.index(value)) < 1:
+        raise ValueError(f"{argument} must be at least 1, got {count}")
+    return count
 
 
 def paddings(padding: PaddingLike, rank: int, channels_last: bool) -> tuple[Padding, ...]:
@@ -102,14 +112,20 @@ def sides(size: int, kernel: int, stride: int, padding: Padding) -> tuple[int, i
     return both // 2, both - both // 2
 
 
-def lay(window: Window, sizes: Sequence[int], ceil_mode: bool = False) -> list[Sweep]:
-    """How a window sweeps axes of these lengths."""
+def lay(
+    window: Window, sizes: Sequence[int], ceil_mode: bool = False, may_overhang: bool = True
+) -> list[Sweep]:
+    """How a window sweeps axes of these lengths.
+
+    Paddle rounds the number of steps towards zero. So, but for unfold, a window that overhangs the whole
+    axis by less than a stride still takes one step.
+    """
     sweeps = []
     for size, (kernel, stride, dilation, padding) in zip(sizes, window, strict=True):
         before, after = sides(size, kernel, stride, padding)
         padded_size, span = before + size + after, (kernel - 1) * dilation + 1
         room = padded_size - span + (stride - 1 if ceil_mode else 0)
-        if room <= -stride:  # Paddle rounds towards zero, so a window that overhangs by less takes one step
+        if room <= (-stride if may_overhang else -1):
             raise ValueError(
                 f"a window of {span} elements does not fit an axis of {padded_size}, padding included; "
                 "use a larger input, a smaller kernel or more padding"
@@ -124,6 +140,10 @@ def spatial_axes(ndim: int, channels_last: bool) -> range:
 
 def spatial_size(shape: Sequence[int], channels_last: bool) -> Shape:
     return tuple(shape[1:-1] if channels_last else shape[2:])
+
+
+# Paddle runs one axis as two, and squeezes the result. At level OD, that last op casts it to float32.
+squeezed = clone.named("squeeze2")
 
 
 # ---- Arrays
@@ -142,7 +162,7 @@ def in_format(x: Array, channels_last: bool) -> Array:
 def padded(x: Array, widths: Sequence[tuple[int, int]], value: Any = 0) -> Array:
     """A copy of `x` with `value` before and after each of its last axes. A negative width cuts instead."""
     lead = x.ndim - len(widths)
-    shape, source, target = list(x.shape[:lead]), [], []
+    shape, source, target = list(x.shape[:lead]), [slice(None)] * lead, [slice(None)] * lead
     for size, (before, after) in zip(x.shape[lead:], widths, strict=True):
         start = max(-before, 0)
         stop = max(size + min(after, 0), start)
@@ -150,7 +170,7 @@ def padded(x: Array, widths: Sequence[tuple[int, int]], value: Any = 0) -> Array
         source.append(slice(start, stop))
         target.append(slice(start + before, stop + before))
     result = np.full(shape, value, x.dtype)
-    result[..., *target] = x[..., *source]
+    result[tuple(target)] = x[tuple(source)]
     return result
 
 

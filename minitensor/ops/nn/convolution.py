@@ -1,7 +1,5 @@
 """Convolution and its transpose over one, two or three axes. The arithmetic is in `_correlation.py`."""
 
-import operator
-
 from minitensor.core.basics import Shape
 from minitensor.core.tensor import Tensor, describe
 
@@ -16,8 +14,10 @@ from ._windows import (
     make_window,
     paddings,
     per_axis,
+    positive,
     sides,
     spatial_size,
+    squeezed,
 )
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
@@ -37,7 +37,7 @@ def _check_weight(x: Tensor, weight: Tensor, groups: int, last: bool, transposed
         raise ValueError(
             f"weight must have 2 channel axes and {x.ndim - 2} of a kernel, got {describe(weight)}"
         )
-    if groups < 1 or weight.shape[0] % groups:
+    if weight.shape[0] % groups:
         raise ValueError(f"groups must divide the first axis of weight, {weight.shape[0]}, got {groups}")
     found, wanted = x.shape[-1 if last else 1], weight.shape[0] if transposed else weight.shape[1] * groups
     if found != wanted:
@@ -71,11 +71,12 @@ def convolve(
     data_format: str,
 ) -> Tensor:
     """`conv1d`, `conv2d` or `conv3d`, by `rank`."""
-    last, groups = check_layout(x, data_format, FORMATS[rank]), operator.index(groups)
+    last, groups = check_layout(x, data_format, FORMATS[rank]), positive("groups", groups)
     _check_weight(x, weight, groups, last, transposed=False)
     window = make_window(weight._array.shape[2:], stride, dilation, paddings(padding, rank, last))
     op = _conv3d if rank == 3 else _depthwise if groups > 1 and weight.shape[1] == 1 else _conv2d
-    return _add_bias(op(x, weight, plan=(window, groups, last)), bias, last)
+    out = _add_bias(op(x, weight, plan=(window, groups, last)), bias, last)
+    return squeezed(out) if rank == 1 else out
 
 
 def _transposed_window(
@@ -120,7 +121,7 @@ def convolve_transposed(
     output_size: Ints | None,
 ) -> Tensor:
     """`conv1d_transpose`, `conv2d_transpose` or `conv3d_transpose`, by `rank`."""
-    last, groups = check_layout(x, data_format, FORMATS[rank]), operator.index(groups)
+    last, groups = check_layout(x, data_format, FORMATS[rank]), positive("groups", groups)
     _check_weight(x, weight, groups, last, transposed=True)
     window = make_window(weight._array.shape[2:], stride, dilation, paddings(padding, rank, last))
     window, size = _transposed_window(window, spatial_size(x.shape, last), output_padding, output_size)

@@ -19,6 +19,7 @@ from ._windows import (
     per_axis,
     sides,
     spatial_size,
+    squeezed,
 )
 
 __all__ = [
@@ -55,8 +56,8 @@ def _window(
     bounds = regions((window, bool(ceil_mode)), spatial_size(x.shape, last))
     if any(starts[end] == stops[end] for starts, stops, _ in bounds for end in (0, -1)):
         warn(
-            "A pooling window lies wholly outside the input. Its maximum is the lowest float32 and its average "
-            "is 0; Paddle may give NaN or crash. Use less padding, or ceil_mode=False.",
+            "A pooling window lies wholly outside the input. Its maximum is the lowest float32 and its "
+            "average is 0; Paddle may give NaN or crash. Use less padding, or ceil_mode=False.",
             UpstreamWarning,
         )
     return window
@@ -72,6 +73,7 @@ def _adaptive(output_size: OutputSize, rank: int) -> Pool:
 def _with_index(x: Tensor, pool: Pool, return_mask: bool) -> Any:
     op = _max_pool3d_with_index if x.ndim == 5 else _max_pool2d_with_index
     out, mask = op(x, pool=pool, channels_last=False, as_mask=bool(return_mask))
+    out = squeezed(out) if x.ndim == 3 else out
     return (out, mask) if return_mask else out
 
 
