@@ -1,7 +1,7 @@
 """Run the tests or the digits example, first installing what they need into .venv.
 
 usage: python run.py test [pytest arguments]
-       python run.py digits [--data DIR] [--epochs N] [--seed N]
+       python run.py digits [--data DIR] [--epochs N] [--seed N] [--device PROFILE] [--init-loss-scaling S]
 """
 
 from __future__ import annotations

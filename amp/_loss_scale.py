@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from minitensor import _world
+from minitensor.core.observers import notify, observers
 from minitensor.core.rounding import quietly, scale_in_place, settle
 from minitensor.core.tensor import Tensor
 from minitensor.device._registry import Device
@@ -67,22 +69,36 @@ def unscale(grads: Iterable[Tensor], scale: float) -> bool:
 
 
 class Iteration:
-    """What a scaler knows of overflow, from the first scaled loss to the update of the scale."""
+    """What a scaler knows of overflow, from the first scaled loss to the update of the scale.
+
+    A scaler calls `begin` for each loss, `unscale` for each optimizer, and `end` once.
+    """
 
     def __init__(self) -> None:
         self._cleared: set[Device] = set()
         self.flagged = False  # the flag cannot say whose gradient raised it, so it counts for everyone
         self.overflow = False
 
-    def begin(self, device: Device) -> None:
+    def begin(self, loss: Tensor, scale: float, dynamic: bool) -> None:
         """Clear the flag before the first backward pass only, so that it covers every micro-batch."""
-        if goes_by_flag(device) and device not in self._cleared:
-            self._cleared.add(device)
-            device.overflowed = False
+        if observers:
+            notify("on_scale", loss, scale, dynamic)
+        if goes_by_flag(loss._device) and loss._device not in self._cleared:
+            self._cleared.add(loss._device)
+            loss._device.overflowed = False
 
     def unscale(self, grads: list[Tensor], scale: float) -> bool:
         """Unscale one optimizer's gradients, and return whether it must skip its step."""
+        if observers:
+            notify("on_unscale", grads, scale)
         in_values = unscale(grads, scale)
         self.flagged |= any(d.overflowed and goes_by_flag(d) for d in {grad._device for grad in grads})
+        if self._cleared:  # an averaged gradient shows an inf to every rank, but a saturated one does not
+            self.flagged = _world.anywhere(self.flagged)
         self.overflow |= in_values or self.flagged
         return in_values or self.flagged
+
+    def end(self) -> None:
+        """Say that the iteration is over, whether the scale is dynamic or not."""
+        if observers:
+            notify("on_scaler_end", self.overflow)

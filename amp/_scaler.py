@@ -113,7 +113,7 @@ class AmpScaler:
             return var
         if self._ended:
             self._begin()
-        self._iteration.begin(var._device)
+        self._iteration.begin(var, self._state.value, self._dynamic)
         return var * var._like(np.array([self._state.value], np.float32))
 
     def _turn(self, optimizer: Optimizer) -> _Turn:
@@ -128,6 +128,8 @@ class AmpScaler:
         return turn
 
     def _update(self) -> None:
+        if not self._ended:
+            self._iteration.end()
         if self._dynamic:
             overflow = self._iteration.overflow if self._turns else self._overflow
             old, self._state = self._state, self._state.after(overflow)
@@ -284,6 +286,8 @@ class GradScaler(AmpScaler):
         if not self._dynamic:  # a fixed scale needs no update(), so the next scale() begins an iteration
             del self._turns[optimizer]
             self._ended = not self._turns
+            if self._ended:
+                self._iteration.end()
 
     def update(self) -> None:
         """End the iteration: lower the scale if any optimizer met an overflow, or count a good step."""

@@ -166,6 +166,8 @@ class Optimizer:
         return [(group, pairs(group["params"])) for group in self._groups()]
 
     def _apply(self, gradients: list[tuple[Group, Pairs]]) -> None:
+        if observers:
+            notify("on_step", self)
         rate = self.get_lr()
         for group, pairs in gradients:
             if group["grad_clip"] is not None and pairs:

@@ -8,6 +8,7 @@ import numpy as np
 
 from minitensor import kernels
 from minitensor.core.dtypes import BY_NUMPY
+from minitensor.core.observers import notify, observers
 from minitensor.core.rounding import Array, all_finite, quietly, round_to, settle, widen
 from minitensor.device._registry import Device
 
@@ -28,6 +29,8 @@ class Weights(NamedTuple):
 
 def step(rule: Rule, it: Weights) -> None:
     """Update the weight and its state in place: compute in float32 (or float64), and round each once."""
+    if observers:
+        notify("on_rule", rule, it)
     wide = np.float64 if it.weight.itemsize == 8 else np.float32
     rule = type(rule)(*np.array(rule, wide))
     arrays = (it.weight, it.copy, it.grad, *it.state, None, None, None)[:6]

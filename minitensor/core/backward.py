@@ -13,7 +13,7 @@ from .dtypes import float32
 from .graph import Leaf, Node, Saved, attach, edge_to, freed_error
 from .mode import current_mode, set_node, switch
 from .mutation import overwrite
-from .observers import observers
+from .observers import notify, observers
 from .tensor import Tensor, describe
 
 _waiting: ContextVar[dict[Callable[[], None], None]] = ContextVar("minitensor_after_backward")
@@ -37,6 +37,8 @@ def propagate(
 
     Return those that reach `targets` or, if there are none, add them to each leaf's `.grad`.
     """
+    if observers:
+        notify("on_backward", outputs)
     callbacks: dict[Callable[[], None], None] = {}
     token = _waiting.set(callbacks)
     try:

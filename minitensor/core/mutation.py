@@ -11,8 +11,8 @@ from .basics import as_type, clone
 from .dtypes import DType
 from .graph import Leaf, attach, edge_to, is_leaf
 from .mode import current_mode, switch
-from .observers import notify, observers
-from .rounding import Array, round_to, settle
+from .observers import notify, observers, round_constant
+from .rounding import Array, settle
 from .tensor import Memory, Operand, Tensor, check_supported, describe
 
 
@@ -69,7 +69,7 @@ def convert(tensor: Tensor, dtype: DType | None = None, device: Device | None = 
     if dtype is not tensor.dtype or device is not tensor._device:
         check_supported(dtype, device)
         same = dtype is tensor.dtype
-        array = tensor._array.copy() if same else settle(round_to(tensor._array, dtype), device)
+        array = tensor._array.copy() if same else settle(round_constant(tensor._array, dtype), device)
         replace(tensor, np.asarray(array, order="C"), device)
         if tensor._grad is not None:
             convert(tensor._grad, tensor._grad_dtype or dtype, device)

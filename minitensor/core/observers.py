@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+from .dtypes import DType
 from .primitive import Op
-from .rounding import Array, all_finite
+from .rounding import Array, all_finite, round_to
 from .tensor import Operand, Tensor
 
 
@@ -45,6 +46,33 @@ class Observer:
     def on_region(self, function: str) -> None:
         """A deterministic region begins or ends."""
 
+    def on_constant(self, exact: Array, rounded: Array) -> None:
+        """Values were rounded to a half type outside any op, to make a tensor or to convert a weight."""
+
+    def on_enter(self, layer: Any) -> None:
+        """A layer is called."""
+
+    def on_exit(self, layer: Any, result: Any) -> None:
+        """The call has ended, with None as its result if it raised."""
+
+    def on_backward(self, outputs: Sequence[Tensor]) -> None:
+        """A backward pass begins."""
+
+    def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
+        """A scaler is about to multiply a loss."""
+
+    def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
+        """A scaler is about to divide one optimizer's gradients."""
+
+    def on_scaler_end(self, overflow: bool) -> None:
+        """A scaler has finished an iteration."""
+
+    def on_step(self, optimizer: Any) -> None:
+        """An optimizer is about to step."""
+
+    def on_rule(self, rule: Any, weights: Any) -> None:
+        """An update rule is about to run. See `optimizer._step.step`."""
+
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         """An optimizer has updated a parameter."""
 
@@ -56,3 +84,11 @@ def notify(event: str, *facts: Any) -> None:
     """Call the method named `event` on each observer."""
     for observer in tuple(observers):
         getattr(observer, event)(*facts)
+
+
+def round_constant(exact: Array, dtype: DType) -> Array:
+    """`round_to` for values that no op computed, which observers would otherwise miss."""
+    rounded = round_to(exact, dtype)
+    if observers and dtype._is_half and rounded is not exact:
+        notify("on_constant", exact, rounded)
+    return rounded

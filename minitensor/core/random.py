@@ -15,6 +15,12 @@ generator = np.random.Generator(np.random.PCG64())
 def seed(seed: int) -> None:
     """Restart the stream behind initializers, dropout, shuffling and the random functions."""
     generator.bit_generator.state = np.random.PCG64(operator.index(seed) % 2**64).state
+    # Shuffling follows whichever was seeded last, so drop the trace of np.random.seed. Its numbers stay.
+    numpys: Any = np.random
+    if numpys.get_bit_generator().seed_seq is None:
+        state = numpys.get_state()
+        numpys.set_bit_generator(np.random.MT19937())
+        numpys.set_state(state)
 
 
 def get_rng_state(device: str | None = None) -> list[Any]:

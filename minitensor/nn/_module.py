@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from minitensor.core import mutation
 from minitensor.core.dtypes import DType
+from minitensor.core.observers import notify, observers
 from minitensor.core.tensor import Tensor, check_supported
 from minitensor.device._registry import Device
 
@@ -41,9 +42,20 @@ class ModuleBase:
     # ---- Calling
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        if observers:
+            return self._observed_call(inputs, kwargs)
         if self._forward_pre_hooks or self._forward_post_hooks:
             return call_with_hooks(self, inputs, kwargs)
         return self.forward(*inputs, **kwargs)
+
+    def _observed_call(self, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = None
+        notify("on_enter", self)
+        try:
+            result = call_with_hooks(self, inputs, kwargs)
+        finally:
+            notify("on_exit", self, result)
+        return result
 
     def _missing_forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """The computation, which each subclass defines. Call the layer itself, so that its hooks run."""
