@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.dtypes import DType, as_dtype, bfloat16, dtype_or_default
+from minitensor.core.dtypes import DType, as_dtype, bfloat16, dtype_or_default, int64
 from minitensor.core.rounding import Array, round_to
 from minitensor.core.tensor import Tensor
 from minitensor.device._registry import Device, resolve
@@ -23,12 +23,20 @@ def to_array(data: Any, dtype: DType | None = None) -> Array:
             array = np.asarray(data)
         except ValueError:
             raise ValueError("the nested lists must all have the same length at each depth") from None
-        if array.dtype.kind == "f":
-            dtype = dtype or dtype_or_default(None)
+        dtype = dtype or _dtype_of_list(data, array)
     if array.dtype.kind not in "biuf" and array.dtype != bfloat16._numpy:
         raise TypeError(f"expected real numbers, or lists, arrays or Tensors of them, got {data!r:.80}")
     array = np.array(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None, order="C")
     return round_to(array, dtype or as_dtype(array.dtype))
+
+
+def _dtype_of_list(data: Any, array: Array) -> DType | None:
+    """Tensors in a list keep their dtype. Other floats get the default one, and int32 becomes int64."""
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    if isinstance(data, Tensor):
+        return data.dtype if data.dtype is bfloat16 and array.dtype == np.float32 else None
+    return dtype_or_default(None) if array.dtype.kind == "f" else int64 if array.dtype == np.int32 else None
 
 
 def parse_destination(*values: Any) -> tuple[DType | None, Device | None]:

@@ -6,40 +6,60 @@ Everywhere, `name` and `pin_memory` have no effect.
 import math
 import operator
 from collections.abc import Callable
+from math import e, inf, nan, pi
 from typing import Any
 
 import numpy as np
 
 from minitensor.core import basics, mutation
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype, bool_, dtype_or_default, int64
-from minitensor.core.rounding import Array, round_to
+from minitensor.core.dtypes import DType, DTypeLike, as_dtype, bfloat16, bool_, dtype_or_default, int64
+from minitensor.core.mode import is_grad_enabled, switch
+from minitensor.core.rounding import Array, quietly, round_to
 from minitensor.core.tensor import Number
 from minitensor.core.tensor import Tensor as AnyTensor
 from minitensor.device._registry import DeviceLike, resolve
-from minitensor.ops.arguments import Ints, api, integers, number
+from minitensor.ops.arguments import Ints, api, index_dtype, integers, number
 
 from .conversion import to_array
+from .sharing import from_dlpack, from_numpy, to_dlpack
 from .tensor import Tensor
 
 __all__ = [
     "arange",
+    "as_tensor",
     "assign",
+    "e",
     "empty",
     "empty_like",
     "eye",
+    "from_dlpack",
     "from_numpy",
     "full",
     "full_like",
+    "inf",
+    "is_complex",
     "is_floating_point",
+    "is_integer",
     "is_tensor",
     "linspace",
+    "logspace",
+    "nan",
+    "newaxis",
     "ones",
     "ones_like",
+    "pi",
     "tensor",
+    "to_dlpack",
     "to_tensor",
+    "tolist",
+    "tril_indices",
+    "triu_indices",
     "zeros",
     "zeros_like",
 ]
+
+
+newaxis = None
 
 
 def leaf(array: Array, device: DeviceLike = None, requires_grad: bool = False) -> Tensor:
@@ -57,6 +77,7 @@ def lengths(shape: Ints) -> tuple[int, ...]:
     return sizes
 
 
+@api(obj="x")
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a Tensor."""
     return isinstance(x, Tensor)
@@ -69,14 +90,36 @@ def is_floating_point(x: AnyTensor) -> bool:
 
 
 @api()
+def is_integer(x: AnyTensor) -> bool:
+    """Whether the dtype of `x` is an integer."""
+    return x._array.dtype.kind in "iu"
+
+
+@api()
+def is_complex(x: AnyTensor) -> bool:
+    """Whether the dtype of `x` is complex, which none of minitensor's is."""
+    return x._array.dtype.kind == "c"
+
+
+@api()
+def tolist(x: AnyTensor) -> Any:
+    """The values as nested Python lists."""
+    return x.tolist()
+
+
+@api()
 def to_tensor(
     data: Any, dtype: DTypeLike | None = None, place: DeviceLike = None, stop_gradient: bool = True
 ) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor.
 
-    Python floats get the default dtype, and arrays keep theirs. A uint16 array holds bfloat16 bits.
+    Python floats get the default dtype, and arrays keep theirs. A uint16 array holds bfloat16 bits,
+    unless another dtype is asked for.
     """
-    return leaf(to_array(data, None if dtype is None else as_dtype(dtype)), place, not stop_gradient)
+    dtype = None if dtype is None else as_dtype(dtype)
+    if isinstance(data, np.ndarray) and data.dtype == np.uint16 and dtype not in (None, bfloat16):
+        data = data.astype(np.int32)
+    return leaf(to_array(data, dtype), place, not stop_gradient)
 
 
 @api()
@@ -91,24 +134,25 @@ def tensor(
     return to_tensor(data, dtype, device, not requires_grad)
 
 
-@api()
-def from_numpy(ndarray: Array) -> Tensor:
-    """A tensor on the host that shares the array's memory."""
-    if not isinstance(ndarray, np.ndarray):
-        raise TypeError(f"expected a NumPy array, got {type(ndarray).__name__}; use to_tensor")
-    storage = as_dtype(ndarray.dtype)._numpy
-    if not (ndarray.flags.behaved and ndarray.dtype.isnative):
-        raise ValueError(
-            "the array must be writable, aligned and in native byte order; use to_tensor to copy it"
-        )
-    return leaf(np.asarray(ndarray).view(storage), "cpu")
+as_tensor = tensor
 
 
 @api()
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
-    """A copy of `x`, a tensor or data, put into `output` if that is given."""
-    result: Any = basics.clone(x) if isinstance(x, Tensor) else to_tensor([x] if np.isscalar(x) else x)
-    return result if output is None else mutation.write_out(output, result)
+    """A copy of `x`, a tensor or data, put into `output` if that is given. A parameter stays a leaf."""
+    is_parameter = isinstance(output, Tensor) and output.is_leaf and not output.stop_gradient
+    with switch(grad_enabled=is_grad_enabled() and not is_parameter):
+        if isinstance(x, Tensor):
+            result = basics.clone(x)
+        elif isinstance(x, np.ndarray) or not isinstance(output, Tensor):
+            result = to_tensor(np.array([x] if np.isscalar(x) else x))  # as in Paddle, floats become float64
+        else:
+            result = to_tensor([x] if np.isscalar(x) else x, output.dtype)
+        if output is None:
+            return result
+        return mutation.write_out(
+            output, basics.on_device(result, getattr(output, "_device", result._device))
+        )
 
 
 @api(out=True, size="shape")
@@ -214,6 +258,34 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`, both included."""
     values = np.linspace(number(start), number(stop), operator.index(num))
     return leaf(round_to(values, dtype_or_default(dtype)), device, requires_grad)
+
+
+@api()
+def logspace(
+    start: Number | Tensor,
+    stop: Number | Tensor,
+    num: int | Tensor,
+    base: Number | Tensor = 10.0,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`base` to the power of `linspace(start, stop, num)`."""
+    values = quietly(np.logspace)(number(start), number(stop), operator.index(num), base=number(base))
+    return leaf(round_to(values, dtype_or_default(dtype)))
+
+
+@api()
+def tril_indices(row: int, col: int, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The rows and the columns of the elements that `tril` keeps."""
+    row, col = lengths([row, row if col is None else col])
+    return leaf(round_to(np.array(np.tril_indices(row, offset, col)), index_dtype(dtype)))
+
+
+@api()
+def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The rows and the columns of the elements that `triu` keeps."""
+    row, col = lengths([row, row if col is None else col])
+    return leaf(round_to(np.array(np.triu_indices(row, offset, col)), index_dtype(dtype)))
 
 
 @api(out=True, n="num_rows", m="num_columns")

@@ -29,7 +29,7 @@ class Parameter(Tensor):
         if data is None:
             data = Tensor._wrap(np.zeros(0, np.float32), resolve(None))
         check_tensor("Parameter: data", data)
-        vars(self).update(vars(self._wrap(to_array(data), data._device)))
+        self.__dict__.update(vars(self._wrap(to_array(data), data._device)))
         self._requires_grad, self._name = bool(requires_grad), generate("_eager_param_base")
         self.optimize_attr = {"learning_rate": 1.0}
 

@@ -4,12 +4,12 @@ Everywhere, `name` and `pin_memory` have no effect.
 """
 
 import operator
-from collections.abc import Sequence
 
 import numpy as np
 
 from minitensor.core.dtypes import DTypeLike, as_dtype, dtype_or_default
 from minitensor.core.random import draw_normal, draw_uniform, generator
+from minitensor.core.random import seed as manual_seed
 from minitensor.core.rounding import round_to, widen
 from minitensor.core.tensor import Number
 from minitensor.core.tensor import Tensor as AnyTensor
@@ -17,15 +17,20 @@ from minitensor.device._registry import DeviceLike
 from minitensor.ops.arguments import Ints, api, constant, number
 
 from .creation import leaf, lengths
+from .fills import bernoulli_, coin_flips, normal_
 from .tensor import Tensor
 
 __all__ = [
     "bernoulli",
+    "bernoulli_",
+    "manual_seed",
     "multinomial",
     "normal",
+    "normal_",
     "rand",
     "rand_like",
     "randint",
+    "randint_like",
     "randn",
     "randn_like",
     "randperm",
@@ -80,7 +85,17 @@ def randn(
     return leaf(draw_normal(lengths(shape), dtype_or_default(dtype)), device, requires_grad)
 
 
-standard_normal = randn
+@api(out=True)
+def standard_normal(
+    shape: Ints,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The same as `randn`."""
+    return randn(shape, dtype, device=device, requires_grad=requires_grad)
 
 
 @api()
@@ -118,7 +133,9 @@ def normal(
     """Values drawn from normal distributions. If `mean` or `std` is a tensor, it gives the shape."""
     like = next((each for each in (mean, std) if isinstance(each, Tensor)), None)
     if like is not None:
-        return randn_like(like) * constant(std, like) + constant(mean, like)
+        std, mean = constant(std, like), constant(mean, like)
+        shape = np.broadcast_shapes(std._array.shape, mean._array.shape)
+        return randn(shape, like.dtype, device=like._device) * std + mean
     if shape is None:
         raise ValueError("give a shape, or a Tensor as mean or std")
     return leaf(draw_normal(lengths(shape), dtype_or_default(None), number(mean), number(std)))
@@ -128,7 +145,7 @@ def normal(
 def randint(
     low: int = 0,
     high: int | None = None,
-    shape: Sequence[int] | Tensor = [1],
+    shape: Ints = (1,),
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -139,6 +156,18 @@ def randint(
     return leaf(
         round_to(np.asarray(generator.integers(low, high, lengths(shape))), as_dtype(dtype or "int64"))
     )
+
+
+@api()
+def randint_like(
+    x: AnyTensor,
+    low: int = 0,
+    high: int | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`randint`, with the shape, dtype and device of `x`."""
+    return leaf(randint(low, high, x.shape, x.dtype if dtype is None else dtype)._array, x._device)
 
 
 @api(out=True)
@@ -158,10 +187,7 @@ def randperm(
 @api()
 def bernoulli(x: AnyTensor, p: float | None = None, name: str | None = None) -> Tensor:
     """1 with the probability in each element of `x`, or with `p` if that is given, and otherwise 0."""
-    chances = widen(x._read()) if p is None else np.asarray(p)
-    if not ((chances >= 0) & (chances <= 1)).all():
-        raise ValueError(f"probabilities must be from 0 to 1, got {chances.min()} to {chances.max()}")
-    return leaf(round_to(np.asarray(generator.random(x._array.shape) < chances), x.dtype), x._device)
+    return leaf(round_to(coin_flips(x._array.shape, x if p is None else p), x.dtype), x._device)
 
 
 @api(out=True)

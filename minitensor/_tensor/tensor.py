@@ -78,7 +78,7 @@ class Tensor(TensorBase):
             array = to_array(data[0], float32 if isinstance(data[0], list | tuple) else None)
         else:
             raise TypeError("Tensor: expected one array, or lengths; see paddle.to_tensor for more")
-        vars(self).update(vars(self._wrap(array, resolve(place))))
+        self.__dict__.update(vars(self._wrap(array, resolve(place))))
 
     # ---- What it is
 
@@ -131,9 +131,28 @@ class Tensor(TensorBase):
         """Bytes for each element."""
         return self._array.itemsize
 
-    def is_floating_point(self) -> bool:
-        """Whether the dtype is a float."""
-        return self.dtype._is_float
+    itemsize = property(element_size)
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether it is on a GPU."""
+        return self.place.is_gpu_place()
+
+    def stride(self, dim: int | None = None) -> Any:
+        """How many elements apart in memory neighbours are, along each axis or along one."""
+        strides = [step // self._array.itemsize for step in self._array.strides]
+        return strides if dim is None else strides[dim]
+
+    strides = property(stride)
+
+    def data_ptr(self) -> int:
+        """The address of the first element."""
+        return self._array.ctypes.data
+
+    @property
+    def inplace_version(self) -> int:
+        """How often its memory has been written to, through it or through a view."""
+        return self._memory.version
 
     def is_contiguous(self) -> bool:
         """Whether the elements lie in memory in row-major order, with no gaps."""
@@ -285,14 +304,14 @@ class Tensor(TensorBase):
         if device is None or device is self._device:
             return as_type(self, dtype)
         check_supported(dtype, device)
-        if self._requires_grad and not self.is_leaf:
-            warn(
-                f"a tensor moved from {self._device} to {device} keeps its graph here, but in Paddle the copy "
-                "is a new leaf, and no gradient reaches what came before. Compute on one device.",
-                UpstreamWarning,
-            )
         source = self.detach() if self.is_leaf else self  # as in Paddle, the copy of a leaf is a leaf
         moved = on_device(as_type(source, dtype), device)
+        if not moved.is_leaf:  # a copy that is only looked at is harmless, so wait for a gradient
+            message = (
+                f"a gradient flows through a move from {self._device} to {device}, but in Paddle the copy "
+                "is a new leaf, and no gradient reaches what came before. Compute on one device."
+            )
+            graph.add_hook(moved, lambda grad: warn(message, UpstreamWarning))
         moved._requires_grad |= self._requires_grad and self.is_leaf
         return moved
 

@@ -33,8 +33,8 @@ class TensorBase(Operators, Tensor):
     def _only(self, wanted: str) -> Any:
         if self._array.size != 1:
             raise ValueError(
-                f"only a Tensor of one element converts to {wanted}, and this one has shape {list(self.shape)}; "
-                "reduce it first, or use tolist()"
+                f"only a Tensor of one element converts to {wanted}, and this one has shape "
+                f"{list(self.shape)}; reduce it first, or use tolist()"
             )
         return self._real_values().item()
 
@@ -51,6 +51,23 @@ class TensorBase(Operators, Tensor):
         if copy is False:
             raise ValueError("a Tensor's values are always copied into NumPy; leave out copy=False")
         return np.array(self._real_values(), dtype, order="C")
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        """Share the memory with another library. Reversed strides are copied, since some abort on them."""
+        if self.dtype is bfloat16:
+            raise BufferError(
+                "bfloat16 cannot go through NumPy's DLPack; use astype('float32') or view('int16')"
+            )
+        array = self._read()
+        if copy is None and min(array.strides, default=0) < 0:
+            array = array.copy()
+        return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """The host, where the memory of every simulated device is."""
+        return self._array.__dlpack_device__()
 
     def __bool__(self) -> bool:
         return bool(self._only("bool"))
@@ -86,6 +103,6 @@ class TensorBase(Operators, Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
+        twin.__dict__.update(copy.deepcopy(self.__getstate__(), memo))
         twin._memory = type(self._memory)()
         return twin

@@ -5,7 +5,10 @@ from minitensor.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad
 from ._gradients import backward, grad
 from ._py_layer import PyLayer, PyLayerContext
 
+Function = PyLayer
+
 __all__ = [
+    "Function",
     "PyLayer",
     "PyLayerContext",
     "backward",

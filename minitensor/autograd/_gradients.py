@@ -68,7 +68,6 @@ def grad(
         if node not in found and not allow_unused:
             reason = "has stop_gradient=True" if node is None else "does not appear in the backward graph"
             raise ValueError(f"grad: input {i} {reason}; pass allow_unused=True to get None for it")
-    with switch(
-        grad_enabled=create_graph, policy=None
-    ):  # copies, since one gradient may have reached several
+    # Copies, since one gradient may have reached several inputs.
+    with switch(grad_enabled=create_graph, policy=None):
         return [clone(found[node]) if node in found else None for node in nodes]

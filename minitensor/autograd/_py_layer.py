@@ -146,8 +146,8 @@ class _Call(Node):
         results = _flattened(result)
         if len(results) != len(self.edges):
             raise ValueError(
-                f"{name}.backward returned {len(results)} gradients, but forward took {len(self.edges)} tensors; "
-                "return one for each, with None for those that need none"
+                f"{name}.backward returned {len(results)} gradients, but forward took {len(self.edges)} "
+                "tensors; return one for each, with None for those that need none"
             )
         return [
             None

@@ -11,7 +11,7 @@ import numpy as np
 
 from minitensor.core.basics import as_type
 from minitensor.core.dispatch import Primitive
-from minitensor.core.dtypes import DType
+from minitensor.core.dtypes import DType, DTypeLike, as_dtype, int32, int64
 from minitensor.core.mutation import write_out
 from minitensor.core.promotion import to_float
 from minitensor.core.rounding import round_to
@@ -24,14 +24,22 @@ _TORCH_NAMES = {"input": "x", "other": "y", "dim": "axis"}
 
 
 def api(
-    *, out: bool = False, spread: str | None = None, torch_names: bool = True, **aliases: str
+    *,
+    out: bool = False,
+    out_at: int | None = None,
+    spread: str | None = None,
+    torch_names: bool = True,
+    dim_first: Callable[..., Any] | None = None,
+    **aliases: str,
 ) -> Callable[[F], F]:
     """Make a function public: its `Tensor` arguments are checked, and its errors begin with its name.
 
     Args:
         out: Give it Paddle's keyword `out`, a tensor to put the result in.
+        out_at: The same, where Paddle also takes `out` at this position.
         spread: A parameter whose integers may also be given one by one, as in `reshape(x, 2, 3)`.
         torch_names: Accept `input`, `other` and `dim` for `x`, `y` and `axis`.
+        dim_first: What to call instead when the second argument is an axis, as in torch's `gather`.
         aliases: Further keywords, each with the parameter that it stands for.
     """
 
@@ -52,12 +60,16 @@ def api(
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             try:
-                target = kwargs.pop("out", None) if out else None
+                if dim_first and (isinstance(args[1], int | np.integer) if args[1:] else "dim" in kwargs):
+                    return dim_first(*args, **kwargs)
+                target = kwargs.pop("out", None) if out or out_at else None
+                if out_at and len(args) > out_at:
+                    target, args = args[out_at], args[:out_at] + args[out_at + 1 :]
                 for alias in renames.keys() & kwargs if kwargs else ():
                     if renames[alias] in kwargs:
                         raise ValueError(f"{alias} is another name for {renames[alias]}; give only one")
                     kwargs[renames[alias]] = kwargs.pop(alias)
-                if spread_at is not None and len(args) > spread_at + 1 and hasattr(args[-1], "__index__"):
+                if spread_at is not None and args[spread_at + 1 :] and hasattr(type(args[-1]), "__index__"):
                     args = (*args[:spread_at], args[spread_at:])
                 for i, key in tensors:
                     if i < len(args) or key in kwargs:
@@ -69,15 +81,19 @@ def api(
                     error.args = (f"{name}: {error}",)
                 raise
 
-        if out:
-            keyword = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
-            vars(call)["__signature__"] = signature.replace(parameters=[*parameters.values(), keyword])
+        if out or out_at:
+            listed = list(parameters.values())
+            kind = inspect.Parameter.POSITIONAL_OR_KEYWORD if out_at else inspect.Parameter.KEYWORD_ONLY
+            listed.insert(out_at or len(listed), inspect.Parameter("out", kind, default=None))
+            vars(call)["__signature__"] = signature.replace(parameters=listed)
         return call  # type: ignore[return-value]
 
     return decorate
 
 
-def unary(op_name: str, *, out: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+def unary(
+    op_name: str, *, out: bool = False, out_at: int | None = None, **options: Any
+) -> Callable[[Callable[..., Any]], Any]:
     """Turn the rule of an op with one input into a public function, `f(x, name=None)`.
 
     The options are those of `Op`. The function has `.op`, and the op's `.derivative`.
@@ -92,7 +108,7 @@ def unary(op_name: str, *, out: bool = False, **options: Any) -> Callable[[Calla
         functools.update_wrapper(function, rule, ("__module__", "__name__", "__qualname__", "__doc__"))
         del vars(function)["__wrapped__"]  # its signature is its own, not the rule's
         vars(function).update(op=op, derivative=op.derivative)
-        return api(out=out)(function)
+        return api(out=out, out_at=out_at)(function)
 
     return decorate
 
@@ -148,6 +164,13 @@ def axes_of(axis: Ints | None, ndim: int) -> tuple[int, ...]:
     if len(set(axes)) != len(axes):
         raise ValueError(f"an axis is repeated in {axis}")
     return tuple(axes if axes and ndim else range(ndim))
+
+
+def index_dtype(dtype: DTypeLike) -> DType:
+    """The dtype in which a user wants indices."""
+    if as_dtype(dtype) not in (int32, int64):
+        raise TypeError(f"dtype must be int32 or int64, got {dtype}")
+    return as_dtype(dtype)
 
 
 def constant(value: Any, like: Tensor, dtype: DType | None = None) -> Tensor:

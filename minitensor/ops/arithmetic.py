@@ -9,37 +9,38 @@ from minitensor._errors import one_of
 from minitensor.core import basics
 from minitensor.core.dispatch import pass_through, primitive
 from minitensor.core.mutation import in_place
-from minitensor.core.promotion import promoted, to_float, widest
+from minitensor.core.promotion import promoted, to_float
 from minitensor.core.rounding import Array, in_float64
 from minitensor.core.tensor import Number, Tensor
 
 from . import elementary
 from .arguments import api, constant, number, tensor_list
+from .bounds import clip as clip
+from .bounds import maximum as maximum
 from .selection import select
 
 __all__ = [
     "add",
     "add_n",
-    "atan2",
-    "clamp",
-    "clip",
     "div",
     "divide",
     "floor_divide",
     "floor_mod",
+    "hypot",
     "increment",
     "lerp",
-    "maximum",
-    "minimum",
+    "logaddexp",
     "mod",
     "mul",
     "multiply",
     "neg",
+    "negative",
     "pow",
     "remainder",
     "scale",
     "sub",
     "subtract",
+    "true_divide",
 ]
 
 
@@ -110,6 +111,12 @@ def divide(x: Tensor, y: Tensor, name: str | None = None, *, rounding_mode: str 
     if one_of("divide", "rounding_mode", rounding_mode, (None, "floor", "trunc")) is None:
         return _divide(x, y)
     return _floor_divide(x, y) if rounding_mode == "floor" else _trunc_divide(x, y)
+
+
+@api(out=True)
+def true_divide(input: Tensor, other: Tensor) -> Tensor:
+    """`input / other`."""
+    return _divide(input, other)
 
 
 def _nonzero(x: Array, y: Array) -> Array:
@@ -183,51 +190,6 @@ def pow(x: Tensor, y: Tensor | Number, name: str | None = None) -> Tensor:
     return _pow(x, y) if isinstance(y, Tensor) else _pow_number(x, number(y))
 
 
-@primitive("elementwise_max", promote=widest)
-def _maximum(x: Array, y: Array) -> Array:
-    return np.maximum(x, y)
-
-
-@primitive("elementwise_min", promote=widest)
-def _minimum(x: Array, y: Array) -> Array:
-    return np.minimum(x, y)
-
-
-@_maximum.derivative("x", "y")
-@_minimum.derivative("x", "y")
-def _extreme_d(grad: Tensor, x: Tensor, y: Tensor, out: Tensor, position: int) -> Tensor:
-    """The winner takes the gradient, and a tie shares it."""
-    return select(x == y, grad * 0.5, select((x, y)[position] == out, grad, 0.0))
-
-
-@api(out=True)
-def maximum(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """The larger of each pair of elements, or NaN if either is."""
-    return _maximum(x, y)
-
-
-@api(out=True)
-def minimum(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """The smaller of each pair of elements, or NaN if either is."""
-    return _minimum(x, y)
-
-
-@primitive("atan2", promote=to_float)
-def _atan2(x: Array, y: Array) -> Array:
-    return in_float64(np.arctan2, x, y)
-
-
-@_atan2.derivative("x", "y")
-def _atan2_d(grad: Tensor, x: Tensor, y: Tensor, position: int) -> Tensor:
-    return grad * (-x if position else y) / (x * x + y * y)
-
-
-@api()
-def atan2(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """The angle of each point (y, x), in radians."""
-    return _atan2(x, y)
-
-
 @primitive("scale")
 def _scale(x: Array, *, factor: Number, bias: Number, bias_first: bool) -> Array:
     if x.dtype.kind != "f":  # Paddle takes both numbers in the tensor's type
@@ -273,32 +235,6 @@ def increment(x: Tensor, value: Number = 1.0, name: str | None = None) -> Tensor
     return in_place(scale, x, bias=value)
 
 
-@primitive("clip")
-def _clip(x: Array, *, low: Number | None, high: Number | None) -> Array:
-    return np.clip(x, low, high) if (low, high) != (None, None) else x.copy()
-
-
-@_clip.derivative("x", one_step=True)
-def _clip_dx(grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
-    return select(x == out, grad, 0.0)
-
-
-@api(out=True)
-def clip(
-    x: Tensor, min: Number | Tensor | None = None, max: Number | Tensor | None = None, name: str | None = None
-) -> Tensor:
-    """Each element, limited to the range from `min` to `max`."""
-    if any(isinstance(bound, Tensor) and bound._array.size != 1 for bound in (min, max)):
-        x = x if min is None else _maximum(x, constant(min, x))
-        return x if max is None else _minimum(x, constant(max, x))
-    low, high = (None if bound is None else number(bound) for bound in (min, max))
-    if low is not None and high is not None and low > high:
-        raise ValueError(f"min ({low}) must not be greater than max ({high})")
-    if not x.dtype._is_float and float in (type(low), type(high)):
-        x = x * 1.0
-    return _clip(x, low=low, high=high)
-
-
 @primitive("sum")
 def _add_n(*xs: Array) -> Array:
     if len({x.shape for x in xs}) > 1:
@@ -336,4 +272,16 @@ def lerp(x: Tensor, y: Tensor, weight: Tensor | float, name: str | None = None) 
     return _lerp(x, y, weight if isinstance(weight, Tensor) else number(weight))
 
 
-clamp, div, floor_mod, mod, mul, sub = clip, divide, remainder, remainder, multiply, subtract
+@api()
+def hypot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """`sqrt(x**2 + y**2)`, step by step as in Paddle, so the squares can overflow."""
+    return elementary.sqrt(x**2 + y**2)
+
+
+@api()
+def logaddexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """`log(exp(x) + exp(y))`, without overflow."""
+    return elementary.log1p(elementary.exp(-abs(x - y))) + maximum(x, y)
+
+
+div, floor_mod, mod, mul, negative, sub = divide, remainder, remainder, multiply, neg, subtract

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minitensor.core.dispatch import Primitive, primitive
-from minitensor.core.promotion import Promotion, promoted, same
+from minitensor.core.promotion import promoted, same
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import Number, Tensor
 
@@ -16,28 +16,40 @@ from .arguments import api, constant, number, unary
 __all__ = [
     "allclose",
     "bitwise_and",
+    "bitwise_left_shift",
     "bitwise_not",
     "bitwise_or",
+    "bitwise_right_shift",
     "bitwise_xor",
+    "eq",
     "equal",
     "equal_all",
+    "ge",
+    "greater",
     "greater_equal",
     "greater_than",
+    "gt",
     "isclose",
     "isfinite",
     "isinf",
     "isnan",
+    "isneginf",
+    "isposinf",
+    "le",
+    "less",
     "less_equal",
     "less_than",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "lt",
+    "ne",
     "not_equal",
 ]
 
 
-def _binary(op_name: str, ufunc: Callable[..., Array], doc: str, promote: Promotion = promoted) -> Any:
+def _binary(op_name: str, ufunc: Callable[..., Array], doc: str, out_at: int | None = None) -> Any:
     def rule(x: Array, y: Array) -> Array:
         return ufunc(x, y)
 
@@ -49,8 +61,8 @@ def _binary(op_name: str, ufunc: Callable[..., Array], doc: str, promote: Promot
 
     rule.__name__ = function.__name__ = function.__qualname__ = op_name
     function.__doc__ = doc
-    op = Primitive(op_name, rule, promote=promote)
-    return api(out=True)(function)
+    op = Primitive(op_name, rule, promote=promoted)
+    return api(out=True, out_at=out_at)(function)
 
 
 equal = _binary("equal", operator.eq, "`x == y`, for each element.")
@@ -62,9 +74,36 @@ greater_equal = _binary("greater_equal", operator.ge, "`x >= y`, for each elemen
 logical_and = _binary("logical_and", np.logical_and, "Whether both elements are non-zero.")
 logical_or = _binary("logical_or", np.logical_or, "Whether either element is non-zero.")
 logical_xor = _binary("logical_xor", np.logical_xor, "Whether exactly one of two elements is non-zero.")
-bitwise_and = _binary("bitwise_and", np.bitwise_and, "`x & y`, for bools and integers.")
-bitwise_or = _binary("bitwise_or", np.bitwise_or, "`x | y`, for bools and integers.")
-bitwise_xor = _binary("bitwise_xor", np.bitwise_xor, "`x ^ y`, for bools and integers.")
+bitwise_and = _binary("bitwise_and", np.bitwise_and, "`x & y`, for bools and integers.", out_at=2)
+bitwise_or = _binary("bitwise_or", np.bitwise_or, "`x | y`, for bools and integers.", out_at=2)
+bitwise_xor = _binary("bitwise_xor", np.bitwise_xor, "`x ^ y`, for bools and integers.", out_at=2)
+
+eq, ne, le, ge = equal, not_equal, less_equal, greater_equal
+lt = less = less_than
+gt = greater = greater_than
+
+
+@primitive("bitwise_left_shift", promote=promoted)
+def _left_shift(x: Array, y: Array) -> Array:
+    return x << y
+
+
+@primitive("bitwise_right_shift", promote=promoted)
+def _right_shift(x: Array, y: Array, *, keep_sign: bool = True) -> Array:
+    unsigned = f"u{np.result_type(x, y).itemsize}"
+    return x >> y if keep_sign else (x.view(unsigned) >> y.view(unsigned)).view(x.dtype)
+
+
+@api(out_at=3)
+def bitwise_left_shift(x: Tensor, y: Tensor, is_arithmetic: bool = True, name: str | None = None) -> Tensor:
+    """`x << y`. `is_arithmetic` has no effect: to the left, both kinds of shift are the same."""
+    return _left_shift(x, y)
+
+
+@api(out_at=3)
+def bitwise_right_shift(x: Tensor, y: Tensor, is_arithmetic: bool = True, name: str | None = None) -> Tensor:
+    """`x >> y`, which shifts in copies of the sign bit or, without `is_arithmetic`, zeros."""
+    return _right_shift(x, y, keep_sign=bool(is_arithmetic))
 
 
 @unary("logical_not", out=True, promote=same)
@@ -73,7 +112,7 @@ def logical_not(x: Array) -> Array:
     return np.logical_not(x)
 
 
-@unary("bitwise_not", out=True, promote=same)
+@unary("bitwise_not", out_at=1, promote=same)
 def bitwise_not(x: Array) -> Array:
     """`~x`, for bools and integers."""
     return ~x
@@ -97,8 +136,22 @@ def isnan(x: Array) -> Array:
     return np.isnan(x)
 
 
+@api()
+def isposinf(x: Tensor, name: str | None = None) -> Tensor:
+    """Whether each element is inf."""
+    return isinf(x) & (x > 0)
+
+
+@api()
+def isneginf(x: Tensor, name: str | None = None) -> Tensor:
+    """Whether each element is -inf."""
+    return isinf(x) & (x < 0)
+
+
 @primitive("isclose", promote=same)
 def _isclose(x: Array, y: Array, *, rtol: float, atol: float, equal_nan: bool, every: bool) -> Array:
+    if x.shape != y.shape:
+        raise ValueError("the inputs must have the same shape; expand() one of them")
     close = np.isclose(x, y, rtol, atol, equal_nan)
     return np.asarray(close.all() if every else close)
 

@@ -1,24 +1,25 @@
-"""`einsum`, as a chain of batched matrix products."""
+"""`einsum` and its relatives, as a chain of batched matrix products."""
 
 import math
 import re
 import string
 from collections.abc import Sequence
+from typing import Any
 
-from minitensor.core.basics import expand
+from minitensor.core.basics import clone, expand
 from minitensor.core.tensor import Tensor
 
-from .arguments import api, tensor_list
-from .gathering import diagonal
+from .arguments import api, axis_of, tensor_list
 from .layout import _transpose, with_shape
 from .products import _matmul, product
 from .reduction import _sum
+from .slicing import diagonal
 
-__all__ = ["einsum"]
+__all__ = ["einsum", "inner", "tensordot"]
 
 # Every step has einsum's name, so that the AMP lists treat it as the one op that it is in Paddle.
-_product, _total, _permute, _reshape, _expand = (
-    op.named("einsum", label="einsum") for op in (_matmul, _sum, _transpose, with_shape, expand)
+_product, _total, _permute, _reshape, _expand, _copy = (
+    op.named("einsum", label="einsum") for op in (_matmul, _sum, _transpose, with_shape, expand, clone)
 )
 
 
@@ -92,4 +93,38 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
         )
         labels = "".join(batch + rows + columns)
         x = _reshape(x, shape=tuple(sizes[label] for label in labels))
-    return _arrange(x, labels, result, sizes)
+    x = _arrange(x, labels, result, sizes)
+    return x if rest else _copy(x)  # never a view of the operand
+
+
+@api()
+def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> Tensor:
+    """The sum of products over the last `axes` axes of `x` and the first of `y`, or over listed axes.
+
+    `axes` may be one list for both tensors, or a list for each.
+    """
+    axes = axes.tolist() if isinstance(axes, Tensor) else axes
+    if isinstance(axes, int):
+        if not 0 <= axes <= min(x.ndim, y.ndim):
+            raise ValueError(f"cannot sum over {axes} axes of shapes {list(x.shape)} and {list(y.shape)}")
+        axes = range(-axes, 0), range(axes)
+    lists = axes if axes and isinstance(axes[0], Sequence) else [axes]
+    ours = [axis_of(axis, x.ndim) for axis in lists[0]]
+    theirs = [axis_of(axis, y.ndim) for axis in lists[-1]]
+    if not len(ours) == len(theirs) == len(set(ours)) == len(set(theirs)):
+        raise ValueError(f"axes must pair distinct axes of x with distinct axes of y, got {axes}")
+    left, right = string.ascii_lowercase[: x.ndim], list(string.ascii_uppercase[: y.ndim])
+    for i, j in zip(ours, theirs, strict=True):
+        right[j] = left[i]
+    kept = [label for label in (*left, *right) if (label in left) != (label in right)]
+    return einsum(f"{left},{''.join(right)}->{''.join(kept)}", x, y)
+
+
+@api()
+def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The sum of products over the last axis of both; the plain product if either is a scalar."""
+    if not (x.ndim and y.ndim):
+        return x * y
+    if x.shape[-1] != y.shape[-1]:
+        raise ValueError(f"the last axes of {list(x.shape)} and {list(y.shape)} must be equally long")
+    return tensordot(x, y, [-1])

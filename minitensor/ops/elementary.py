@@ -1,43 +1,40 @@
 """Functions of one element. Each derivative sits under its rule."""
 
 import math
+import operator
+from statistics import NormalDist
 
 import numpy as np
 
 from minitensor.core.dispatch import primitive
-from minitensor.core.promotion import same
+from minitensor.core.promotion import same, to_float
 from minitensor.core.rounding import Array, in_float64
 from minitensor.core.tensor import Tensor
 
-from .arguments import api, unary
+from .arguments import api, number, unary
+from .selection import select
 
 __all__ = [
     "abs",
-    "acos",
-    "asin",
-    "atan",
-    "atanh",
     "ceil",
-    "cos",
-    "cosh",
     "erf",
+    "erfinv",
     "exp",
     "expm1",
     "floor",
+    "frac",
     "log",
     "log1p",
     "log2",
     "log10",
+    "logit",
     "reciprocal",
     "round",
     "rsqrt",
     "sigmoid",
     "sign",
-    "sin",
-    "sinh",
     "sqrt",
     "square",
-    "tan",
     "tanh",
     "trunc",
 ]
@@ -164,94 +161,6 @@ def _abs_dx(grad: Tensor, x: Tensor) -> Tensor:
     return grad * sign(x)
 
 
-@unary("sin", out=True)
-def sin(x: Array) -> Array:
-    """The sine of each element."""
-    return in_float64(np.sin, x)
-
-
-@sin.derivative("x")
-def _sin_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return grad * cos(x)
-
-
-@unary("cos", out=True)
-def cos(x: Array) -> Array:
-    """The cosine of each element."""
-    return in_float64(np.cos, x)
-
-
-@cos.derivative("x")
-def _cos_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return -grad * sin(x)
-
-
-@unary("tan")
-def tan(x: Array) -> Array:
-    """The tangent of each element."""
-    return in_float64(np.tan, x)
-
-
-@tan.derivative("x")
-def _tan_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return grad / square(cos(x))
-
-
-@unary("asin")
-def asin(x: Array) -> Array:
-    """The inverse sine of each element."""
-    return in_float64(np.arcsin, x)
-
-
-@asin.derivative("x")
-def _asin_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return grad * rsqrt(1 - x * x)
-
-
-@unary("acos", out=True)
-def acos(x: Array) -> Array:
-    """The inverse cosine of each element."""
-    return in_float64(np.arccos, x)
-
-
-@acos.derivative("x")
-def _acos_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return -grad * rsqrt(1 - x * x)
-
-
-@unary("atan")
-def atan(x: Array) -> Array:
-    """The inverse tangent of each element."""
-    return in_float64(np.arctan, x)
-
-
-@atan.derivative("x")
-def _atan_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return grad / (1 + x * x)
-
-
-@unary("sinh", out=True)
-def sinh(x: Array) -> Array:
-    """The hyperbolic sine of each element."""
-    return in_float64(np.sinh, x)
-
-
-@sinh.derivative("x")
-def _sinh_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return grad * cosh(x)
-
-
-@unary("cosh", out=True)
-def cosh(x: Array) -> Array:
-    """The hyperbolic cosine of each element."""
-    return in_float64(np.cosh, x)
-
-
-@cosh.derivative("x")
-def _cosh_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return grad * sinh(x)
-
-
 @unary("tanh", out=True)
 def tanh(x: Array) -> Array:
     """The hyperbolic tangent of each element."""
@@ -261,17 +170,6 @@ def tanh(x: Array) -> Array:
 @tanh.derivative("x")
 def _tanh_dx(grad: Tensor, out: Tensor) -> Tensor:
     return grad * (1 - out * out)
-
-
-@unary("atanh")
-def atanh(x: Array) -> Array:
-    """The inverse hyperbolic tangent of each element."""
-    return in_float64(np.arctanh, x)
-
-
-@atanh.derivative("x")
-def _atanh_dx(grad: Tensor, x: Tensor) -> Tensor:
-    return grad / (1 - x * x)
 
 
 def logistic(x: Array) -> Array:
@@ -290,6 +188,23 @@ def _sigmoid_dx(grad: Tensor, out: Tensor) -> Tensor:
     return grad * out * (1 - out)
 
 
+@primitive("logit", promote=to_float)
+def _logit(x: Array, *, eps: float | None) -> Array:
+    return in_float64(lambda p: np.log(p / (1 - p)), np.asarray(np.clip(x, eps, 1 - eps)) if eps else x)
+
+
+@_logit.derivative("x")
+def _logit_dx(grad: Tensor, x: Tensor, eps: float | None) -> Tensor:
+    slope = grad / (x * (1 - x))
+    return select((x < eps) | (x > 1 - eps), 0.0, slope) if eps else slope
+
+
+@api()
+def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tensor:
+    """The inverse of `sigmoid`. With `eps`, `x` is first kept that far away from 0 and 1."""
+    return _logit(x, eps=eps and number(eps))
+
+
 def error_function(x: Array) -> Array:
     """The array rule of `erf`, which NumPy lacks."""
     values = np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size)
@@ -305,6 +220,25 @@ def erf(x: Array) -> Array:
 @erf.derivative("x")
 def _erf_dx(grad: Tensor, x: Tensor) -> Tensor:
     return grad * exp(-x * x) * (2 / math.sqrt(math.pi))
+
+
+def _inverse_error(y: float) -> float:
+    if not -1 < y < 1:
+        return y * math.inf if y in (-1, 1) else math.nan
+    x = math.copysign(NormalDist().inv_cdf((1 - math.fabs(y)) / 2), y) / math.sqrt(2)
+    # Near zero, 1 - y has lost the last digits of y. One step of Newton's method brings them back.
+    return x - (math.erf(x) - y) * math.exp(x * x) * math.sqrt(math.pi) / 2 if -0.5 < y < 0.5 else x
+
+
+@unary("erfinv")
+def erfinv(x: Array) -> Array:
+    """The inverse of `erf`."""
+    return np.fromiter(map(_inverse_error, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+@erfinv.derivative("x")
+def _erfinv_dx(grad: Tensor, out: Tensor) -> Tensor:
+    return grad * exp(out * out) * (math.sqrt(math.pi) / 2)
 
 
 @unary("sign", out=True, promote=same)
@@ -336,6 +270,12 @@ def trunc(input: Tensor, name: str | None = None) -> Tensor:
     return _trunc(input)
 
 
+@api(out=True)
+def frac(x: Tensor, name: str | None = None) -> Tensor:
+    """`x - trunc(x)`."""
+    return x - _trunc(x)
+
+
 @primitive("round")
 def _round(x: Array, *, decimals: int) -> Array:
     return np.round(x, decimals).copy()
@@ -344,7 +284,7 @@ def _round(x: Array, *, decimals: int) -> Array:
 @api(out=True)
 def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     """Each element rounded to `decimals` places, ties to even."""
-    return _round(x, decimals=decimals)
+    return _round(x, decimals=operator.index(decimals))
 
 
 @sign.derivative("x", one_step=True)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from minitensor.core.basics import Shape, clone
-from minitensor.core.dispatch import primitive
+from minitensor.core.dispatch import pass_through, primitive
+from minitensor.core.dtypes import bool_
 from minitensor.core.mutation import adopt_history, check_writable
 from minitensor.core.observers import notify
 from minitensor.core.rounding import Array
@@ -20,6 +21,7 @@ from minitensor.core.tensor import Tensor
 
 from .arguments import constant
 from .layout import with_shape
+from .selection import select
 
 Pattern = tuple[Any, ...]
 
@@ -46,6 +48,11 @@ def view_of(x: Array, *, pattern: Pattern) -> Array:
     return x[pattern]
 
 
+@primitive("slice", moves=True)
+def copy_of(x: Array, *, pattern: Pattern) -> Array:
+    return x[pattern].copy()
+
+
 @primitive("slice_grad", moves=True)
 def _among_zeros(x: Array, *, pattern: Pattern, shape: Shape) -> Array:
     whole = np.zeros(shape, x.dtype)
@@ -54,6 +61,7 @@ def _among_zeros(x: Array, *, pattern: Pattern, shape: Shape) -> Array:
 
 
 @view_of.derivative("x", one_step=True)
+@copy_of.derivative("x", one_step=True)
 def _view_of_dx(grad: Tensor, pattern: Pattern, x_shape: Shape) -> Tensor:
     return _among_zeros(grad, pattern=pattern, shape=x_shape)
 
@@ -65,7 +73,8 @@ def _among_zeros_dx(grad: Tensor, pattern: Pattern) -> Tensor:
 
 @primitive("index_elementwise_get", moves=True)
 def take(x: Array, *indices: Array, pattern: Pattern) -> Array:
-    return np.array(x[_fill(pattern, indices)], copy=None if any(i.ndim for i in indices) else True)
+    copied = any(index.ndim for index in indices)  # by NumPy, as it gathers
+    return np.array(x[_fill(pattern, indices)], order="C", copy=None if copied else True)
 
 
 @primitive("index_put")
@@ -76,12 +85,33 @@ def scatter_sum(x: Array, *indices: Array, pattern: Pattern, shape: Shape) -> Ar
     return whole
 
 
+@primitive("index_elementwise_get", moves=True)
+def _getitem(x: Array, *indices: Array, pattern: Pattern) -> Array:
+    """As `take`, except that a 0-d index counts as an integer, and so gives a view."""
+    if any(index.ndim or index.dtype == bool for index in indices):
+        return take.rule(x, *indices, pattern=pattern)
+    return x[_fill(pattern, [index.item() for index in indices])]
+
+
 @take.derivative("x", one_step=True)
+@_getitem.derivative("x", one_step=True)
 def _take_dx(grad: Tensor, indices: Sequence[Tensor], pattern: Pattern, x_shape: Shape) -> Tensor:
     return scatter_sum(grad, *indices, pattern=pattern, shape=x_shape)
 
 
+@primitive("index_add")
+def add_into(x: Array, value: Array, *indices: Array, pattern: Pattern) -> Array:
+    """A copy of `x`, plus each element of `value` at its index."""
+    whole = x.copy()
+    add_at(whole, _fill(pattern, indices), value)
+    return whole
+
+
+add_into.derivative("x", one_step=True)(pass_through)
+
+
 @scatter_sum.derivative("x", one_step=True)
+@add_into.derivative("value", one_step=True)
 def _scatter_sum_dx(grad: Tensor, indices: Sequence[Tensor], pattern: Pattern) -> Tensor:
     return take(grad, *indices, pattern=pattern)
 
@@ -103,10 +133,21 @@ def _put_dx(grad: Tensor, indices: Sequence[Tensor], pattern: Pattern) -> Tensor
     return put(grad, constant(0, grad), *indices, pattern=pattern)
 
 
+@primitive("index_put_grad", moves=True)
+def _lasting(*indices: Array, pattern: Pattern, shape: Shape) -> Array:
+    """Which writes last, because no later one goes to the same place."""
+    writer, index = np.zeros(shape, np.int64), _fill(pattern, indices)
+    written = writer[index]
+    writer[index] = turns = np.arange(written.size).reshape(written.shape)
+    return writer[index] == turns
+
+
 @put.derivative("value", one_step=True)
 @_write.derivative("value", one_step=True)
 def _put_dvalue(grad: Tensor, indices: Sequence[Tensor], pattern: Pattern, value_shape: Shape) -> Tensor:
     taken = take(grad, *indices, pattern=pattern)
+    if any(index.ndim and index.dtype is not bool_ for index in indices):
+        taken = select(_lasting(*indices, pattern=pattern, shape=grad._array.shape), taken, 0)
     spare = len(value_shape) - taken.ndim  # NumPy lets a value have leading axes of length 1
     return with_shape(taken, shape=(1,) * spare + taken._array.shape) if spare > 0 else taken
 
@@ -138,7 +179,7 @@ def _split(x: Tensor, index: Any) -> tuple[Pattern, list[Tensor]]:
     return (*pattern, ...) if ... not in pattern else tuple(pattern), tensors  # so that NumPy gives no scalar
 
 
-_getitem_view, _getitem = (op.named(op.name, label="getitem") for op in (view_of, take))
+_getitem_view = view_of.named(view_of.name, label="getitem")
 _setitem = _write.named(_write.name, label="setitem")
 
 

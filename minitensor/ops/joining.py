@@ -12,10 +12,23 @@ from minitensor.core.rounding import Array
 from minitensor.core.tensor import Tensor
 
 from .arguments import Ints, api, axis_of, integers, tensor_list
-from .indexing import along, view_of
+from .indexing import along, copy_of, view_of
 from .layout import with_shape
 
-__all__ = ["cat", "chunk", "concat", "meshgrid", "split", "stack", "unbind", "unstack"]
+__all__ = [
+    "cat",
+    "chunk",
+    "concat",
+    "concatenate",
+    "hstack",
+    "meshgrid",
+    "split",
+    "stack",
+    "tensor_split",
+    "unbind",
+    "unstack",
+    "vstack",
+]
 
 
 @primitive("concat", moves=True, promote=same)
@@ -33,10 +46,28 @@ def _concat_d(grad: Tensor, xs_shape: Sequence[Shape], axis: int, position: int)
 def concat(x: Sequence[Tensor], axis: int | Tensor = 0, name: str | None = None) -> Tensor:
     """Tensors joined along an axis that they have."""
     xs = tensor_list("x", x)
+    xs = [each for each in xs if each._array.shape != (0,)] or xs  # the usual seed of a growing tensor
     return _concat(*xs, axis=axis_of(axis, xs[0].ndim))
 
 
-cat = concat
+cat = concatenate = concat
+
+
+def _at_least(ndim: int, xs: Sequence[Tensor]) -> list[Tensor]:
+    return [with_shape(x, shape=(1,) * (ndim - x.ndim) + x._array.shape) for x in tensor_list("x", xs)]
+
+
+@api()
+def hstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """Tensors joined along their second axis, or vectors end to end."""
+    xs = _at_least(1, x)
+    return concat(xs, int(xs[0].ndim > 1))
+
+
+@api()
+def vstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """Tensors joined along their first axis. A vector counts as a row."""
+    return concat(_at_least(2, x))
 
 
 @primitive("stack", moves=True, promote=same)
@@ -56,7 +87,8 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor
     return _stack(*xs, axis=axis_of(axis, xs[0].ndim + 1))
 
 
-_split, _split_evenly, _unbind = map(view_of.named, ("split", "split_with_num", "unbind"))
+_split, _split_evenly, _unstack = map(copy_of.named, ("split", "split_with_num", "unstack"))
+_unbind = view_of.named("unbind")
 
 
 def _length(x: Tensor, axis: int) -> int:
@@ -65,8 +97,8 @@ def _length(x: Tensor, axis: int) -> int:
     return x._array.shape[axis]
 
 
-def pieces(x: Tensor, sizes: Sequence[int], axis: int, op: Primitive = _split) -> list[Tensor]:
-    """Consecutive views of the given lengths."""
+def _pieces(x: Tensor, sizes: Sequence[int], axis: int, op: Primitive = _split) -> list[Tensor]:
+    """Consecutive copies of the given lengths."""
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [op(x, pattern=along(axis, slice(start, stop))) for start, stop in bounds]
 
@@ -82,12 +114,12 @@ def split(x: Tensor, num_or_sections: Ints, axis: int | Tensor = 0, name: str | 
             raise ValueError(
                 f"a length of {length} is not evenly divisible into {count} parts; list the lengths"
             )
-        return pieces(x, [length // count] * count, axis, _split_evenly)
+        return _pieces(x, [length // count] * count, axis, _split_evenly)
     if -1 in sizes:
         sizes[sizes.index(-1)] = length - sum(sizes) - 1
     if sum(sizes) != length or min(sizes, default=0) < 0:
         raise ValueError(f"the sections {num_or_sections} do not add up to the length, {length}")
-    return pieces(x, sizes, axis)
+    return _pieces(x, sizes, axis)
 
 
 @api()
@@ -96,20 +128,37 @@ def chunk(x: Tensor, chunks: int, axis: int | Tensor = 0, name: str | None = Non
     return split(x, chunks, axis)
 
 
+@api(sections="num_or_indices", indices="num_or_indices", indices_or_sections="num_or_indices")
+def tensor_split(
+    x: Tensor, num_or_indices: Ints, axis: int | Tensor = 0, name: str | None = None
+) -> list[Tensor]:
+    """`x` cut into a number of nearly equal parts, or at the given indices."""
+    axis, cuts = axis_of(axis, x.ndim), integers(num_or_indices)
+    length = _length(x, axis)
+    if not isinstance(num_or_indices, int | np.integer):
+        return [
+            _split(x, pattern=along(axis, slice(*ends))) for ends in itertools.pairwise((0, *cuts, length))
+        ]
+    if (count := cuts[0]) < 1:
+        raise ValueError(f"the number of parts must be at least 1, got {count}")
+    return _pieces(x, [length // count + (i < length % count) for i in range(count)], axis)
+
+
 @api()
 def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
-    """Every slice along an axis, without that axis."""
+    """A view of every slice along an axis, without that axis."""
     axis = axis_of(axis, input.ndim)
     return [_unbind(input, pattern=along(axis, i)) for i in range(_length(input, axis))]
 
 
 @api()
 def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
-    """The same as `unbind`. `num`, if given, must be the length of the axis."""
-    slices = unbind(x, axis)
-    if num not in (None, len(slices)):
-        raise ValueError(f"num is {num}, but axis {axis} has length {len(slices)}")
-    return slices
+    """As `unbind`, but copies. `num`, if given, must be the length of the axis."""
+    axis = axis_of(axis, x.ndim)
+    length = _length(x, axis)
+    if num not in (None, length):
+        raise ValueError(f"num is {num}, but axis {axis} has length {length}")
+    return [_unstack(x, pattern=along(axis, i)) for i in range(length)]
 
 
 @api()

@@ -1,40 +1,42 @@
 """Seeing the same elements in another shape or order. Where NumPy can, the result is a view."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from minitensor._errors import UpstreamWarning, warn
 from minitensor.core import basics
 from minitensor.core.basics import Shape
 from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DTypeLike, as_dtype
+from minitensor.core.dtypes import DType, DTypeLike, as_dtype
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import Tensor
 
-from .arguments import Ints, api, axes_of, axis_of, integers
+from .arguments import Ints, api, axis_of, integers
 
 __all__ = [
-    "broadcast_to",
     "cast",
     "clone",
-    "expand",
-    "expand_as",
     "flatten",
-    "flip",
+    "is_empty",
+    "matrix_transpose",
     "moveaxis",
     "numel",
     "permute",
+    "rank",
+    "ravel",
     "reshape",
-    "roll",
     "shape",
     "squeeze",
     "swapaxes",
+    "swapdims",
     "t",
-    "tile",
     "transpose",
+    "unflatten",
     "unsqueeze",
+    "view",
+    "view_as",
 ]
 
 
@@ -72,16 +74,29 @@ def numel(x: Tensor, name: str | None = None) -> Tensor:
     return _numel(x)
 
 
+@api()
+def rank(input: Tensor) -> Tensor:
+    """The number of axes, as an int32 tensor."""
+    return input._like(np.array(input.ndim, np.int32))
+
+
+@api()
+def is_empty(x: Tensor, name: str | None = None) -> Tensor:
+    """Whether there are no elements, as a bool tensor."""
+    return _numel(x) == 0
+
+
 @primitive("reshape", moves=True)
-def with_shape(x: Array, *, shape: Shape) -> Array:
+def _reshape(x: Array, *, shape: Shape) -> Array:
     return x.reshape(shape)
 
 
-@with_shape.derivative("x", one_step=True)
-def _with_shape_dx(grad: Tensor, x_shape: Shape) -> Tensor:
-    return with_shape(grad, shape=x_shape)
+@_reshape.derivative("x", one_step=True)
+def _reshape_dx(grad: Tensor, x_shape: Shape) -> Tensor:
+    return _reshape(grad, shape=x_shape)
 
 
+with_shape = _reshape  # the op itself, for the engine's own use
 _flatten, _squeeze, _unsqueeze = map(with_shape.named, ("flatten_contiguous_range", "squeeze2", "unsqueeze2"))
 
 
@@ -91,9 +106,35 @@ def reshape(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
     sizes, old = integers(shape), x._array.shape
     if min(sizes, default=0) < -1:
         raise ValueError(f"a length must be -1 or more, got {list(sizes)}")
-    if 0 in sizes and x._array.size:
+    if 0 in sizes and (x._array.size or -1 in sizes):
         sizes = tuple(old[i] if size == 0 and i < len(old) else size for i, size in enumerate(sizes))
+        if -1 in sizes and 0 in sizes:  # any length would fit, so Paddle goes by the axes that are not empty
+            missing = math.prod(filter(None, old)) // -math.prod(filter(None, sizes))
+            sizes = tuple(missing if size == -1 else size for size in sizes)
     return with_shape(x, shape=sizes)
+
+
+@primitive("view_dtype", moves=True, autocast=False)
+def _bits_as(x: Array, *, dtype: DType) -> Array:
+    return x.view(dtype._numpy)
+
+
+@api(spread="shape_or_dtype", size="shape_or_dtype", dtype="shape_or_dtype")
+def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
+    """`reshape` or, given a dtype, the same bits read as that dtype, outside the graph."""
+    if isinstance(shape_or_dtype, DType | str | np.dtype | type):
+        dtype = as_dtype(shape_or_dtype)
+        return x if dtype is x.dtype else _bits_as(x, dtype=dtype)
+    result = reshape(x, shape_or_dtype)
+    if x._array.size and not (x._array.flags.owndata or np.may_share_memory(x._array, result._array)):
+        warn("view: these strides need a copy, which Paddle refuses to make; use reshape", UpstreamWarning)
+    return result
+
+
+@api()
+def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
+    """`view` in the shape of `other`."""
+    return view(x, other._array.shape)
 
 
 @api(start_dim="start_axis", end_dim="stop_axis")
@@ -106,9 +147,22 @@ def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | Non
 
 
 @api()
+def ravel(input: Tensor) -> Tensor:
+    """`input` as a vector."""
+    return flatten(input)
+
+
+@api(sizes="shape")
+def unflatten(x: Tensor, axis: int, shape: Ints, name: str | None = None) -> Tensor:
+    """`x` with one axis split into several. One of their lengths may be -1."""
+    old, axis = x._array.shape, axis_of(axis, x.ndim)
+    return reshape(x, (*old[:axis], *integers(shape), *old[axis + 1 :]))
+
+
+@api()
 def squeeze(x: Tensor, axis: Ints | None = None, name: str | None = None) -> Tensor:
     """`x` without those of the given axes, by default all, whose length is 1."""
-    axes = axes_of(axis, x.ndim)
+    axes = [axis_of(each, x.ndim) for each in integers(() if axis is None else axis)] or range(x.ndim)
     return _squeeze(
         x, shape=tuple(size for i, size in enumerate(x._array.shape) if size != 1 or i not in axes)
     )
@@ -133,15 +187,25 @@ def _transpose_dx(grad: Tensor, order: tuple[int, ...]) -> Tensor:
     return _transpose(grad, order=tuple(map(order.index, range(len(order)))))
 
 
-@api(dim0="perm", dim1="name")
+@api(dim0="perm", dim1="name", axis0="perm", axis1="name")
 def transpose(x: Tensor, perm: Ints, name: Any = None) -> Tensor:
     """`x` with its axes in the order `perm`. `transpose(x, i, j)` swaps two axes."""
-    if isinstance(perm, int) and isinstance(name, int):
-        return swapaxes(x, perm, name)
+    if isinstance(name, int | np.integer):
+        a, b = axis_of(perm, x.ndim), axis_of(name, x.ndim)
+        perm = [{a: b, b: a}.get(i, i) for i in range(x.ndim)]
     order = tuple(axis_of(axis, x.ndim) for axis in integers(perm))
     if sorted(order) != list(range(x.ndim)):
         raise ValueError(f"perm must name each of the {x.ndim} axes once, got {perm}")
     return _transpose(x, order=order)
+
+
+swapaxes = swapdims = transpose
+
+
+@api()
+def matrix_transpose(x: Tensor, name: str | None = None) -> Tensor:
+    """`x` with its last two axes swapped."""
+    return transpose(x, -1, -2)
 
 
 @api(spread="dims")
@@ -151,17 +215,11 @@ def permute(input: Tensor, dims: Ints) -> Tensor:
 
 
 @api()
-def swapaxes(x: Tensor, axis0: int, axis1: int) -> Tensor:
-    """`x` with two axes swapped."""
-    a, b = axis_of(axis0, x.ndim), axis_of(axis1, x.ndim)
-    return _transpose(x, order=tuple({a: b, b: a}.get(i, i) for i in range(x.ndim)))
-
-
-@api()
 def moveaxis(x: Tensor, source: Ints, destination: Ints, name: str | None = None) -> Tensor:
     """`x` with some axes moved to new places, and the rest in their old order."""
+    moved, places = ([axis_of(axis, x.ndim) for axis in integers(each)] for each in (source, destination))
     probe = np.empty(range(x.ndim))  # holds nothing, and each axis has its own number as its length
-    return _transpose(x, order=np.moveaxis(probe, integers(source), integers(destination)).shape)
+    return _transpose(x, order=np.moveaxis(probe, moved, places).shape)
 
 
 @api()
@@ -170,85 +228,3 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
     if input.ndim > 2:
         raise ValueError(f"expected at most 2 axes, got shape {list(input.shape)}; use transpose")
     return _transpose(input, order=(1, 0)) if input.ndim == 2 else input
-
-
-@api(spread="shape", size="shape")
-def expand(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
-    """A copy of `x` broadcast to `shape`, in which -1 keeps a length."""
-    sizes = integers(shape)
-    old: Sequence[int] = (-1,) * (len(sizes) - x.ndim) + x._array.shape
-    sizes = tuple(was if size == -1 else size for size, was in zip(sizes, old, strict=False))
-    if len(sizes) < x.ndim or any(
-        size < 0 or was not in (-1, 1, size) for size, was in zip(sizes, old, strict=True)
-    ):
-        raise ValueError(f"shape {list(x.shape)} cannot be broadcast to {list(integers(shape))}")
-    return basics.expand(x, shape=sizes)
-
-
-@api(size="shape")
-def broadcast_to(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
-    """The same as `expand`."""
-    return expand(x, shape)
-
-
-@api()
-def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """A copy of `x` broadcast to the shape of `y`."""
-    return expand(x, y._array.shape)
-
-
-@primitive("tile", moves=True)
-def _tile(x: Array, *, repeats: Shape) -> Array:
-    return np.tile(x, repeats)
-
-
-@_tile.derivative("x", one_step=True)
-def _tile_dx(grad: Tensor, x_shape: Shape, repeats: Shape) -> Tensor:
-    sizes = (1,) * (grad.ndim - len(x_shape)) + x_shape
-    repeats = (1,) * (grad.ndim - len(repeats)) + repeats
-    copies = with_shape(grad, shape=sum(zip(repeats, sizes, strict=True), ()))
-    return with_shape(basics.sum_to(copies, shape=sum(((1, size) for size in sizes), ())), shape=x_shape)
-
-
-@api(spread="repeat_times", dims="repeat_times")
-def tile(x: Tensor, repeat_times: Ints, name: str | None = None) -> Tensor:
-    """`x` repeated along each axis."""
-    return _tile(x, repeats=integers(repeat_times))
-
-
-@primitive("flip", moves=True)
-def _flip(x: Array, *, axes: tuple[int, ...]) -> Array:
-    return np.array(np.flip(x, axes), order="C")
-
-
-@_flip.derivative("x", one_step=True)
-def _flip_dx(grad: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return _flip(grad, axes=axes)
-
-
-@api(dims="axis")
-def flip(x: Tensor, axis: Ints, name: str | None = None) -> Tensor:
-    """A copy of `x`, reversed along the given axes."""
-    return _flip(x, axes=axes_of(axis, x.ndim) if integers(axis) else ())
-
-
-@primitive("roll", moves=True)
-def _roll(x: Array, *, shifts: tuple[int, ...], axes: tuple[int, ...] | None) -> Array:
-    return np.roll(x, shifts, axes)
-
-
-@_roll.derivative("x", one_step=True)
-def _roll_dx(grad: Tensor, shifts: tuple[int, ...], axes: tuple[int, ...] | None) -> Tensor:
-    return _roll(grad, shifts=tuple(-shift for shift in shifts), axes=axes)
-
-
-@api(dims="axis")
-def roll(x: Tensor, shifts: Ints, axis: Ints | None = None, name: str | None = None) -> Tensor:
-    """`x` shifted round along the given axes or, with none, as if it were flat."""
-    steps, axes = (
-        integers(shifts),
-        None if axis is None else tuple(axis_of(a, x.ndim) for a in integers(axis)),
-    )
-    if len(steps) != (1 if axes is None else len(axes)):
-        raise ValueError(f"give one shift for each axis, got shifts={shifts} and axis={axis}")
-    return _roll(x, shifts=steps, axes=axes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from minitensor.core import basics
 from minitensor.core.dispatch import Primitive
-from minitensor.core.dtypes import as_dtype
+from minitensor.core.dtypes import as_dtype, uint8
 from minitensor.core.tensor import Number, Tensor
 
 from . import arithmetic, comparison, elementary, indexing, products
@@ -79,6 +79,8 @@ class Operators:
     __and__ = __rand__ = _operator(comparison.bitwise_and)[0]
     __or__ = __ror__ = _operator(comparison.bitwise_or)[0]
     __xor__ = __rxor__ = _operator(comparison.bitwise_xor)[0]
+    __lshift__, __rlshift__ = _operator(comparison._left_shift)
+    __rshift__, __rrshift__ = _operator(comparison._right_shift)
     __invert__ = comparison.bitwise_not
     __abs__ = elementary.abs
     __hash__ = object.__hash__
@@ -87,7 +89,7 @@ class Operators:
     __setitem__: Any = indexing.setitem
 
     def __neg__(self: Any) -> Tensor:
-        return self * -1
+        return 0 - self if self.dtype is uint8 else self * -1
 
     def __pos__(self: Any) -> Tensor:
         return self

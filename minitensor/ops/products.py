@@ -7,14 +7,14 @@ import numpy as np
 from minitensor.core.basics import Shape
 from minitensor.core.dispatch import Primitive, pass_through, primitive
 from minitensor.core.promotion import same
-from minitensor.core.rounding import Array
+from minitensor.core.rounding import Array, widen
 from minitensor.core.summation import contract
 from minitensor.core.tensor import Tensor
 
-from .arguments import api
+from .arguments import api, number
 from .layout import swapaxes, with_shape
 
-__all__ = ["addmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
+__all__ = ["addmm", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
 
 
 @primitive("matmul_v2", matrix=True, promote=same)
@@ -97,10 +97,8 @@ def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
     return product(_matmul, input, mat2)
 
 
-_bmm, _mv, _dot, _addmm, _linear = (
-    _matmul.named(name, label=name) for name in ("bmm", "mv", "dot", "addmm", "linear")
-)
-_linear.name = "linear_v2"
+_bmm, _mv, _dot = (_matmul.named(name, label=name) for name in ("bmm", "mv", "dot"))
+_linear = _matmul.named("linear_v2", label="linear")
 
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool = False) -> Tensor:
@@ -114,11 +112,15 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool = Fa
     return result if bias is None else result + bias
 
 
+def _check_batches(x: Tensor, y: Tensor) -> None:
+    if x.ndim != 3 or y.ndim != 3 or x.shape[0] != y.shape[0]:
+        raise ValueError(f"expected shapes [b, m, k] and [b, k, n], got {list(x.shape)} and {list(y.shape)}")
+
+
 @api(out=True, mat2="y")
 def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The products of two equally long batches of matrices."""
-    if x.ndim != 3 or y.ndim != 3 or x.shape[0] != y.shape[0]:
-        raise ValueError(f"expected shapes [b, m, k] and [b, k, n], got {list(x.shape)} and {list(y.shape)}")
+    _check_batches(x, y)
     return product(_bmm, x, y)
 
 
@@ -146,10 +148,45 @@ def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return with_shape(x, shape=(x._array.size, 1)) * with_shape(y, shape=(1, y._array.size))
 
 
-@api(torch_names=False, mat1="x", mat2="y")
+@primitive("addmm", matrix=True, promote=same)
+def _addmm(input: Array, x: Array, y: Array, *, beta: float, alpha: float) -> Array:
+    result = _matmul.rule(widen(x), widen(y), None, flip_x=False, flip_y=False)
+    addend = np.broadcast_to(widen(input), result.shape)
+    return (alpha * result + (beta * addend if beta else 0)).astype(result.dtype)
+
+
+@_addmm.derivative("input")
+def _addmm_dinput(grad: Tensor, beta: float) -> Tensor:
+    return grad * beta
+
+
+@_addmm.derivative("x")
+def _addmm_dx(grad: Tensor, y: Tensor, alpha: float) -> Tensor:
+    return _matmul(grad, y, None, flip_x=False, flip_y=True) * alpha
+
+
+@_addmm.derivative("y")
+def _addmm_dy(grad: Tensor, x: Tensor, alpha: float) -> Tensor:
+    return _matmul(x, grad, None, flip_x=True, flip_y=False) * alpha
+
+
+_baddbmm = _addmm.named("baddbmm", label="baddbmm")
+
+
+@api(torch_names=False)
 def addmm(
     input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
 ) -> Tensor:
-    """`beta * input + alpha * (x @ y)`."""
-    result = product(_addmm, x, y)
-    return (input if beta == 1 else input * beta) + (result if alpha == 1 else result * alpha)
+    """`beta * input + alpha * (x @ y)` for two matrices, rounded once. With `beta=0`, `input` is not read."""
+    if x.ndim != 2 or y.ndim != 2:
+        raise ValueError(f"expected two matrices, got shapes {list(x.shape)} and {list(y.shape)}")
+    return _addmm(input, x, y, beta=number(beta), alpha=number(alpha))
+
+
+@api(torch_names=False)
+def baddbmm(
+    input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
+) -> Tensor:
+    """`addmm` for two equally long batches of matrices."""
+    _check_batches(x, y)
+    return _baddbmm(input, x, y, beta=number(beta), alpha=number(alpha))

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from minitensor.core.basics import Shape, as_type, expand
 from minitensor.core.dispatch import primitive
 from minitensor.core.dtypes import DType, DTypeLike, as_dtype, bool_, int32, int64
-from minitensor.core.promotion import floats
+from minitensor.core.promotion import to_float
 from minitensor.core.rounding import Array, in_float64
 from minitensor.core.summation import average, running_total, total
 from minitensor.core.tensor import Tensor
 
 from .arguments import Ints, api, axes_of, axis_of, constant
 from .elementary import exp
-from .layout import flatten, flip, with_shape
+from .layout import flatten, with_shape
+from .repetition import flip
 from .selection import select
 
 __all__ = [
@@ -30,11 +32,17 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "nanmean",
+    "nansum",
     "prod",
     "sum",
 ]
 
 Axes = tuple[int, ...]
+
+
+def _fold(ufunc: Any, x: Array, axes: Axes, keepdim: bool, dtype: Any = None) -> Array:
+    return ufunc.reduce(x, axes, dtype, keepdims=keepdim)
 
 
 def restore_axes(reduced: Tensor, x_shape: Sequence[int], axes: Axes) -> Tensor:
@@ -97,6 +105,24 @@ def mean(
     return _mean(as_type(x, dtype or x.dtype), axes=axes_of(axis, x.ndim), keepdim=keepdim, dtype=dtype)
 
 
+@api()
+def nansum(
+    x: Tensor,
+    axis: Ints | None = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`sum`, leaving out every NaN."""
+    return sum(select(x != x, 0, x), axis, dtype, keepdim)
+
+
+@api()
+def nanmean(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """`mean`, leaving out every NaN."""
+    return nansum(x, axis, keepdim=keepdim) / sum(x == x, axis, x.dtype, keepdim)
+
+
 _mean_all = _mean.named("mean")
 
 
@@ -107,7 +133,7 @@ def mean_all(x: Tensor) -> Tensor:
 
 @primitive("reduce_prod")
 def _prod(x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return np.multiply.reduce(x, axes, x.dtype, keepdims=keepdim)
+    return _fold(np.multiply, x, axes, keepdim, x.dtype)
 
 
 @_prod.derivative("x")
@@ -119,7 +145,7 @@ def _prod_dx(grad: Tensor, x: Tensor, axes: Axes) -> Tensor:
     return restore_axes(grad, x.shape, axes) * others
 
 
-@api(out=True)
+@api(out_at=4)
 def prod(
     x: Tensor,
     axis: Ints | None = None,
@@ -135,20 +161,20 @@ def prod(
 
 @primitive("reduce_max")
 def _max(x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return np.maximum.reduce(x, axes, keepdims=keepdim)
+    return _fold(np.maximum, x, axes, keepdim)
 
 
 @primitive("reduce_min")
 def _min(x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return np.minimum.reduce(x, axes, keepdims=keepdim)
+    return _fold(np.minimum, x, axes, keepdim)
 
 
 @_max.derivative("x")
 @_min.derivative("x")
 def _extreme_dx(grad: Tensor, x: Tensor, out: Tensor, axes: Axes) -> Tensor:
-    """The winners share the gradient."""
-    wins = x == restore_axes(out, x.shape, axes)
-    return select(wins, restore_axes(grad, x.shape, axes) / sum(wins, axes, x.dtype, keepdim=True), 0.0)
+    """The winners share the gradient. A NaN leaves no winner, and so spreads."""
+    wins = as_type(x == restore_axes(out, x.shape, axes), x.dtype)
+    return wins * (restore_axes(grad, x.shape, axes) / sum(wins, axes, keepdim=True))
 
 
 @api(torch_names=False)
@@ -177,12 +203,12 @@ def amin(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str |
 
 @primitive("reduce_any")
 def _any(x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return np.logical_or.reduce(x, axes, bool, keepdims=keepdim)
+    return _fold(np.logical_or, x, axes, keepdim, bool)
 
 
 @primitive("reduce_all")
 def _all(x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return np.logical_and.reduce(x, axes, bool, keepdims=keepdim)
+    return _fold(np.logical_and, x, axes, keepdim, bool)
 
 
 @api(out=True)
@@ -213,7 +239,7 @@ def log_sum_exp(x: Array, axes: Axes) -> Array:
     )
 
 
-@primitive("logsumexp", promote=floats)
+@primitive("logsumexp", promote=to_float)
 def _logsumexp(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     result = np.asarray(log_sum_exp(x, axes))
     return result if keepdim else result.squeeze(axes)
@@ -245,7 +271,9 @@ def cumsum(
     x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """The running sum along an axis or, with none, of the flattened tensor."""
-    x, dtype = _accumulator(flatten(x) if axis is None else x, dtype)
+    x, dtype = _accumulator(
+        flatten(x) if axis is None else x, dtype or (None if x.dtype._is_float else int64)
+    )
     return _cumsum(x, axis=axis_of(0 if axis is None else axis, x.ndim), dtype=dtype)
 
 

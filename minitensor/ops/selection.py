@@ -8,14 +8,14 @@ import numpy as np
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.basics import clone
 from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import bool_, dtype_or_default, finfo, int64
+from minitensor.core.dtypes import DType, bool_, dtype_or_default, finfo, float64, int64
 from minitensor.core.promotion import widest
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import Number, Tensor
 
 from .arguments import api, constant, number
 
-__all__ = ["masked_fill", "nan_to_num", "nonzero", "tril", "triu", "where"]
+__all__ = ["argwhere", "masked_fill", "nan_to_num", "nonzero", "tril", "triu", "where"]
 
 
 @primitive("where", moves=True, promote=widest)
@@ -36,6 +36,15 @@ def select(condition: Tensor, x: Tensor | Number, y: Tensor | Number) -> Tensor:
     return _where(x, y if isinstance(y, Tensor) else constant(y, x), condition)
 
 
+def _dtype_beside(value: Tensor | Number, other: Tensor | Number) -> DType:
+    """In `where`, Paddle makes a tensor of a number, so a Python float widens a half to float32."""
+    if isinstance(value, Tensor):
+        return value.dtype
+    if isinstance(value, float):
+        return float64 if isinstance(other, Tensor) and other.dtype is float64 else dtype_or_default(None)
+    return bool_ if isinstance(value, bool) else int64
+
+
 @api(out=True)
 def where(
     condition: Tensor,
@@ -51,17 +60,18 @@ def where(
     if condition.dtype is not bool_:
         raise TypeError(f"condition must be bool, got {condition.dtype._name}; compare it, as in `mask != 0`")
     x, y = (each if isinstance(each, Tensor) else number(each) for each in (x, y))
-    if any(isinstance(each, Tensor) and each.dtype._is_float for each in (x, y)):
-        if int in (type(x), type(y)):
-            warn(
-                "where: Paddle refuses a Python int beside a float tensor; write it as a float",
-                UpstreamWarning,
-            )
-    elif float in (type(x), type(y)):
-        x, y = (constant(each, condition, dtype_or_default(None)) for each in (x, y))
-    elif not isinstance(x, Tensor) and not isinstance(y, Tensor):
-        x = constant(x, condition, bool_ if type(x) is type(y) is bool else int64)
-    return select(condition, x, y)
+    dtypes = _dtype_beside(x, y), _dtype_beside(y, x)
+    if dtypes[0] is not dtypes[1] and not (dtypes[0]._is_float and dtypes[1]._is_float):
+        if isinstance(x, Tensor) and isinstance(y, Tensor):
+            return select(condition, x, y)
+        warn(
+            f"where: Paddle refuses a mix of {dtypes[0]._name} and {dtypes[1]._name}, and takes a Python int "
+            "as int64; write 0.0 for 0 beside floats",
+            UpstreamWarning,
+        )
+        kept = max((0, 1), key=lambda i: (dtypes[i]._is_float, isinstance((x, y)[i], Tensor)))
+        dtypes = dtypes[kept], dtypes[kept]
+    return select(condition, constant(x, condition, dtypes[0]), constant(y, condition, dtypes[1]))
 
 
 _masked_fill = _where.named("masked_fill", label="masked_fill")
@@ -83,6 +93,12 @@ def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     """The index of each element that is not zero: a row for each, or with `as_tuple` a tensor per axis."""
     indices = _nonzero(x)
     return tuple(indices[:, axis] for axis in range(x.ndim)) if as_tuple else indices
+
+
+@api()
+def argwhere(input: Tensor) -> Tensor:
+    """The same as `nonzero`."""
+    return _nonzero(input)
 
 
 @primitive("tril", moves=True)

@@ -1,34 +1,41 @@
 """Finding elements by their rank. NaN counts as the largest value."""
 
+import functools
 import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from minitensor._errors import one_of
+from minitensor.core.basics import as_type
 from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype, int32, int64
+from minitensor.core.dtypes import DType, DTypeLike, float32, float64
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import Tensor
 
-from .arguments import api, axis_of
-from .indexing import EACH, TENSOR, take
+from .arguments import api, axes_of, axis_of, index_dtype
+from .indexing import EACH, TENSOR, along, take
+from .layout import flatten, squeeze, with_shape
 
-__all__ = ["argmax", "argmin", "argsort", "sort", "topk"]
+__all__ = ["argmax", "argmin", "argsort", "kthvalue", "median", "sort", "topk"]
+
+
+class Ranked(NamedTuple):
+    """Elements picked along an axis, and where they were."""
+
+    values: Tensor
+    indices: Tensor
 
 
 @primitive("arg_max")
 def _argmax(x: Array, *, axis: int | None, keepdim: bool, dtype: DType) -> Array:
-    return x.argmax(axis, keepdims=keepdim)
+    return np.argmax(x, axis, keepdims=keepdim)
 
 
 @primitive("arg_min")
 def _argmin(x: Array, *, axis: int | None, keepdim: bool, dtype: DType) -> Array:
-    return x.argmin(axis, keepdims=keepdim)
-
-
-def _index_dtype(dtype: DTypeLike) -> DType:
-    if as_dtype(dtype) not in (int32, int64):
-        raise TypeError(f"dtype must be int32 or int64, got {dtype}")
-    return as_dtype(dtype)
+    return np.argmin(x, axis, keepdims=keepdim)
 
 
 @api()
@@ -41,7 +48,7 @@ def argmax(
 ) -> Tensor:
     """The index of the first largest element along an axis or, with none, in the flattened tensor."""
     return _argmax(
-        x, axis=axis if axis is None else axis_of(axis, x.ndim), keepdim=keepdim, dtype=_index_dtype(dtype)
+        x, axis=axis if axis is None else axis_of(axis, x.ndim), keepdim=keepdim, dtype=index_dtype(dtype)
     )
 
 
@@ -55,7 +62,7 @@ def argmin(
 ) -> Tensor:
     """The index of the first smallest element along an axis or, with none, in the flattened tensor."""
     return _argmin(
-        x, axis=axis if axis is None else axis_of(axis, x.ndim), keepdim=keepdim, dtype=_index_dtype(dtype)
+        x, axis=axis if axis is None else axis_of(axis, x.ndim), keepdim=keepdim, dtype=index_dtype(dtype)
     )
 
 
@@ -70,7 +77,7 @@ def _ranking(x: Array, *, axis: int, descending: bool, count: int | None) -> Arr
     return np.ascontiguousarray(order[(slice(None),) * axis + (slice(count),)], np.int64)
 
 
-_sorted, _top_k = take.named("argsort"), take.named("top_k_v2")
+_sorted, _top_k, _kthvalue, _median = map(take.named, ("argsort", "top_k_v2", "kthvalue", "median"))
 
 
 def _pattern(x: Tensor, axis: int) -> tuple[str, ...]:
@@ -101,7 +108,7 @@ def topk(
     largest: bool = True,
     sorted: bool = True,
     name: str | None = None,
-) -> tuple[Tensor, Tensor]:
+) -> Ranked:
     """The `k` largest or smallest elements along an axis, and their indices. They are always sorted."""
     axis, k = axis_of(-1 if axis is None else axis, x.ndim), operator.index(k)
     if not 0 <= k <= (x._array.shape or (1,))[axis]:
@@ -109,4 +116,65 @@ def topk(
             f"k is {k}, but axis {axis} of shape {list(x.shape)} does not have that many elements"
         )
     indices = _ranking(x, axis=axis, descending=largest, count=k)
-    return _top_k(x, indices, pattern=_pattern(x, axis)), indices
+    return Ranked(_top_k(x, indices, pattern=_pattern(x, axis)), indices)
+
+
+@api()
+def kthvalue(
+    x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The `k`-th smallest element along an axis, counting from 1, and its index."""
+    axis, k = axis_of(-1 if axis is None else axis, x.ndim), operator.index(k)
+    if not 1 <= k <= (x._array.shape or (1,))[axis]:
+        raise ValueError(f"k must be from 1 to the length of axis {axis} of shape {list(x.shape)}, got {k}")
+    index = argsort(x, axis)
+    index = index[along(axis, slice(k - 1, k))] if x.ndim else index
+    value = _kthvalue(x, index, pattern=_pattern(x, axis))
+    return (value, index) if keepdim else (squeeze(value, axis), squeeze(index, axis))
+
+
+@primitive("median_index", autocast=False)
+def _middle(x: Array, *, axis: int, upper: bool) -> Array:
+    """The index of the lower or upper middle element, or of the first NaN if there is one."""
+    if not x.shape[axis]:
+        raise ValueError("an empty axis has no median")
+    middle = np.argsort(x, axis, stable=True).take([(x.shape[axis] - (not upper)) // 2], axis)
+    is_nan = np.isnan(x)
+    return np.where(is_nan.any(axis, keepdims=True), is_nan.argmax(axis, keepdims=True), middle)
+
+
+def _lower_under_torch_names(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.keys() & {"input", "dim"}:
+            kwargs.setdefault("mode", "min")
+        return function(*args, **kwargs)
+
+    return call
+
+
+@_lower_under_torch_names
+@api(out=True)
+def median(
+    x: Tensor, axis: int | None = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
+) -> Any:
+    """The middle element along an axis, or of all; of two, the mean or with `mode="min"` the lower.
+
+    "min" along an axis gives the indices too. It is the default when `input=` or `dim=` is used.
+    """
+    one_of("median", "mode", mode, ("avg", "min"))
+    axes = axes_of(axis if axis is None else operator.index(axis), x.ndim)
+    shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdim or i not in axes)
+    line, at = (x, axes[0]) if len(axes) == 1 else (flatten(x), 0)
+
+    def middle(upper: bool) -> Ranked:
+        index = _middle(line, axis=at, upper=upper)
+        value = _median(line, index, pattern=_pattern(line, at))
+        return Ranked(with_shape(value, shape=shape), with_shape(index, shape=shape))
+
+    if mode == "min":
+        return middle(False).values if axis is None else tuple(middle(False))
+    low, high = (
+        as_type(middle(upper).values, x.dtype if x.dtype is float64 else float32) for upper in (False, True)
+    )
+    return low * 0.5 + high * 0.5

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from minitensor._errors import one_of
 from minitensor.core.basics import as_type
 from minitensor.core.dispatch import primitive
 from minitensor.core.dtypes import DTypeLike, as_dtype
@@ -14,11 +15,12 @@ from minitensor.core.tensor import Tensor
 
 from . import elementary, reduction
 from .arguments import Ints, api, axes_of, axis_of, integers, number
-from .layout import squeeze
+from .layout import moveaxis, squeeze
+from .matrices import svdvals
 from .reduction import Axes, restore_axes
 from .selection import select
 
-__all__ = ["norm", "std", "var"]
+__all__ = ["cdist", "dist", "norm", "std", "var"]
 
 
 def _freedom(shape: tuple[int, ...], axes: Axes, correction: float) -> float:
@@ -100,17 +102,54 @@ def _p_norm(x: Array, *, p: float, axes: Axes, keepdim: bool) -> Array:
 def _p_norm_dx(grad: Tensor, x: Tensor, p: float, axes: Axes) -> Tensor:
     out, size = _p_norm(x, p=p, axes=axes, keepdim=True), elementary.abs(x)
     if math.isinf(p):
-        wins = as_type(size == out, x.dtype)
-        share = wins / reduction.sum(wins, axes, keepdim=True)
+        slope = select(size == out, elementary.sign(x), 0.0)  # as in Paddle, a tie gives each the whole
+    elif p == 2:
+        slope = x / select(out == 0, 1.0, out)
     else:
-        share = select(size == 0, 0.0, (size / select(out == 0, 1.0, out)) ** (p - 1) * (p != 0))
-    return restore_axes(grad, x.shape, axes) * elementary.sign(x) * share
+        ratio = select(size == 0, 1.0, size / select(out == 0, 1.0, out))
+        slope = elementary.sign(x) * ratio ** (p - 1) * (p != 0)
+    return restore_axes(grad, x.shape, axes) * slope
 
 
 _frobenius_norm = _p_norm.named("frobenius_norm")
 
 
-@api(out=True, A="x", ord="p")
+@api(out=True, ord="p")
+def vector_norm(
+    x: Tensor,
+    p: float = 2.0,
+    axis: Ints | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`sum(abs(x) ** p) ** (1 / p)` along some axes, by default all. `p` may be 0 or ±inf too."""
+    x = x if dtype is None else as_type(x, as_dtype(dtype))
+    return _p_norm(x, p=number(p), axes=axes_of(axis, x.ndim), keepdim=keepdim)
+
+
+@api()
+def matrix_norm(
+    x: Tensor, p: float | str = "fro", axis: Ints = (-2, -1), keepdim: bool = False, name: str | None = None
+) -> Tensor:
+    """The norm of the matrices along two axes: "fro", "nuc", ±1, ±2 or ±inf."""
+    one_of("matrix_norm", "p", p, ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf))
+    axes, given = axes_of(axis, x.ndim), integers(axis)
+    if len(axes) != 2 or len(given) != 2:
+        raise ValueError(f"axis must name two axes of shape {list(x.shape)}, got {axis}")
+    if p == "fro":
+        return _frobenius_norm(x, p=2, axes=axes, keepdim=keepdim)
+    pick = reduction.sum if isinstance(p, str) else reduction.max if p > 0 else reduction.min
+    if p in ("nuc", 2, -2):
+        result = restore_axes(pick(svdvals(moveaxis(x, given, [-2, -1])), -1), x.shape, axes)
+    else:
+        summed, compared = given if p in (1, -1) else given[::-1]
+        result = pick(_p_norm(x, p=1, axes=(axis_of(summed, x.ndim),), keepdim=True), compared, keepdim=True)
+    return result if keepdim else squeeze(result, axes)
+
+
+@api(out_at=4, A="x", ord="p")
 def norm(
     x: Tensor,
     p: float | str | None = None,
@@ -119,16 +158,32 @@ def norm(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The p-norm along one axis or of all elements, or along two axes the matrix norm "fro", ±1 or ±inf."""
+    """`matrix_norm` along two axes, and otherwise `vector_norm`. By default, the root of the squares' sum."""
     x = x if dtype is None else as_type(x, as_dtype(dtype))
-    axes, given = axes_of(axis, x.ndim), () if axis is None else integers(axis)
-    if len(given) < 2:
-        return _p_norm(x, p=2 if p in (None, "fro") else number(p), axes=axes, keepdim=keepdim)
-    if len(given) == 2 and p in (None, "fro"):
-        return _frobenius_norm(x, p=2, axes=axes, keepdim=keepdim)
-    if len(given) > 2 or p not in (1, -1, math.inf, -math.inf):
-        raise ValueError(f"a matrix norm takes two axes and p of 'fro', ±1 or ±inf, got axis={axis}, p={p!r}")
-    summed, compared = given if abs(number(p)) == 1 else given[::-1]
-    sums = _p_norm(x, p=1, axes=(axis_of(summed, x.ndim),), keepdim=True)
-    extreme = (reduction.max if number(p) > 0 else reduction.min)(sums, compared, keepdim=True)
-    return extreme if keepdim else squeeze(extreme, axes)
+    if p == "nuc" or (axis is not None and len(integers(axis)) == 2):
+        return matrix_norm(x, "fro" if p is None else p, range(x.ndim) if axis is None else axis, keepdim)
+    return vector_norm(x, 2 if p in (None, "fro") else number(p), axis, keepdim)
+
+
+_dist = _p_norm.named("dist", label="dist")
+
+
+@api()
+def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
+    """The p-norm of `x - y`."""
+    difference = x - y
+    return _dist(difference, p=number(p), axes=tuple(range(difference.ndim)), keepdim=False)
+
+
+@api()
+def cdist(
+    x: Tensor,
+    y: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+    name: str | None = None,
+) -> Tensor:
+    """The p-norm distance from each row of `x` to each row of `y`. `compute_mode` has no effect."""
+    if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
+        raise ValueError(f"expected matrices with equally long rows, got {list(x.shape)} and {list(y.shape)}")
+    return vector_norm(x[..., None, :] - y[..., None, :, :], p, -1)

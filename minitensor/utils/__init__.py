@@ -1,5 +1,5 @@
 """Utilities (`paddle.utils`)."""
 
-from . import unique_name
+from . import dlpack, unique_name
 
-__all__ = ["unique_name"]
+__all__ = ["dlpack", "unique_name"]
