@@ -1,11 +1,179 @@
-"""This process's place among those that train together."""
+"""This process's place among those that train together, and the bytes that pass between them.
+
+An MPI launcher starts the processes, and mpi4py is imported only if it started more than one.
+
+A collective hangs unless every rank makes the same one. So each begins with `gathered`, in which the ranks
+say what they are about to do, and so does a rank that exits. A difference is then an error on every rank.
+"""
+
+import atexit
+import contextlib
+import functools
+import io
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+_LAUNCHERS = (  # the variables that hold the size, the rank, and the rank on this host
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),  # Open MPI
+    ("PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID"),  # MPICH and Intel MPI
+    ("PMI_SIZE", "PMI_RANK", "SLURM_LOCALID"),  # srun --mpi=pmi2
+    ("SLURM_STEP_NUM_TASKS", "PMIX_RANK", "SLURM_LOCALID"),  # srun --mpi=pmix
+)
+_EXITING = "the end of its program"
+
+_channel: Any = None  # the MPI communicator, from `join` to `leave`
 
 
-def rank() -> int:
-    """The number of this process, from 0."""
-    return 0
+def _launched() -> list[int]:
+    for names in _LAUNCHERS:
+        if all(name in os.environ for name in names):
+            return [int(os.environ[name]) for name in names]
+    return [1, 0, 0]
 
 
 def size() -> int:
     """How many processes there are."""
-    return 1
+    return _launched()[0]
+
+
+def rank() -> int:
+    """The number of this process, from 0."""
+    return _launched()[1]
+
+
+def local_rank() -> int:
+    """The number of this process among those on its host."""
+    return _launched()[2]
+
+
+# ---- Beginning and ending
+
+
+def join() -> None:
+    """Connect to the other ranks, if there are any."""
+    global _channel
+    if size() > 1:
+        _channel = _connect()
+
+
+def leave() -> None:
+    """Undo `join`."""
+    global _channel
+    _channel = None
+
+
+def joined() -> bool:
+    """Whether there are other ranks to talk to."""
+    return _channel is not None
+
+
+@functools.cache  # MPI starts once in a process
+def _connect() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:  # the second, if mpi4py finds no MPI library
+        raise ImportError(
+            f"this is rank {rank()} of {size()}, and ranks talk through MPI: run `pip install mpi4py mpich`, "
+            "or only `pip install mpi4py` to use an MPI that is already installed"
+        ) from error
+    if MPI.COMM_WORLD.size != size():
+        raise RuntimeError(
+            f"the launcher started {size()} ranks, but MPI sees {MPI.COMM_WORLD.size}. Use the mpiexec that "
+            f"belongs to mpi4py's library, which is {MPI.get_vendor()[0]}."
+        )
+    channel = MPI.COMM_WORLD.Dup()  # apart from any messages of the program's own
+    pid, report = os.getpid(), sys.excepthook
+
+    def on_error(*error: Any) -> None:
+        if os.getpid() == pid and not MPI.Is_finalized():  # a forked child is no rank
+            _abort(channel, functools.partial(report, *error))
+        report(*error)
+
+    def on_exit() -> None:
+        while os.getpid() == pid and not MPI.Is_finalized():
+            if all(what == _EXITING for what, _ in _meet(channel, _EXITING, None)):
+                break
+
+    sys.excepthook = on_error
+    atexit.register(on_exit)
+    return channel
+
+
+def _abort(channel: Any, print_traceback: Callable[[], None]) -> None:
+    """End the whole job."""
+    try:
+        with contextlib.redirect_stderr(io.StringIO()) as text:  # one write, or ranks' lines would mix
+            print_traceback()
+        sys.stderr.write(f"Rank {rank()} of {size()} failed, which ends the job.\n{text.getvalue()}")
+        sys.stderr.flush()
+        sys.stdout.flush()
+        time.sleep(0.2)  # a launcher drops the output that it has not yet passed on
+    finally:
+        channel.Abort(1)
+
+
+# ---- Plain values
+
+
+def _meet(channel: Any, what: str, value: Any) -> list[tuple[str, Any]]:
+    # MPI's own wait spins, which takes a core from the rank that is late, and is deaf to Ctrl-C.
+    arrival, start = channel.Ibarrier(), time.monotonic()
+    while not arrival.Test():
+        time.sleep(min((time.monotonic() - start) / 100, 0.01))
+    return channel.allgather((what, value))
+
+
+def gathered(value: T, what: str = "an exchange of values") -> list[T]:
+    """Every rank's `value`, in rank order. Raise, on all of them, unless they give the same `what`."""
+    if _channel is None:
+        return [value]
+    answers = _meet(_channel, what, value)
+    for other, (theirs, _) in enumerate(answers):
+        if theirs != answers[0][0]:
+            raise RuntimeError(
+                f"the ranks are out of step: rank 0 is at {answers[0][0]}, but rank {other} is at {theirs}. "
+                "Every rank must make the same collective calls and backward passes, in the same order."
+            )
+    return [each for _, each in answers]
+
+
+def anywhere(flag: bool) -> bool:
+    """Whether `flag` is true on any rank."""
+    return any(gathered(bool(flag), "the scaler's check for overflow"))
+
+
+# ---- Arrays. They travel as their bytes. The caller has seen to it that shapes and dtypes agree.
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def all_gather(array: np.ndarray) -> np.ndarray:
+    """Every rank's array, stacked."""
+    if _channel is None:
+        return np.array([array])
+    stacked = np.empty((_channel.size, *array.shape), array.dtype)
+    _channel.Allgather(_bytes(array), _bytes(stacked))
+    return stacked
+
+
+def all_to_all(rows: np.ndarray) -> np.ndarray:
+    """Send row `i` to rank `i`. Row `i` of the result is what rank `i` sent here."""
+    received = np.empty(rows.shape, rows.dtype)
+    _channel.Alltoall(_bytes(rows), _bytes(received))
+    return received
+
+
+def broadcast(array: np.ndarray, source: int) -> np.ndarray:
+    """The array of rank `source`."""
+    received = np.array(array, order="C")
+    _channel.Bcast(_bytes(received), source)
+    return received

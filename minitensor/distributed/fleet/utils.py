@@ -1,0 +1,5 @@
+"""Where Paddle keeps `recompute`."""
+
+from minitensor.autograd._recompute import recompute
+
+__all__ = ["recompute"]
