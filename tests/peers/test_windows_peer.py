@@ -59,8 +59,8 @@ SIZES = [
     "scale_factor=2",
     "scale_factor=[0.7, 1.1]",
     "scale_factor=1.1",
+    "scale_factor=1.6, recompute_scale_factor=True",
 ]
-SIZES += ["scale_factor=1.6, recompute_scale_factor=True"]
 CEIL = ["", "ceil_mode=True"]
 MODES = ["", "'reflect'", "'replicate'", "'circular'"]
 
