@@ -23,7 +23,7 @@ LAYERS = [  # lowest first
     ["optimizer", "jit", "static", "vision", "distributed"],
     ["amp"],
     ["doctor", "base", "cuda"],
-    ["testing", "compat"],
+    ["testing", "compat", "__main__"],
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 LINKED_FOLDERS = {"amp": "amp", "devices": "device", "optim": "optimizer"}

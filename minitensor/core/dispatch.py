@@ -118,6 +118,7 @@ def _survey(inputs: Sequence[Operand]) -> tuple[Tensor, Device, bool]:
         if x._array.dtype is not first._array.dtype:
             uniform = False
         if x._device is not device:
+            first._check_devices(inputs)
             device = _common_device(device, x._device)
     if first is None:
         raise TypeError("expected a Tensor; make one with paddle.to_tensor")
@@ -148,7 +149,8 @@ def _explain(error: Exception, op: Op, inputs: Sequence[Operand]) -> Exception:
     """The same kind of error, naming the op and its inputs."""
     kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
     shown = ", ".join(describe(x) for x in inputs[:6] if x is not None)
-    return kind(f"{op.label}({shown}): {str(error).strip()}")
+    explained = kind(f"{op.label}({shown}): {str(error).strip()}")
+    return next((x._reworded(explained) for x in inputs if isinstance(x, Tensor)), explained)
 
 
 def make_view(view: Tensor, source: Tensor, tracked: bool) -> None:

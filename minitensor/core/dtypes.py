@@ -9,6 +9,8 @@ import numpy as np
 class DType:
     """An element type, such as `paddle.float16`. As in Paddle, it does not equal its name."""
 
+    _namespace = "paddle"  # the torch stand-in shares these objects, and prints them as its own
+
     def __init__(self, storage: Any) -> None:
         self._numpy = np.dtype(storage)
         self._name: str = self._numpy.name
@@ -26,7 +28,7 @@ class DType:
         return self._numpy.itemsize
 
     def __repr__(self) -> str:
-        return f"paddle.{self._name}"
+        return f"{self._namespace}.{self._name}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_dtype, (self._name,)  # a copy is the same object, so `is` keeps working

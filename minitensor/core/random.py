@@ -54,8 +54,10 @@ def draw_uniform(
     return values
 
 
-def draw_normal(shape: tuple[int, ...], dtype: DType, mean: float = 0.0, std: float = 1.0) -> Array:
+def draw_normal(
+    shape: tuple[int, ...], dtype: DType, mean: float = 0.0, std: float = 1.0, source: Any = generator
+) -> Array:
     """Values from a normal distribution."""
     if std < 0:
         raise ValueError(f"std must not be negative, got {std}")
-    return round_to(np.asarray(generator.standard_normal(shape, _draw_dtype(dtype)) * std + mean), dtype)
+    return round_to(np.asarray(source.standard_normal(shape, _draw_dtype(dtype)) * std + mean), dtype)

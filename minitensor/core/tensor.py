@@ -68,6 +68,13 @@ class Tensor(_Open):
         """The same memory, outside the graph."""
         return self._dialect._wrap(self._array, self._device, self._memory)
 
+    def _check_devices(self, inputs: Sequence["Operand"]) -> None:
+        """An op's inputs are on several devices, which a dialect may refuse."""
+
+    def _reworded(self, error: Exception) -> Exception:
+        """The error of an op, as this dialect would raise it."""
+        return error
+
     @property
     def dtype(self) -> DType:
         """The element type."""

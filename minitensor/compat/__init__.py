@@ -1,0 +1,5 @@
+"""Running programs that were written for Paddle, torch, torch_npu or APEX."""
+
+from ._standins import install_standins
+
+__all__ = ["install_standins"]

@@ -1,0 +1,58 @@
+"""The `minitensor` command."""
+
+import argparse
+import os
+from collections.abc import Sequence
+
+from minitensor._version import __version__
+from minitensor.device import profiles, set_device
+
+from ._program import run_program
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="minitensor", description="An accelerator's mixed precision, on any CPU.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"minitensor {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    summary = "run a Paddle, torch, torch_npu or APEX script unchanged"
+    program_command(commands, "run", summary).set_defaults(command=run)
+    options = parser.parse_args(argv)
+    return options.command(options)
+
+
+def program_command(
+    commands: "argparse._SubParsersAction", name: str, summary: str
+) -> argparse.ArgumentParser:
+    """Add a command that ends in a program and its arguments. `run` takes what it parses."""
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        usage="%(prog)s [options] (script.py | -m module) [args ...]",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--device", metavar="PROFILE", help=f"the simulated device: one of {', '.join(profiles())}"
+    )
+    parser.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m does")
+    parser.add_argument("program", nargs=argparse.REMAINDER, help="the script or module, then its arguments")
+    parser.set_defaults(refuse=parser.error)
+    return parser
+
+
+def run(options: argparse.Namespace) -> int:
+    """Run the program on the chosen device. What it raises comes out of here, `SystemExit` too."""
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        options.refuse("name a script, or a module after -m")
+    if options.device is not None:
+        try:
+            set_device(options.device)
+        except ValueError as error:
+            options.refuse(f"--device: {error}")
+        os.environ["MINITENSOR_DEVICE"] = options.device  # for the processes that the program starts
+    run_program(program[0], program[1:], module=options.module)
+    return 0

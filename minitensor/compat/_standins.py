@@ -1,0 +1,31 @@
+"""Putting the stand-in packages in front of the real ones."""
+
+import os
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).parent / "standins"
+NAMES = ("apex", "paddle", "torch", "torch_npu", "torchair", "torchvision")
+
+
+def install_standins() -> None:
+    """From now on, serve `paddle`, `torch`, `torch_npu`, `apex`, `torchvision` and `torchair` ourselves.
+
+    It holds for this process and for those that it starts. Calling it again does nothing.
+    """
+    root = FOLDER.parents[2]
+    for name in NAMES:
+        origin = getattr(sys.modules.get(name), "__file__", None)
+        if origin and not Path(origin).is_relative_to(root / "minitensor"):
+            raise RuntimeError(
+                f"install_standins: the real {name} is already imported, from {origin}; "
+                "install the stand-ins before anything imports it"
+            )
+    folders = [str(FOLDER)]
+    if str(root) not in sys.path[1:]:  # a checkout that is not installed, which children must find too
+        folders.append(str(root))
+    inherited = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(folders + inherited))
+    if folders[0] not in sys.path:
+        first = 0 if sys.flags.safe_path else 1  # as with PYTHONPATH, the program's own folder stays in front
+        sys.path[first:first] = folders

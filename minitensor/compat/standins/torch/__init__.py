@@ -1,0 +1,19 @@
+"""minitensor's stand-in for PyTorch: torch's names, defaults and layouts on minitensor's engine."""
+
+from minitensor.core.dtypes import DType as dtype
+from minitensor.core.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
+from minitensor.core.dtypes import bool_ as bool
+from minitensor.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+
+from . import _creation, _methods, _missing, autograd
+from ._conversion import channels_last, contiguous_format, memory_format, preserve_format, strided
+from ._creation import *
+from ._device import device, get_default_device, set_default_device
+from ._dtypes import can_cast, finfo, get_default_dtype, iinfo, promote_types, result_type, set_default_dtype
+from ._random import *
+from ._tensor import Size, Tensor
+
+half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
+globals().update(_creation.tensor_types("cpu"))
+
+__getattr__ = _missing.getattr_of(__name__)

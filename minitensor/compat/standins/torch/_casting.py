@@ -1,0 +1,62 @@
+"""Autocast as torch does it: once for a whole function, by that function's name."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from minitensor.core.basics import as_type
+from minitensor.core.dtypes import DType
+from minitensor.core.mode import CastPolicy, current_mode, switch
+from minitensor.core.tensor import Tensor
+
+from ._device import HOST
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+uncast = switch(policy=None)
+
+
+def autocasts(name: str) -> Callable[[F], F]:
+    """Let the cast policy, if there is one, choose the dtypes of a function's tensor arguments.
+
+    It is asked about "torch.<name>", with the tensors in the order given, those in lists included. Then
+    the function runs without a policy. A call that names a dtype is left alone.
+    """
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            policy = current_mode().policy
+            if policy is None:
+                return function(*args, **kwargs)
+            with uncast:
+                values = cast_arguments(policy, name, [*args, *kwargs.values()])
+                return function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True)))
+
+        return call  # type: ignore[return-value]
+
+    return decorate
+
+
+def cast_arguments(policy: CastPolicy, name: str, values: list[Any]) -> list[Any]:
+    """`values`, with the tensors among them in the dtypes that `policy` wants for this function."""
+    tensors = list(_tensors_in(values))
+    if not tensors or any(isinstance(value, DType) for value in values):
+        return values
+    device = next((x._device for x in tensors if x._device is not HOST), HOST)
+    targets = policy.input_dtypes(f"torch.{name}", tensors, device)
+    return _cast(values, iter(targets)) if any(targets) else values
+
+
+def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
+    for value in values:
+        if isinstance(value, Tensor):
+            yield value
+        elif type(value) in (list, tuple):
+            yield from _tensors_in(value)
+
+
+def _cast(value: Any, targets: Iterator[DType | None]) -> Any:
+    if isinstance(value, Tensor):
+        return as_type(value, next(targets, None) or value.dtype)
+    return type(value)(_cast(each, targets) for each in value) if type(value) in (list, tuple) else value
