@@ -11,6 +11,7 @@ import contextlib
 import functools
 import io
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable
@@ -29,6 +30,7 @@ _LAUNCHERS = (  # the variables that hold the size, the rank, and the rank on th
 _EXITING = "the end of its program"
 
 _channel: Any = None  # the MPI communicator, from `join` to `leave`
+_connected_pid: int | None = None  # a forked child inherits the connection, but is no rank
 
 
 def _launched() -> list[int]:
@@ -76,6 +78,7 @@ def joined() -> bool:
 
 @functools.cache  # MPI starts once in a process
 def _connect() -> Any:
+    global _connected_pid
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # the second, if mpi4py finds no MPI library
@@ -88,22 +91,43 @@ def _connect() -> Any:
             f"the launcher started {size()} ranks, but MPI sees {MPI.COMM_WORLD.size}. Use the mpiexec that "
             f"belongs to mpi4py's library, which is {MPI.get_vendor()[0]}."
         )
-    channel = MPI.COMM_WORLD.Dup()  # apart from any messages of the program's own
-    pid, report = os.getpid(), sys.excepthook
+    channel, report = MPI.COMM_WORLD.Dup(), sys.excepthook  # apart from the program's own messages
 
     def on_error(*error: Any) -> None:
-        if os.getpid() == pid and not MPI.Is_finalized():  # a forked child is no rank
+        if _is_connected():
             _abort(channel, functools.partial(report, *error))
         report(*error)
 
-    def on_exit() -> None:
-        while os.getpid() == pid and not MPI.Is_finalized():
-            if all(what == _EXITING for what, _ in _meet(channel, _EXITING, None)):
-                break
-
-    sys.excepthook = on_error
-    atexit.register(on_exit)
+    _connected_pid, sys.excepthook = os.getpid(), on_error
     return channel
+
+
+def _is_connected() -> bool:
+    return _connected_pid == os.getpid() and not sys.modules["mpi4py.MPI"].Is_finalized()
+
+
+def _is_awaited() -> bool:
+    """Whether MPICH's launcher started this very process, which has not started MPI.
+
+    Other launchers end the job if such a rank exits. This one leaves the rest waiting for it to connect.
+    """
+    try:
+        return (
+            "mpi4py.MPI" not in sys.modules
+            and stat.S_ISSOCK(os.fstat(int(os.environ["PMI_FD"])).st_mode)
+            and os.getsid(0) == os.getpid()
+        )
+    except (KeyError, OSError):
+        return False
+
+
+@atexit.register
+def _on_exit() -> None:
+    """Answer every collective with the news that this rank has ended, until the others have too."""
+    if size() > 1 and (_is_connected() or _is_awaited()):
+        with contextlib.suppress(ImportError):  # without MPI, no rank is waiting
+            while any(what != _EXITING for what, _ in _meet(_connect(), _EXITING, None)):
+                pass
 
 
 def _abort(channel: Any, print_traceback: Callable[[], None]) -> None:

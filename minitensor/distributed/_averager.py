@@ -48,9 +48,10 @@ class GradientAverager:
             # and a rank's batch may use none of the parameters.
             for name, parameter in self._trainable().items():
                 self._hooks.append(add_hook(parameter, functools.partial(self._on_parameter, name)))
-            for output in _tensors_in(outputs):
-                if edge_to(output) is not None and not is_leaf(output):
-                    add_hook(output, lambda grad: after_backward(self._average))
+            for output in filter(edge_to, _tensors_in(outputs)):
+                hook = add_hook(output, lambda grad: after_backward(self._average))
+                if is_leaf(output):  # any other's hook goes with its graph
+                    self._hooks.append(hook)
 
     def _on_parameter(self, name: str, grad: Tensor) -> None:
         self._used.add(name)

@@ -1,0 +1,328 @@
+"""What each rank runs: `mpiexec -n 2 python rank_checks.py FOLDER [check ...]`.
+
+A launch is slow, so one makes every check, and writes the outcomes to FOLDER for `test_ranks.py`.
+"""
+
+import contextlib
+import copy
+import functools
+import json
+import sys
+import traceback
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import minitensor as paddle
+import minitensor.distributed as dist
+from minitensor import _world, nn
+
+RANK, SIZE = dist.get_rank(), dist.get_world_size()
+CHECKS = {}
+
+
+def check(*cases):
+    def register(function):
+        for case in cases or [()]:
+            CHECKS["-".join([function.__name__, *case])] = functools.partial(function, *case)
+
+    return register
+
+
+def same_bits_everywhere(tensors):
+    first, *others = _world.gathered([tensor.numpy().tobytes() for tensor in tensors])
+    return all(other == first for other in others)
+
+
+# ---- Collectives
+
+
+@check()
+def reductions():
+    values = np.random.default_rng(0).integers(-4, 5, (SIZE, 3, 5))  # exact in every dtype
+    rules = {"SUM": np.sum, "MAX": np.max, "MIN": np.min, "PROD": np.prod}
+    for dtype in "float16", "bfloat16", "float32", "float64", "int8", "int32", "int64", "bool":
+        everyones = values.astype(bool) if dtype == "bool" else values
+        for name, rule in rules.items():
+            x = paddle.to_tensor(everyones[RANK]).astype(dtype)
+            dist.all_reduce(x, getattr(dist.ReduceOp, name)).wait()
+            assert x.tolist() == rule(everyones, 0).astype(everyones.dtype).tolist(), (dtype, name)
+    for dtype, rounding in ("float32", np.asarray), ("int64", np.trunc):
+        x = paddle.to_tensor(values[RANK]).astype(dtype)
+        dist.all_reduce(x, dist.ReduceOp.AVG)
+        assert_allclose(x, rounding(values.mean(0)), atol=1e-6)
+
+
+@check()
+def halves_add_in_rank_order():
+    values = np.random.default_rng(1).normal(size=(SIZE, 5001)).astype("float16")
+    with paddle.device.simulate("ascend910b", order_seed=RANK), paddle.amp.auto_cast(level="O2"):
+        half, single = paddle.to_tensor(values[RANK]), paddle.full([1], 1 + 2**-20)
+        dist.all_reduce(half)
+        dist.all_reduce(single)
+    assert_array_equal(half.numpy(), functools.reduce(np.add, values), strict=True)
+    assert single.item() == SIZE * (1 + 2**-20)
+
+
+@check()
+def halves_travel_as_two_bytes():
+    sent, send = [], _world.all_to_all
+    model = dist.DataParallel(paddle.amp.decorate(nn.Linear(9, 10), level="O2"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_world, "all_to_all", lambda rows: sent.append(rows.nbytes) or send(rows))
+        model(paddle.ones([1, 9], "float16")).sum().backward()
+    assert sent == [2 * 100]
+
+
+@check(("ascend910a", "65504"), ("ascend910b", "inf"))
+def a_sum_that_overflows_raises_every_flag(profile, expected):
+    with paddle.device.simulate(profile):
+        mean, total = (paddle.to_tensor([60000, 1], "float16") for _ in range(2))
+        dist.all_reduce(mean, dist.ReduceOp.AVG)
+        assert (mean.tolist(), paddle.device.get_float_status()) == ([60000, 1], False)
+        dist.all_reduce(total)
+        assert (total.tolist(), paddle.device.get_float_status()) == ([float(expected), 2], True)
+
+
+@check()
+def any_shape_and_layout():
+    for shape in [], [0], [1], [2, 0, 3]:
+        x, y, parts = paddle.full(shape, RANK + 1.0), paddle.full(shape, RANK + 1.0), []
+        dist.all_gather(parts, x)
+        dist.all_reduce(x)
+        dist.broadcast(y, 1)
+        for result, value in zip([*parts, x, y], [1, 2, 3, 2], strict=True):
+            assert_array_equal(result.numpy(), np.full(shape, value, "float32"), strict=True)
+    base = paddle.arange(6).reshape([2, 3])
+    dist.all_reduce(base.T[1:])
+    assert base.tolist() == [[0, 2, 4], [3, 8, 10]]
+
+
+@check()
+def gather_reduce_and_objects():
+    x = paddle.full([2], RANK + 1, "bfloat16")
+    ready, whole = [paddle.zeros_like(x), paddle.zeros_like(x)], paddle.zeros([4], "bfloat16")
+    dist.all_gather(list(ready), x)
+    dist.all_gather(whole, x)
+    dist.reduce(x, dst=1)
+    assert [each.tolist() for each in ready] == [[1, 1], [2, 2]] and whole.tolist() == [1, 1, 2, 2]
+    assert x.tolist() == [[1, 1], [3, 3]][RANK]
+
+    objects, message = [], [{"rank": RANK}, None]
+    dist.all_gather_object(objects, "x" * RANK)
+    dist.broadcast_object_list(message, 1)
+    assert (objects, message) == (["", "x"], [{"rank": 1}, None])
+    assert (_world.anywhere(RANK == 1), _world.anywhere(False)) == (True, False)
+
+
+@check()
+def the_group_can_end_and_begin_again():
+    dist.destroy_process_group()
+    assert not dist.is_initialized()
+    group = dist.init_parallel_env()
+    dist.barrier(group)
+    assert (group.rank, group.nranks, dist.ParallelEnv().dev_id, dist.get_backend()) == (RANK, 2, RANK, "MPI")
+
+
+@check()
+def mismatches_are_named_on_every_rank():
+    x = paddle.ones([2])
+    first, second = (dist.DataParallel(nn.Linear(2, 2)) for _ in range(2))
+    second._layers.bias.stop_gradient = RANK == 1
+    for call, message in [
+        (lambda: dist.all_reduce(paddle.ones([2 + RANK])), r"float32\[2\], SUM.*rank 1.*float32\[3\]"),
+        (lambda: dist.all_gather([], x.astype(["int32", "float32"][RANK])), r"int32\[2\].*float32\[2\]"),
+        (lambda: dist.all_reduce(x, op=RANK), "SUM.*MAX"),
+        (lambda: dist.broadcast(x, RANK), "from rank 0.*from rank 1"),
+        (lambda: dist.barrier() if RANK else first(x).sum().backward(), "gradient averaging.*barrier"),
+        (lambda: [first, second][RANK](x).sum().backward(), "averaging of model.*averaging of model"),
+        (lambda: second(x).sum().backward(), "rank 0 has trainable bias.*rank 1 has nothing more"),
+        (lambda: dist.DataParallel(nn.Linear(2, 2 + RANK)), r"weight float32\[2, 2\].*float32\[2, 3\]"),
+    ]:
+        with pytest.raises(RuntimeError, match=message):
+            call()
+    assert x.tolist() == [1, 1]
+
+
+# ---- Averaging
+
+
+class Gated(nn.Layer):
+    """The gradient of each weight that is used is `x`."""
+
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.c = (nn.Parameter(paddle.ones([])) for _ in range(3))
+
+    def forward(self, x, used="abc"):
+        return sum((getattr(self, name) * x for name in used), paddle.to_tensor(0.0, stop_gradient=False))
+
+
+def gradients(model):
+    return [None if p.grad is None else p.grad.item() for p in model.parameters()]
+
+
+@check()
+def wrapping_copies_rank_0():
+    paddle.seed(RANK)
+    model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1D(4), nn.Linear(4, 1))
+    model.register_buffer("count", paddle.to_tensor(RANK))
+    model[2].weight.no_sync = True
+    model(paddle.randn([5, 3]))
+    own = copy.deepcopy(model.state_dict())
+    everyones = _world.gathered({key: tensor.numpy() for key, tensor in own.items()})
+    for key, tensor in dist.DataParallel(model).state_dict().items():
+        assert_array_equal(tensor, everyones[RANK if key == "2.weight" else 0][key])
+
+
+@check(("0",), ("25",))
+def no_sync_waits_for_the_next_pass(megabytes):
+    model = dist.DataParallel(Gated(), comm_buffer_size=int(megabytes))
+    with model.no_sync():
+        model(RANK + 1.0).backward()
+    assert gradients(model) == [RANK + 1] * 3
+    model(10.0 * RANK).backward()
+    assert gradients(model) == [1.5 + 5] * 3
+
+
+@check()
+def one_rank_may_evaluate_or_take_a_gradient_alone():
+    model = dist.DataParallel(Gated())
+    if RANK == 0:
+        with paddle.no_grad():
+            model(1.0)
+        assert paddle.grad(model(4.0), model.parameters())[0].item() == 4
+    model(RANK + 1.0).backward()
+    assert gradients(model) == [1.5] * 3
+
+
+@check()
+def unused_parameters_count_as_zeros():
+    model = dist.DataParallel(Gated(), find_unused_parameters=True)
+    model(RANK + 1.0, ["a", "ab"][RANK]).backward()
+    assert gradients(model) == [1.5, 1, None]
+    model.clear_gradients()
+    model(4.0, ["", "c"][RANK]).backward()
+    assert gradients(model) == [0, 0, 2]
+
+    model = dist.DataParallel(Gated())
+    with pytest.warns(paddle.UpstreamWarning, match="rank 1 got no gradient for b.*find_unused_parameters"):
+        model(4.0, ["abc", "ac"][RANK]).backward()
+    assert gradients(model) == [4, 2, 4]
+
+
+@check()
+def every_backward_pass_is_averaged():
+    model = dist.DataParallel(Gated())
+    first, second = model(RANK + 1.0), model(RANK + 3.0)
+    first.backward()
+    with pytest.warns(paddle.UpstreamWarning, match="second backward pass"):
+        second.backward()
+    assert gradients(model) == [1.5 + 3.5] * 3
+
+
+@check()
+def a_loss_may_leave_by_a_side_door_and_be_recomputed():
+    model, losses = dist.DataParallel(Gated()), []
+    model._layers.register_forward_post_hook(lambda layer, inputs, loss: losses.append(loss) or "hidden")
+    model(RANK + 1.0)
+    losses[0].backward()
+    assert gradients(model) == [1.5] * 3
+
+    model = dist.DataParallel(Gated())
+    dist.fleet.utils.recompute(model, paddle.to_tensor(RANK + 1.0, stop_gradient=False)).backward()
+    assert gradients(model) == [1.5] * 3
+
+
+# ---- Training
+
+LEVELS = "O0", "O1", "O2", "O2+master_grad"
+
+
+class Trainer:
+    def __init__(self, level, wrap):
+        paddle.seed(RANK if wrap else 0)
+        self.model = nn.Sequential(nn.Conv2D(1, 4, 3), nn.Tanh(), nn.Flatten(), nn.Linear(64, 3))
+        self.optimizer = paddle.optimizer.Momentum(0.05, parameters=self.model.parameters())
+        self.level, self.scaler = level[:2], paddle.amp.GradScaler(init_loss_scaling=1024)
+        if self.level == "O2":
+            paddle.amp.decorate(self.model, self.optimizer, "O2", master_grad="master_grad" in level)
+        if wrap:
+            self.model = dist.DataParallel(self.model, comm_buffer_size=1e-4)
+
+    def step(self, images, labels, boost=1.0):
+        with paddle.amp.auto_cast(self.level != "O0", level=self.level):
+            loss = nn.functional.cross_entropy(self.model(images), labels)
+        self.scaler.scale(loss * boost).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.clear_grad()
+
+    def weights(self):
+        return np.concatenate([np.asarray(p, "float64").ravel() for p in self.model.parameters()])
+
+    def scale(self):
+        return self.scaler.state_dict()["scale"].item()
+
+
+def batches(shared):
+    rng = np.random.default_rng(2)
+    tensors = rng.normal(size=(64, 1, 6, 6)).astype("float32"), rng.integers(0, 3, 64)
+    data = paddle.io.TensorDataset([paddle.to_tensor(each) for each in tensors])
+    if shared:
+        return paddle.io.DataLoader(data, batch_sampler=paddle.io.DistributedBatchSampler(data, 8))
+    return paddle.io.DataLoader(data, batch_size=16)
+
+
+@check(*[(profile, level) for profile in ("gpu", "ascend910a") for level in LEVELS])
+def two_halves_match_the_whole_batch(profile, level):
+    with paddle.device.simulate(profile, order_seed=RANK):
+        alone, together = Trainer(level, wrap=False), Trainer(level, wrap=True)
+        start = alone.weights()
+        for whole, half in zip(batches(shared=False), batches(shared=True), strict=True):
+            alone.step(*whole)
+            together.step(*half)
+        assert same_bits_everywhere(together.model.parameters())
+        assert np.abs(alone.weights() - start).max() > 0.05
+        tolerance = 1e-6 if (profile, level) == ("gpu", "O0") else 1e-3
+        assert_allclose(together.weights(), alone.weights(), rtol=0, atol=tolerance)
+
+
+@check(
+    *[(p, level) for p in ("gpu", "ascend910b", "ascend910b-saturate", "ascend910a") for level in LEVELS[1:3]]
+)
+def one_overflow_skips_the_step_everywhere(profile, level):
+    with paddle.device.simulate(profile), contextlib.redirect_stdout(None):
+        trainer, (first, second, third, _) = Trainer(level, wrap=True), batches(shared=True)
+        trainer.step(*first)
+        before = trainer.weights()
+        trainer.step(*second, boost=[1.0, 1e4][RANK])
+        assert_array_equal(trainer.weights(), before)
+        assert trainer.scale() == 512
+        trainer.step(*third)
+        assert trainer.scale() == 512 and (trainer.weights() != before).any()
+        assert same_bits_everywhere(trainer.model.parameters())
+
+
+def main(folder, *names):
+    dist.init_parallel_env()
+    warnings.simplefilter("error", paddle.UpstreamWarning)
+    outcomes = {}
+    for name in names or CHECKS:
+        try:
+            CHECKS[name]()
+            outcomes[name] = "passed"
+        except (Exception, pytest.fail.Exception):
+            outcomes[name] = traceback.format_exc()
+        while True:  # a rank that failed is early, so its calls fail the others until they are here too
+            with contextlib.suppress(RuntimeError):
+                _world.gathered(None, f"the end of {name}")
+                break
+    Path(folder, f"{RANK}.json").write_text(json.dumps(outcomes))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

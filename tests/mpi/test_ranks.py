@@ -1,0 +1,94 @@
+"""Real ranks, started by `mpiexec` on this host. Each launch has a time limit."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import rank_checks
+
+ROOT = Path(__file__).parents[2]
+MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
+SECONDS = 300  # the first launch may have every kernel to compile
+
+pytestmark = pytest.mark.skipif(
+    not (importlib.util.find_spec("mpi4py") and MPIEXEC), reason="needs `pip install mpi4py mpich`"
+)
+
+
+def launch(*arguments, ranks=2, seconds=SECONDS):
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, *map(str, arguments)]
+    env = os.environ | {"NUMBA_NUM_THREADS": "1"}
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=env, text=True, **pipes) as job:
+        try:
+            output, _ = job.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            job.terminate()  # which, unlike a kill, the launcher passes on to the ranks
+            pytest.fail(f"the job hung:\n{job.communicate()[0]}")
+    return job.returncode, output
+
+
+def run_checks(folder, *names, ranks=2):
+    status, output = launch(rank_checks.__file__, folder, *names, ranks=ranks)
+    assert status == 0, output
+    return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(ranks)]
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    return run_checks(tmp_path_factory.mktemp("outcomes"))
+
+
+@pytest.mark.parametrize("name", rank_checks.CHECKS)
+def test_on_two_ranks(outcomes, name):
+    failures = [f"rank {rank}: {each[name]}" for rank, each in enumerate(outcomes) if each[name] != "passed"]
+    assert not failures, "\n".join(failures)
+
+
+def test_on_three_ranks_where_the_order_shows(tmp_path):
+    names = "reductions", "halves_add_in_rank_order"
+    assert run_checks(tmp_path, *names, ranks=3) == [dict.fromkeys(names, "passed")] * 3
+
+
+def script(rank_0, rank_1):
+    return (
+        "import os, subprocess, sys, time, minitensor.distributed as dist\n"
+        "dist.init_parallel_env()\n"
+        f"if dist.get_rank() == 0: {rank_0}\n"
+        f"else: {rank_1}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("rank_0", "rank_1", "words"),
+    [
+        ("time.sleep(600)", "1 / 0", ["Rank 1 of 2 failed", "line 4", "ZeroDivisionError"]),
+        ("dist.barrier()", "sys.exit('no data')", ["no data", "rank 1 is at the end of its program"]),
+        ("dist.barrier()", "pass", ["rank 0 is at barrier()", "rank 1 is at the end of its program"]),
+        ("pass", "sys.exit(3)", []),
+        ("dist.barrier()", "os._exit(3)", []),
+    ],
+)
+def test_a_failure_on_one_rank_ends_the_job(rank_0, rank_1, words):
+    status, output = launch("-c", script(rank_0, rank_1), seconds=60)
+    assert status != 0 and all(word in output for word in words), output
+
+
+def test_a_failure_before_connecting_ends_the_job():
+    status, output = launch(
+        "-c",
+        "import minitensor.distributed as d; 1 / d.get_rank(); d.init_parallel_env(); d.barrier()",
+        seconds=60,
+    )
+    assert status != 0 and "ZeroDivisionError" in output, output
+
+
+def test_a_rank_may_work_on_after_the_others_end():
+    child = "subprocess.run([sys.executable, '-c', 'import minitensor'], check=True)"  # which is no rank
+    assert launch("-c", script(f"{child}; print('saved')", "pass"), seconds=60) == (0, "saved\n")
