@@ -71,10 +71,12 @@ def unscale(grads: Iterable[Tensor], scale: float) -> bool:
 class Iteration:
     """What a scaler knows of overflow, from the first scaled loss to the update of the scale.
 
-    A scaler calls `begin` for each loss, `unscale` for each optimizer, and `end` once.
+    A scaler calls `begin` for each loss, `unscale` for each optimizer, and `end` once. Without `checks`
+    it only divides: the flag is left alone, and no overflow is found.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, checks: bool = True) -> None:
+        self._checks = checks
         self._cleared: set[Device] = set()
         self.flagged = False  # the flag cannot say whose gradient raised it, so it counts for everyone
         self.overflow = False
@@ -83,15 +85,17 @@ class Iteration:
         """Clear the flag before the first backward pass only, so that it covers every micro-batch."""
         if observers:
             notify("on_scale", loss, scale, dynamic)
-        if goes_by_flag(loss._device) and loss._device not in self._cleared:
+        if self._checks and goes_by_flag(loss._device) and loss._device not in self._cleared:
             self._cleared.add(loss._device)
             loss._device.overflowed = False
 
-    def unscale(self, grads: list[Tensor], scale: float) -> bool:
+    def unscale(self, grads: list[Tensor], scale: float, divide: bool = True) -> bool:
         """Unscale one optimizer's gradients, and return whether it must skip its step."""
         if observers:
             notify("on_unscale", grads, scale)
-        in_values = unscale(grads, scale)
+        in_values = divide and unscale(grads, scale)
+        if not self._checks:
+            return False
         self.flagged |= any(d.overflowed and goes_by_flag(d) for d in {grad._device for grad in grads})
         if self._cleared:  # an averaged gradient shows an inf to every rank, but a saturated one does not
             self.flagged = _world.anywhere(self.flagged)

@@ -45,7 +45,8 @@ def cast_arguments(policy: CastPolicy, name: str, values: list[Any]) -> list[Any
         return values
     device = next((x._device for x in tensors if x._device is not HOST), HOST)
     targets = policy.input_dtypes(f"torch.{name}", tensors, device)
-    return _cast(values, iter(targets)) if any(targets) else values
+    convert = getattr(policy, "cast", as_type)  # autocast has its own, which remembers weights
+    return _cast(values, iter(targets), convert) if any(targets) else values
 
 
 def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
@@ -56,7 +57,9 @@ def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
             yield from _tensors_in(value)
 
 
-def _cast(value: Any, targets: Iterator[DType | None]) -> Any:
+def _cast(value: Any, targets: Iterator[DType | None], convert: Callable[[Tensor, DType], Tensor]) -> Any:
     if isinstance(value, Tensor):
-        return as_type(value, next(targets, None) or value.dtype)
-    return type(value)(_cast(each, targets) for each in value) if type(value) in (list, tuple) else value
+        return convert(value, next(targets, None) or value.dtype)
+    if type(value) in (list, tuple):
+        return type(value)(_cast(each, targets, convert) for each in value)
+    return value
