@@ -1,0 +1,105 @@
+"""torch's cast policy: the settings of the `autocast` blocks that are open, and their casts of weights."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from minitensor._errors import warn
+from minitensor.amp._policy import CASTABLE
+from minitensor.core.basics import as_type
+from minitensor.core.dtypes import DType, bfloat16, float16, float32
+from minitensor.core.graph import is_leaf
+from minitensor.core.mode import CastPolicy, current_mode, enable_grad
+from minitensor.core.tensor import Tensor
+from minitensor.device._registry import Device
+
+from ._lists import Rule, rules_of
+
+
+class Setting(NamedTuple):
+    enabled: bool
+    dtype: DType
+
+
+class _Copy(NamedTuple):
+    half: Tensor
+    weight: Tensor  # held, so that its id stays its own
+    version: int
+
+
+@dataclass(frozen=True)
+class Autocast:
+    """One setting for each kind of device. `beneath` decides whatever they do not: it is APEX's O1."""
+
+    settings: Mapping[str, Setting] = field(default_factory=dict)
+    cache_enabled: bool = True
+    cache: dict[tuple[int, DType], _Copy] = field(default_factory=dict)  # one for all nested blocks
+    beneath: CastPolicy | None = None
+
+    def setting(self, kind: str) -> Setting:
+        return self.settings.get(kind) or Setting(False, bfloat16 if kind == "cpu" else float16)
+
+    def input_dtypes(self, op: str, inputs: Sequence[Any], device: Device) -> Sequence[DType | None]:
+        """The dtype to cast each input to, or None to leave it."""
+        kind = device.profile.kind
+        enabled, lower = self.setting(kind)
+        rule = rules_of(kind).get(op.rpartition(".")[2]) if enabled and op.startswith("torch.") else None
+        if rule is None:
+            return self.beneath.input_dtypes(op, inputs, device) if self.beneath else ()
+        if rule is Rule.BANNED:
+            raise RuntimeError(
+                "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast. Drop "
+                "the sigmoid, and use binary_cross_entropy_with_logits or BCEWithLogitsLoss."
+            )
+        if rule is Rule.PROMOTE and len({x.dtype for x in inputs if eligible(x, kind)}) < 2:
+            return ()
+        return [(lower if rule is Rule.LOWER else float32) if eligible(x, kind) else None for x in inputs]
+
+    def cast(self, x: Tensor, dtype: DType) -> Tensor:
+        """`x` in `dtype`. As in torch, a weight is cast once, and that copy serves the whole block."""
+        weight = x.dtype is float32 and x._requires_grad and is_leaf(x)
+        if not (weight and dtype._is_half and self.cache_enabled):
+            return as_type(x, dtype)
+        kept = self.cache.get((id(x), dtype))
+        if kept is None:
+            kept = self.cache[id(x), dtype] = _Copy(_lasting_cast(x, dtype), x, x._memory.version)
+        elif kept.version != x._memory.version:
+            warn(
+                "a weight has changed inside an autocast block, which, as in torch, goes on using its old "
+                "half copy. Step the optimizer outside the block, or pass cache_enabled=False."
+            )
+        return kept.half
+
+
+@enable_grad()
+def _lasting_cast(weight: Tensor, dtype: DType) -> Tensor:
+    half: Any = as_type(weight, dtype)
+    half._node.release = lambda: None  # several graphs share it, so no one backward pass may free it
+    return half
+
+
+def in_force() -> Autocast:
+    """The open blocks' policy, or what the first block would start from."""
+    policy = current_mode().policy
+    return policy if isinstance(policy, Autocast) else Autocast(beneath=policy)
+
+
+def eligible(x: Tensor, kind: str) -> bool:
+    """Whether autocast for this kind of device may cast `x`."""
+    return x.dtype in CASTABLE and x._device.profile.kind == kind
+
+
+def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
+    """`value`, with `function` applied to each tensor in it, however deep in lists, tuples and dicts."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, dict):
+        mapped = copy.copy(value)
+        for key, item in value.items():
+            mapped[key] = map_tensors(function, item)
+        return mapped
+    if isinstance(value, list | tuple):
+        items = [map_tensors(function, item) for item in value]
+        return getattr(value, "_make", type(value))(items)  # a named tuple has `_make`
+    return value
