@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from minitensor.core.dtypes import DType, as_dtype, bfloat16, dtype_or_default, int64
-from minitensor.core.rounding import Array, round_to
+from minitensor.core.observers import round_constant
+from minitensor.core.rounding import Array
 from minitensor.core.tensor import Tensor
 from minitensor.device._registry import Device, resolve
 
@@ -27,16 +28,22 @@ def to_array(data: Any, dtype: DType | None = None) -> Array:
     if array.dtype.kind not in "biuf" and array.dtype != bfloat16._numpy:
         raise TypeError(f"expected real numbers, or lists, arrays or Tensors of them, got {data!r:.80}")
     array = np.array(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None, order="C")
-    return round_to(array, dtype or as_dtype(array.dtype))
+    return round_constant(array, dtype or as_dtype(array.dtype))
 
 
 def _dtype_of_list(data: Any, array: Array) -> DType | None:
-    """Tensors in a list keep their dtype. Other floats get the default one, and int32 becomes int64."""
-    while isinstance(data, list | tuple) and data:
-        data = data[0]
-    if isinstance(data, Tensor):
-        return data.dtype if data.dtype is bfloat16 and array.dtype == np.float32 else None
+    """Tensors of one dtype keep it. Otherwise floats get the default dtype, and int32 becomes int64."""
+    if shared := _shared_dtype(data):
+        return shared
     return dtype_or_default(None) if array.dtype.kind == "f" else int64 if array.dtype == np.int32 else None
+
+
+def _shared_dtype(data: Any) -> DType | None:
+    """The dtype of the tensors in nested lists, if there is nothing else in them."""
+    if not isinstance(data, list | tuple) or not data:
+        return data.dtype if isinstance(data, Tensor) else None
+    first = _shared_dtype(data[0])
+    return first if first and all(_shared_dtype(item) is first for item in data[1:]) else None
 
 
 def parse_destination(*values: Any) -> tuple[DType | None, Device | None]:

@@ -14,6 +14,7 @@ import numpy as np
 from minitensor.core import basics, mutation
 from minitensor.core.dtypes import DType, DTypeLike, as_dtype, bfloat16, bool_, dtype_or_default, int64
 from minitensor.core.mode import is_grad_enabled, switch
+from minitensor.core.observers import round_constant
 from minitensor.core.rounding import Array, quietly, round_to
 from minitensor.core.tensor import Number
 from minitensor.core.tensor import Tensor as AnyTensor
@@ -241,7 +242,7 @@ def arange(
     whole = float not in map(type, (first, last, stride))
     result: DType = int64 if dtype is None and whole else dtype_or_default(dtype)
     count = len(range(int(first), int(last), int(stride))) if whole else math.ceil((last - first) / stride)
-    return leaf(round_to(first + np.arange(count) * stride, result), device, requires_grad)
+    return leaf(round_constant(first + np.arange(count) * stride, result), device, requires_grad)
 
 
 @api(out=True, end="stop", steps="num")
@@ -257,7 +258,7 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included."""
     values = np.linspace(number(start), number(stop), operator.index(num))
-    return leaf(round_to(values, dtype_or_default(dtype)), device, requires_grad)
+    return leaf(round_constant(values, dtype_or_default(dtype)), device, requires_grad)
 
 
 @api()

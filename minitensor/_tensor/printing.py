@@ -47,10 +47,11 @@ def _text(value: Any) -> str:
 def format_values(array: Array, indent: int) -> str:
     """Nested brackets of equally wide items, for text that begins at column `indent`."""
     edge, summary = _options.edgeitems, array.size > _options.threshold
-    cut = [summary and length > 2 * edge for length in array.shape]
-    for axis in np.flatnonzero(cut):
-        array = array.take([*range(edge), *range(-edge, 0)], axis)
-    values = array.ravel().tolist()
+    long, corners = [length > 2 * edge for length in array.shape], array
+    for axis in np.flatnonzero(long):
+        corners = corners.take([*range(edge), *range(-edge, 0)], axis)
+    array = corners if summary else array
+    values = corners.ravel().tolist()  # Paddle measures only these, even when it prints everything
     width = max(map(len, map(_text, values)), default=0)
     signed = any(value < 0 for value in values)
 
@@ -62,7 +63,7 @@ def format_values(array: Array, indent: int) -> str:
         if axis == array.ndim:
             return item(nested)
         parts = [block(each, axis + 1) for each in nested]
-        if cut[axis]:
+        if summary and long[axis]:
             parts.insert(edge, "...")
         below = array.ndim - 1 - axis
         if not below:

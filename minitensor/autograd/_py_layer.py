@@ -15,8 +15,8 @@ from minitensor.core.tensor import Tensor
 class PyLayerContext:
     """What `forward` leaves for `backward`. Set any attribute on it, but save tensors with the method."""
 
-    def __init__(self, layer: str) -> None:
-        self._layer = layer
+    def __init__(self) -> None:
+        self._layer = "PyLayer"
         self._tensors: Sequence[Any] = ()
         self._outputs_saved: dict[int, int] = {}  # position among the saved -> position among the outputs
         self._constants: Sequence[Tensor] = ()
@@ -64,7 +64,8 @@ class PyLayer:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and record `backward` as its derivative."""
-        context = cls._context(cls.__name__)
+        context = cls._context()
+        context._layer = cls.__name__
         inputs = _tensors_in([*args, *kwargs.values()])
         edges = [edge_to(x) for x in inputs] if current_mode().grad_enabled else []
         with no_grad():

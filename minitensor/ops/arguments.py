@@ -13,8 +13,8 @@ from minitensor.core.basics import as_type
 from minitensor.core.dispatch import Primitive
 from minitensor.core.dtypes import DType, DTypeLike, as_dtype, int32, int64
 from minitensor.core.mutation import write_out
+from minitensor.core.observers import round_constant
 from minitensor.core.promotion import to_float
-from minitensor.core.rounding import round_to
 from minitensor.core.tensor import Number, Tensor, describe
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -77,7 +77,7 @@ def api(
                 result = function(*args, **kwargs)
                 return result if target is None else write_out(target, result)
             except (TypeError, ValueError, IndexError) as error:
-                if not str(error).startswith((f"{name}(", f"{name}:")):
+                if not (name.startswith("_") or str(error).startswith((f"{name}(", f"{name}:"))):
                     error.args = (f"{name}: {error}",)
                 raise
 
@@ -180,4 +180,4 @@ def constant(value: Any, like: Tensor, dtype: DType | None = None) -> Tensor:
     array = np.array(value)
     if array.dtype.kind in "OSUc":
         raise TypeError(f"expected a Tensor or real numbers, got {value!r}")
-    return like._like(round_to(array, dtype or like.dtype))
+    return like._like(round_constant(array, dtype or like.dtype))

@@ -159,7 +159,8 @@ def _split(x: Tensor, index: Any) -> tuple[Pattern, list[Tensor]]:
     for item in index if isinstance(index, tuple) else (index,):
         if isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_):
             array = np.array(item)
-            item = x._like(array if array.dtype.kind not in "iu" and array.size else array.astype(np.int64))
+            is_integer = array.dtype.kind in "iu" or (not array.size and array.dtype != bool)  # as is []
+            item = x._like(array.astype(np.int64) if is_integer else array)
         if isinstance(item, Tensor):
             tensors.append(item)
             pattern.append(TENSOR)

@@ -9,7 +9,7 @@ import numpy as np
 from minitensor.core.basics import as_type, clone
 from minitensor.core.dispatch import primitive
 from minitensor.core.dtypes import float32, float64
-from minitensor.core.mode import current_mode
+from minitensor.core.mode import current_mode, switch
 from minitensor.core.rounding import Array, in_float64
 from minitensor.core.tensor import Tensor
 
@@ -140,20 +140,22 @@ def svdvals(x: Tensor, name: str | None = None) -> Tensor:
     return _svdvals(_matrices(x, square=False))
 
 
-_times = functools.partial(product, _matmul.named("matrix_power", autocast=False))
-_multi_dot = _matmul.named("multi_dot", label="multi_dot")
+@switch(policy=None)
+def _power(x: Tensor, n: int) -> Tensor:
+    if n < 2:
+        return clone(x) if n else constant(np.broadcast_to(np.eye(x.shape[-1]), x.shape), x)
+    root = _power(x, n // 2)
+    return root @ root @ x if n % 2 else root @ root
 
 
 @api()
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """Each matrix, or for a negative `n` its inverse, multiplied by itself."""
     x, n = _matrices(x), operator.index(n)
-    if n < 0:
-        return matrix_power(_inverse(x), -n)
-    if n < 2:
-        return clone(x) if n else constant(np.broadcast_to(np.eye(x.shape[-1]), x.shape), x)
-    root = matrix_power(x, n // 2)
-    return _times(_times(root, root), x) if n % 2 else _times(root, root)
+    return _power(_inverse(x) if n < 0 else x, abs(n))
+
+
+_multi_dot = _matmul.named("multi_dot", label="multi_dot")
 
 
 @api()

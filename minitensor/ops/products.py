@@ -6,8 +6,9 @@ import numpy as np
 
 from minitensor.core.basics import Shape
 from minitensor.core.dispatch import Primitive, pass_through, primitive
+from minitensor.core.dtypes import BY_NUMPY
 from minitensor.core.promotion import same
-from minitensor.core.rounding import Array, widen
+from minitensor.core.rounding import Array, round_to, widen
 from minitensor.core.summation import contract
 from minitensor.core.tensor import Tensor
 
@@ -152,7 +153,7 @@ def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 def _addmm(input: Array, x: Array, y: Array, *, beta: float, alpha: float) -> Array:
     result = _matmul.rule(widen(x), widen(y), None, flip_x=False, flip_y=False)
     addend = np.broadcast_to(widen(input), result.shape)
-    return (alpha * result + (beta * addend if beta else 0)).astype(result.dtype)
+    return round_to(alpha * result + (beta * addend if beta else 0), BY_NUMPY[x.dtype])
 
 
 @_addmm.derivative("input")

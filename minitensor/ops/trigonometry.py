@@ -140,7 +140,7 @@ def _asinh_dx(grad: Tensor, x: Tensor) -> Tensor:
     return grad * rsqrt(x * x + 1)
 
 
-@unary("acosh")
+@unary("acosh", out=True)
 def acosh(x: Array) -> Array:
     """The inverse hyperbolic cosine of each element."""
     return in_float64(np.arccosh, x)

@@ -1,5 +1,5 @@
 """Utilities (`paddle.utils`)."""
 
-from . import dlpack, unique_name
+from . import dlpack, download, unique_name
 
-__all__ = ["dlpack", "unique_name"]
+__all__ = ["dlpack", "download", "unique_name"]
