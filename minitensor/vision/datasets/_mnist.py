@@ -12,11 +12,10 @@ import numpy as np
 
 from minitensor._errors import UpstreamWarning, one_of, warn
 from minitensor._files.atomic import PathLike
+from minitensor._files.download import cache_path, fetch, is_intact
 from minitensor.core.dtypes import get_default_dtype
 from minitensor.core.rounding import Array
 from minitensor.io import Dataset
-
-from . import _download
 
 
 def _read_idx(path: PathLike, ndim: int) -> Array:
@@ -88,8 +87,9 @@ class MNIST(Dataset[tuple[Any, Array]]):
 
     def _cached(self, part: str, download: bool) -> str:
         url, md5 = self._source(part)
-        path, name = _download.cache_path(self.NAME, url), type(self).__name__
-        if found := _download.find(path, md5):
+        path, name = cache_path(f"dataset/{self.NAME}", url), type(self).__name__
+        found = path if is_intact(path, md5) else path.with_suffix("")  # or a copy that the user has unpacked
+        if found.is_file():
             if not download:
                 warn(
                     f"{name}: with download=False, Paddle ignores its cache and needs {part}_path",
@@ -102,7 +102,7 @@ class MNIST(Dataset[tuple[Any, Array]]):
         if not download:
             raise FileNotFoundError(f"{name}: {problem}, and download is False. {advice}")
         try:
-            _download.fetch(url, path, md5)
+            fetch(url, path, md5)
         except (OSError, ImportError) as error:
             raise RuntimeError(f"{name}: {problem}, and the download failed: {error}. {advice}") from error
         return str(path)
