@@ -1,0 +1,57 @@
+"""The names that real Paddle models call exist, and any other name says where to look."""
+
+import functools
+
+import pytest
+
+import minitensor
+from minitensor._missing import namespaces
+from oracle import read_rows
+
+NAMES = [name for tier in read_rows("api_surface.json").values() for name in tier]
+NAMESPACES = [module.__name__ for module in namespaces(minitensor)]
+
+
+def resolves(name):
+    try:
+        *path, last = name.split(".")[1:]
+        owner = functools.reduce(getattr, path, minitensor)
+    except AttributeError:
+        return False
+    # Every class has an __eq__, and dir() leaves out what only the metaclass offers.
+    return last in dir(owner) and getattr(owner, last) is not getattr(object, last, NotImplemented)
+
+
+def test_every_listed_name_resolves():
+    assert len(set(NAMES)) == 411
+    assert [name for name in NAMES if not resolves(name)] == []
+
+
+@pytest.mark.parametrize("module", NAMESPACES)
+@pytest.mark.parametrize(
+    ("source", "error"),
+    [
+        ("import minitensor; {module}.no_such_name", AttributeError),
+        ("from {module} import no_such_name", ImportError),
+    ],
+    ids=["attribute", "import"],
+)
+def test_a_name_that_we_lack_points_to_the_list(module, source, error):
+    name = f"{module.replace('minitensor', 'paddle')}.no_such_name"
+    with pytest.raises(error, match=rf"does not have {name}\..* docs/api\.md"):
+        exec(source.format(module=module), {})
+
+
+def test_a_near_miss_is_named():
+    with pytest.raises(AttributeError, match=r"nearest name is Conv2D\."):
+        _ = minitensor.nn.Convo2D
+
+
+def test_asking_whether_a_name_exists_still_works():
+    assert not hasattr(minitensor, "fft") and getattr(minitensor.nn, "LSTM", None) is None
+
+
+@pytest.mark.parametrize("module", NAMESPACES)
+def test_a_star_import_works(module):
+    exec(f"from {module} import *", names := {})
+    assert len(names) > 1
