@@ -80,7 +80,7 @@ x.item() | ValueError | one element | [2, 3] | tolist()
 bool(x) | ValueError | converts to bool
 len(x.sum()) | TypeError | 0-d Tensor has no len()
 [1][v[0]] | TypeError | only one integer can be an index, got float32[]
-x.to('tpu') | ValueError | tpu
+x.to('abacus') | ValueError | abacus
 x.npu() + x | RuntimeError | same device | npu:0 | and gpu:0
 paddle.to_tensor([[1], [1, 2]]) | ValueError | to_tensor: the nested lists must all have the same length
 paddle.to_tensor('a') | TypeError | to_tensor: expected real numbers | 'a'

@@ -17,6 +17,7 @@ paddle = pytest.importorskip("paddle")
 OUR_OWN = [
     "UpstreamWarning",
     "npu",
+    *("amp.diagnose", "amp.prescribe"),
     "*.npu",
     "*.retain_grad",
     "C*Place.get_device_*",
@@ -57,8 +58,7 @@ def public_names(owner, path=()):
         names = sorted({name for members in ours for name in members if not name.startswith("_")})
     for name in names:
         yield (*path, name)
-        inner = inspect.getattr_static(owner, name)
-        if isinstance(owner, ModuleType) and isinstance(inner, ModuleType | type):
+        if isinstance(owner, ModuleType) and isinstance(inner := getattr(owner, name), ModuleType | type):
             yield from public_names(inner, (*path, name))
 
 
