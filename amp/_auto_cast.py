@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, Self
 
 from minitensor._errors import one_of, warn
@@ -9,13 +10,16 @@ from minitensor.core.dtypes import DType, bfloat16, float16
 from minitensor.core.mode import current_mode, switch
 from minitensor.device._registry import DeviceLike, resolve
 
-from ._lists import BLACK, WHITE, complaint_about
+from ._lists import BLACK, OP_OF_FUNCTION, WHITE, complaint_about
 from ._policy import Policy
 
 HALVES = {"float16": float16, "bfloat16": bfloat16}
 
 # It outlives its block: Paddle's scaler looks at it later, to switch itself off after bfloat16.
 last_dtype = ContextVar("minitensor_last_amp_dtype", default="float16")
+
+# The ops that `prescribe` is trying on the black list of every block.
+forced_black = ContextVar("minitensor_forced_black", default=frozenset[str]())
 
 
 def why_unavailable(dtype: DType) -> str | None:
@@ -36,7 +40,7 @@ def _op_names(argument: str, names: Collection[str] | None) -> frozenset[str]:
     for name in listed:
         if not isinstance(name, str):
             raise TypeError(f"auto_cast: {argument} must hold op names, such as 'softmax', got {name!r}")
-        if complaint := complaint_about(name):
+        if OP_OF_FUNCTION.get(name) not in listed and (complaint := complaint_about(name)):
             warn(f"auto_cast: an entry of {argument} has no effect: {complaint}")
     return listed
 
@@ -89,6 +93,8 @@ class auto_cast(switch):
         if policy is not None and (reason := why_unavailable(policy.dtype)):
             warn(f"auto_cast: {reason}")
             policy = None
+        if policy is not None and (forced := forced_black.get()):
+            policy = replace(policy, white=policy.white - forced, black=policy.black | forced)
         last_dtype.set(self._dtype)
         switch(policy=policy).__enter__()
         return self

@@ -10,6 +10,7 @@ from minitensor.core.mutation import convert
 from minitensor.core.rounding import round_to
 from minitensor.core.tensor import check_supported
 from minitensor.device._registry import resolve
+from minitensor.distributed import DataParallel
 from minitensor.nn import Layer
 from minitensor.optimizer import Optimizer
 
@@ -49,6 +50,8 @@ def decorate(
         return result
 
     layers = _listed("models", models, Layer)
+    if any(isinstance(model, DataParallel) for model in layers):
+        raise RuntimeError("decorate: decorate the model first, and wrap it in DataParallel afterwards")
     steppers = [] if optimizers is None else _listed("optimizers", optimizers, Optimizer)
     one_of("decorate", "save_dtype", save_dtype, (None, "float16", "bfloat16", "float32", "float64"))
     tensors = _tensors_to_cast(layers, excluded_layers)

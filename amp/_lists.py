@@ -50,7 +50,7 @@ def black_list() -> dict[str, dict[str, set[str]]]:
     return {dtype: {level: set(names) for level, names in BLACK.items()} for dtype in WHITE}
 
 
-_OP_OF_FUNCTION = {
+OP_OF_FUNCTION = {
     "add": "elementwise_add",
     "subtract": "elementwise_sub",
     "multiply": "elementwise_mul",
@@ -69,8 +69,8 @@ _OP_OF_FUNCTION = {
 def complaint_about(name: str) -> str | None:
     """Why listing `name` changes nothing, or None if it is an op's name."""
     ops = {op.name: op.name for op in EVERY_OP}
-    if name in ops or (name in WHITE["float16"] | BLACK["O1"] and name not in _OP_OF_FUNCTION):
+    if name in ops or (name in WHITE["float16"] | BLACK["O1"] and name not in OP_OF_FUNCTION):
         return None
-    known = {op.label: op.name for op in reversed(EVERY_OP)} | _OP_OF_FUNCTION | ops
+    known = {op.label: op.name for op in reversed(EVERY_OP)} | OP_OF_FUNCTION | ops
     close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7)
     return f"no op here is called {name!r}" + (f"; did you mean {known[close[0]]!r}?" if close else "")

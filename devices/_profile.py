@@ -36,7 +36,7 @@ class Profile:
     matmul_dtype: str = "float32"
     varying_ops: Collection[str] = frozenset()
     missing_kernels: Collection[tuple[str, str]] = frozenset()
-    composed_ops: Collection[str] = frozenset({"linear_v2", "var"})
+    composed_ops: Collection[str] = frozenset({"linear_v2", "var", "depthwise_conv1d"})
 
     def __post_init__(self) -> None:
         for field in "name", "kind":

@@ -7,6 +7,7 @@ from . import (
     base,
     cuda,
     device,
+    distributed,
     io,
     jit,
     linalg,
@@ -64,6 +65,7 @@ from .device import (
     is_compiled_with_xpu,
     set_device,
 )
+from .distributed import DataParallel
 from .nn._creation import *
 from .ops import *
 from .ops.nn._top_level import *

@@ -2,8 +2,9 @@
 
 import difflib
 import dis
+import functools
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import NoReturn
 
@@ -28,17 +29,17 @@ def namespaces(module: ModuleType) -> Iterator[ModuleType]:
 def explain_missing_names(package: str) -> None:
     """Give each public namespace a `__getattr__` that says what is the matter."""
     for module in namespaces(sys.modules[package]):
-        vars(module).setdefault("__getattr__", _getattr_of(module))
+        vars(module).setdefault("__getattr__", functools.partial(refuse, module.__name__))
 
 
-def _getattr_of(module: ModuleType) -> Callable[[str], NoReturn]:
-    def missing(name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-        # `from ... import` would put words of its own in place of an AttributeError's.
-        caller = sys._getframe(1)
-        importing = caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]
-        owner = module.__name__.replace("minitensor", "paddle", 1)
-        raise (ImportError if importing else AttributeError)(explain(owner, name, module.__all__))
-
-    return missing
+def refuse(module: str, name: str) -> NoReturn:
+    """Raise for a name that a namespace lacks."""
+    if name.startswith("_"):
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    caller = sys._getframe(1)
+    if caller.f_code.co_name == "__getattr__" and caller.f_back is not None:
+        caller = caller.f_back
+    # `from ... import` would put words of its own in place of an AttributeError's.
+    importing = caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]
+    message = explain(module.replace("minitensor", "paddle", 1), name, sys.modules[module].__all__)
+    raise (ImportError if importing else AttributeError)(message)

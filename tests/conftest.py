@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from minitensor.amp._auto_cast import last_dtype
+from minitensor.testing import isolated
 
 # No deadline or speed check: the first example of a test may wait for a kernel to compile.
 settings.register_profile(
@@ -16,6 +16,6 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(autouse=True)
-def _forget_the_last_auto_cast():
-    """One test's bfloat16 would switch off the next test's scaler."""
-    last_dtype.set("float16")
+def _fresh_start():
+    with isolated():
+        yield

@@ -2,10 +2,13 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Sequence
 
+from minitensor import _world
 from minitensor._version import __version__
 from minitensor.device import profiles, set_device
+from minitensor.doctor import diagnose
 
 from ._program import run_program
 
@@ -19,6 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     summary = "run a Paddle, torch, torch_npu or APEX script unchanged"
     program_command(commands, "run", summary).set_defaults(command=run)
+    checkup = program_command(commands, "doctor", "run a script, and say why its mixed precision broke")
+    checkup.add_argument("--html", metavar="FILE", help="write the report as a page too")
+    checkup.add_argument("--json", metavar="FILE", help="write the findings as JSON too")
+    checkup.add_argument("--shadow", action="store_true", help="compare the forward pass with float32")
+    checkup.set_defaults(command=doctor)
     options = parser.parse_args(argv)
     return options.command(options)
 
@@ -56,3 +64,27 @@ def run(options: argparse.Namespace) -> int:
         os.environ["MINITENSOR_DEVICE"] = options.device  # for the processes that the program starts
     run_program(program[0], program[1:], module=options.module)
     return 0
+
+
+def doctor(options: argparse.Namespace) -> int:
+    """Run the program under `diagnose`, and report however it ends. An error finding makes the status 1."""
+    files = {kind: os.path.abspath(name) for kind in ("html", "json") if (name := getattr(options, kind))}
+    if folders := [name for name in files.values() if os.path.isdir(name)]:
+        options.refuse(f"{folders[0]} is a folder; name a file")
+    if not options.program:
+        options.refuse("name a script, or a module after -m")
+    try:
+        with diagnose(shadow=options.shadow) as report:
+            try:
+                run(options)
+            except SystemExit as ending:
+                if ending.code:
+                    raise
+    finally:
+        sys.stdout.flush()
+        rank = _world.rank()
+        print(f"\n{f'Rank {rank}: ' if _world.size() > 1 else ''}{report}", flush=True)
+        for kind, name in files.items():
+            stem, suffix = os.path.splitext(name)
+            getattr(report, f"save_{kind}")(f"{stem}.rank{rank}{suffix}" if rank else name)
+    return int(bool(report.errors))

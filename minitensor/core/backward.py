@@ -44,6 +44,8 @@ def propagate(
     try:
         with switch(grad_enabled=create_graph, policy=None):
             arrived = _walk(outputs, output_grads, retain_graph, targets, blocked)
+            if observers:
+                notify("on_gradients", arrived)
             if targets is None:  # only now, so that an error on the way leaves every `.grad` as it was
                 _deliver(arrived)
                 for callback in callbacks:

@@ -80,6 +80,9 @@ class Primitive(Op):
         result = _in_varying_order(self.rule, arrays, attrs) if varies else self.rule(*arrays, **attrs)
         results = [np.asarray(each) for each in result] if self.extras else [np.asarray(result)]
 
+        for observer in observers:  # an injected fault, if any
+            results[0] = observer.alter(self, results[0])
+
         exact = widen(settle(results[0], device)) if narrowed else results[0]
         target = attrs.get("dtype") or (dtype if exact.dtype.kind == "f" else None)
         results[0] = exact if target is None or exact.dtype is target._numpy else round_to(exact, target)

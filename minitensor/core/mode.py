@@ -1,8 +1,9 @@
 """What the current thread has switched on: gradient recording and the cast policy."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast
 
@@ -48,6 +49,18 @@ def set_process_policy(policy: CastPolicy | None) -> None:
 _mode: ContextVar[Mode] = ContextVar("minitensor_mode", default=_Unchosen())  # noqa: B039 (a tuple)
 _outer: ContextVar[tuple[Mode, ...]] = ContextVar("minitensor_outer_modes", default=())
 current_mode = _mode.get
+
+
+@contextlib.contextmanager
+def fresh_mode() -> Iterator[None]:
+    """The mode of a new process, for a `with` block."""
+    token, policy = _mode.set(_Unchosen()), _Unchosen.policy
+    set_process_policy(None)
+    try:
+        yield
+    finally:
+        _mode.reset(token)
+        set_process_policy(policy)
 
 
 def set_node(node: Any) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from .dtypes import DType
 from .primitive import Op
-from .rounding import Array, all_finite, round_to
+from .rounding import Array, all_finite, quietly, round_to, widen
 from .tensor import Operand, Tensor
 
 
@@ -18,10 +20,27 @@ class Call(NamedTuple):
     outputs: Sequence[Tensor]
     flagged: bool  # it raised the device's float status
 
+    @quietly
+    def exact(self, wide: type = np.float32) -> Array:
+        """The result as it was before rounding, computed again in at least this precision."""
+        arrays = [x._array if isinstance(x, Tensor) else x for x in self.inputs]
+        return self.rerun([_at_least(x, wide) if isinstance(x, np.ndarray) else x for x in arrays])
+
+    @quietly
+    def rerun(self, arrays: Sequence[Any]) -> Array:
+        """What the op's rule makes of other inputs."""
+        result = self.op.rule(*arrays, **self.attrs)
+        return np.asarray(result[0] if self.op.extras else result)
+
     def overflowed(self) -> bool:
         """Whether the result is inf or NaN, or would have been on a device that does not saturate."""
         out = self.outputs[0]
         return self.flagged or (out.dtype._is_float and not all_finite(out._array))
+
+
+def _at_least(array: Array, wide: type) -> Array:
+    array = widen(array)
+    return array.astype(np.promote_types(array.dtype, wide), copy=False) if array.dtype.kind == "f" else array
 
 
 class Observer:
@@ -33,6 +52,10 @@ class Observer:
 
     def __exit__(self, *exception: object) -> None:
         observers.remove(self)
+
+    def alter(self, op: Op, result: Array) -> Array:
+        """What an op's arithmetic shall have given, before it is rounded. Only fault injection changes it."""
+        return result
 
     def on_op(self, call: Call) -> None:
         """An op has run. `current_mode().node` says whose derivative it is part of, if any."""
@@ -57,6 +80,9 @@ class Observer:
 
     def on_backward(self, outputs: Sequence[Tensor]) -> None:
         """A backward pass begins."""
+
+    def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
+        """It has found the gradient of each of these nodes, and has not yet added any to a `.grad`."""
 
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
         """A scaler is about to multiply a loss."""

@@ -74,7 +74,9 @@ def convolve(
     last, groups = check_layout(x, data_format, FORMATS[rank]), positive("groups", groups)
     _check_weight(x, weight, groups, last, transposed=False)
     window = make_window(weight._array.shape[2:], stride, dilation, paddings(padding, rank, last))
-    op = _conv3d if rank == 3 else _depthwise if groups > 1 and weight.shape[1] == 1 else _conv2d
+    has_depthwise = rank == 2 or "depthwise_conv1d" not in x._device.profile.composed_ops
+    depthwise = has_depthwise and groups > 1 and weight.shape[1] == 1
+    op = _conv3d if rank == 3 else _depthwise if depthwise else _conv2d
     out = _add_bias(op(x, weight, plan=(window, groups, last)), bias, last)
     return squeezed(out) if rank == 1 else out
 

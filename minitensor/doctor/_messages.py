@@ -1,0 +1,111 @@
+"""The words of the findings about inf and NaN: what happened, with the true value, and what to do."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from minitensor.core.dtypes import finfo
+from minitensor.core.rounding import Array, widen
+
+from ._tracker import Site
+
+if TYPE_CHECKING:
+    from ._overflow import Cause
+
+
+def number(value: float) -> str:
+    """Six digits, or all of them for a whole number that a person could read, such as a scale."""
+    return f"{value:.0f}" if 1e6 <= abs(value) < 1e9 and value % 1 == 0 else f"{value:g}"
+
+
+def _beyond(cause: "Cause") -> str:
+    return f"{number(cause.value)}, and {cause.dtype._name} ends at {finfo(cause.dtype).max:g}"
+
+
+def forward(cause: "Cause") -> str:
+    op, half = cause.site.op, cause.dtype._name
+    if cause.injected:
+        text = f"An overflow was injected into {op}."
+    elif cause.inherited:
+        text = (
+            f"{op} gave {cause.value} from an input that already held inf or NaN. Check the data and the "
+            "weights, and that no row of an attention mask hides everything."
+        )
+    elif not math.isfinite(cause.value):
+        text = (
+            f"{op} gave {cause.value}, as it would from these inputs in any precision. Guard it against a "
+            "zero or a negative input, and note that float16 rounds an epsilon under 3e-08 to zero."
+        )
+    elif not cause.dtype._is_half or half == "bfloat16":
+        text = f"The true value is {_beyond(cause)}. No loss scale can help: rescale or clip the input."
+    elif op == "cast":
+        text = (
+            f"The value being cast is {_beyond(cause)}. No loss scale can help. If it is a mask, use -1e4; "
+            "otherwise keep what uses it in float32 (amp.prescribe finds the least), or use bfloat16."
+        )
+    else:
+        text = (
+            f"The true value is {_beyond(cause)}. No loss scale can help. Keep this op or its layer in "
+            "float32 (amp.prescribe finds the least that will do), or use bfloat16."
+        )
+    hidden = (
+        " This chip stores the largest number or 0 instead and raises its flag, which a scaler clears before "
+        "backward, so training goes on with wrong values."
+    )
+    return text + hidden if cause.saturates else text
+
+
+def unscalable(cause: "Cause") -> str:
+    return (
+        f"The gradient of {cause.site.op} is {cause.value} before any rounding, so no loss scale can make it "
+        "finite. Keep its input away from the singular point, as in sqrt(x + 1e-6)."
+    )
+
+
+def _overflowed(cause: "Cause", scale: float) -> str:
+    if cause.injected:
+        return f"An overflow was injected at loss scale {number(scale)}."
+    what = "Accumulated gradients add up to" if cause.site.op == "grad_accumulation" else "A gradient reached"
+    size = _beyond(cause) if math.isfinite(cause.value) else "beyond float32"
+    return f"{what} {size}" + (f", at loss scale {number(scale)}." if scale != 1 else ".")
+
+
+def headroom(cause: "Cause", scale: float) -> float:
+    ratio = finfo(cause.dtype).max / abs(cause.value) if math.isfinite(cause.value) else 0.5
+    return 2.0 ** math.floor(math.log2(scale * ratio))
+
+
+def scale_search(cause: "Cause", scale: float, searching: bool) -> str:
+    text = f"{_overflowed(cause, scale)} The largest safe scale is at most {number(headroom(cause, scale))}."
+    if cause.site.op == "grad_accumulation":
+        text += " decorate(master_grad=True) accumulates in float32."
+    if headroom(cause, scale) < 1:
+        return f"{text} The gradient is too large even unscaled: shrink the loss, or keep this op in float32."
+    if searching:
+        return f"{text} The scaler skips such steps and lowers the scale, which is harmless."
+    return f"{text} Nothing here will lower the scale: use a GradScaler with dynamic loss scaling."
+
+
+def settled(cause: "Cause", scale: float, safe: float) -> str:
+    return (
+        f"{_overflowed(cause, scale)} The scaler skipped steps until it found the largest safe scale, "
+        f"{number(safe)}. That is harmless; begin at that scale to save the skips."
+    )
+
+
+def stale(origin: Site) -> str:
+    return (
+        f"A gradient still holds the inf or NaN that {origin.op} made at step {origin.step}, so every later "
+        "step is spoilt too. Clear the gradients after skipped steps as well, with clear_grad() or "
+        "zero_grad(): multiplying by 0 keeps a NaN."
+    )
+
+
+def poisoned(values: Array) -> str:
+    wide = widen(values).ravel()
+    return (
+        f"BatchNorm's running statistics took in an overflow, and now hold {wide[np.abs(wide).argmax()]:g}. "
+        "Skipping the step does not undo that, and it shows only in eval mode. Cure the overflow, then "
+        "restore the statistics from a checkpoint."
+    )

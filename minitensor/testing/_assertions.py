@@ -1,0 +1,140 @@
+"""Assertions about closeness, overflow and determinism."""
+
+import contextlib
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from minitensor._tensor.names import guard
+from minitensor.core.dtypes import DTypeLike, as_dtype
+from minitensor.core.observers import Call
+from minitensor.core.rounding import Array, round_to, widen
+from minitensor.core.tensor import Tensor
+from minitensor.doctor import Report, diagnose
+from minitensor.doctor._tracker import Site, Tracker
+
+from ._isolation import random_states, set_random_states
+
+_OVERFLOWS = {
+    "forward_overflow",
+    "hidden_saturation",
+    "unscalable_gradient",
+    "stale_gradient",
+    "scale_search",
+}
+
+
+def _array(value: Any) -> Array:
+    return value._array if isinstance(value, Tensor) else np.asarray(value)
+
+
+def _ordinals(array: Array) -> Array:
+    """Each float's place among all those of its dtype, with both zeros at 0."""
+    bits = np.array(array).view(f"i{array.itemsize}")
+    return np.where(bits < 0, np.iinfo(bits.dtype).min - bits, bits).astype(
+        object if array.itemsize == 8 else int
+    )
+
+
+def assert_close(actual: Any, expected: Any, ulps: float = 1, *, dtype: DTypeLike | None = None) -> None:
+    """Assert that each element is within `ulps` units in the last place of what is expected.
+
+    Both are rounded to `dtype`, by default that of `actual`, and the floats between them are counted.
+    An inf or a NaN matches only itself. The shapes must be equal, unless `expected` is one number.
+
+    >>> assert_close(paddle.to_tensor([0.1], "float16") * 3, [0.3])
+    """
+    __tracebackhide__ = True
+    ours, theirs = _array(actual), _array(expected)
+    unit = as_dtype(ours.dtype if dtype is None else dtype)
+    if not unit._is_float or ulps < 0:
+        raise ValueError(f"assert_close: expected a float dtype and ulps >= 0, got {unit._name} and {ulps}")
+    if theirs.ndim and ours.shape != theirs.shape:
+        raise AssertionError(f"the shape is {list(ours.shape)}, but {list(theirs.shape)} was expected")
+    a, b = (round_to(each, unit).ravel() for each in np.broadcast_arrays(ours, theirs))
+    x, y = widen(a), widen(b)
+    special = np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.inf)
+    apart = np.where(
+        np.isfinite(x) & np.isfinite(y), np.abs(_ordinals(a) - _ordinals(b)).astype(float), special
+    )
+    if count := np.count_nonzero(apart > ulps):
+        worst = int(apart.argmax())
+        raise AssertionError(
+            f"{count} of {apart.size} elements are more than {ulps} ulp of {unit._name} from what was "
+            f"expected. The worst, at {list(map(int, np.unravel_index(worst, ours.shape)))}, is {x[worst]} "
+            f"for {y[worst]}: {apart[worst]:g} ulp."
+        )
+
+
+@contextlib.contextmanager
+def assert_no_overflow(*, allow_scale_search: bool = False) -> Iterator[Report]:
+    """Assert that nothing overflows inside a `with` block or decorated function, on saturating chips too.
+
+    The failure names the first cause. `allow_scale_search` lets a dynamic scaler skip steps.
+    """
+    __tracebackhide__ = True
+    with diagnose(ranks=False) as report:
+        yield report
+    for finding in report.findings:
+        if finding.kind in _OVERFLOWS and not (allow_scale_search and finding.severity == "info"):
+            raise AssertionError(str(finding))
+
+
+def fingerprints(value: Any, name: str) -> dict[str, Any]:
+    """Each leaf of nested lists and dicts by its path, in a form that is equal only if the bits are."""
+    if isinstance(value, Mapping | list | tuple):
+        items = value.items() if isinstance(value, Mapping) else enumerate(value)
+        return {k: v for key, item in items for k, v in fingerprints(item, f"{name}[{key!r}]").items()}
+    if isinstance(value, Tensor | np.ndarray | np.generic):
+        array = _array(value)
+        return {name: (array.dtype, array.shape, array.tobytes())}
+    if callable(getattr(value, "state_dict", None)):
+        return fingerprints(value.state_dict(), name)
+    return {name: repr(value)}
+
+
+def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
+    return [name for name in first | second if first.get(name) != second.get(name)]
+
+
+class _Checksums(Tracker):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ops: list[tuple[Site, int]] = []
+
+    def on_op(self, call: Call) -> None:
+        super().on_op(call)
+        self.ops.append((self.site(call.op), zlib.crc32(call.outputs[0]._array.tobytes())))
+
+
+def assert_deterministic(function: Callable[[], Any], runs: int = 5) -> None:
+    """Assert that `function()` returns the same bits each time, from the same random state.
+
+    It may return tensors, arrays, numbers or things with a `state_dict`, in lists and dicts. The failure
+    names the first op whose result varied.
+    """
+    __tracebackhide__ = True
+    if runs < 2:
+        raise ValueError(f"assert_deterministic: it takes at least 2 runs to compare, got {runs}")
+    states, outcomes = random_states(), list[Any]()
+    for run in range(runs):
+        set_random_states(states)
+        with guard(), _Checksums() as checksums:
+            result = function()
+        if result is None:
+            raise TypeError("assert_deterministic: the function must return what is to be compared, got None")
+        outcomes[1:] = [(fingerprints(result, "result"), checksums.ops)]
+        (first, first_ops), (latest, ops) = outcomes[0], outcomes[-1]
+        if changed := differences(first, latest):
+            site = next((site for (site, a), (_, b) in zip(first_ops, ops, strict=False) if a != b), None)
+            layer = f" in layer {site.layer}" if site and site.layer else ""
+            cause = (
+                site
+                and f" The first op to vary is {site.op}{layer}, {site.phase}, at {site.file}:{site.line}."
+            )
+            raise AssertionError(
+                f"{changed[0]} differs between run 1 and run {run + 1}.{cause or ''} If the device adds in a "
+                "varying order, use device.deterministic(); otherwise the function keeps state between calls."
+            )

@@ -1,0 +1,96 @@
+"""Making an op overflow on purpose."""
+
+import contextlib
+import operator
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+from minitensor import _world
+from minitensor._errors import one_of
+from minitensor.core.mode import current_mode
+from minitensor.core.primitive import Op
+from minitensor.core.rounding import Array
+from minitensor.doctor._tracker import Site, Tracker
+
+
+class _Fault(Tracker):
+    def __init__(self, steps: set[int] | None, op: str | None, layer: Any, phase: str) -> None:
+        super().__init__()
+        self._steps, self._op, self._layer, self._phase = steps, op, layer, phase
+        self.hits: list[Site] = []
+        self.seen: dict[str, dict[Any, None]] = {"ops": {}, "layers": {}}
+
+    def _in_layer(self, site: Site) -> bool:
+        names = [self._layer]
+        if not isinstance(self._layer, str):
+            names = [
+                each.get(id(self._layer))
+                for model, each in self.models.items()
+                if type(model).__name__ == site.model
+            ]
+        return site.layer is not None and any(
+            name in ("", site.layer) or site.layer.startswith(f"{name}.")
+            for name in names
+            if name is not None
+        )
+
+    def alter(self, op: Op, result: Array) -> Array:
+        self._resume()
+        mode, done = current_mode(), [hit.step for hit in self.hits]
+        due = not done if self._steps is None else self.step in self._steps and self.step not in done
+        if not due or mode.fused or not result.size or result.dtype.kind in "biu":
+            return result
+        site = self.site(op)
+        if site.phase != self._phase:
+            return result
+        self.seen["ops"][site.op] = self.seen["layers"][site.layer] = None
+        if self._op not in (None, site.op, getattr(mode.node, "op", op).label):
+            return result
+        if self._layer is not None and not self._in_layer(site):
+            return result
+        self.hits.append(site)
+        return np.full_like(result, np.inf)
+
+
+@contextlib.contextmanager
+def inject_overflow(
+    step: int | Collection[int] | None = None,
+    *,
+    op: str | None = None,
+    layer: Any = None,
+    phase: str = "backward",
+    rank: int | None = None,
+) -> Iterator[None]:
+    """Inside a `with` block, make the first op that matches give inf, which the device treats as its own.
+
+    It raises AssertionError at the end of the block if nothing matched, so a test cannot pass by missing.
+
+    Args:
+        step: The iteration or iterations, counted from 0 at the start of the block. By default, just once.
+        op: An op's name, such as "matmul_v2", or that of its function. Data movement cannot overflow.
+        layer: A layer, or its name in the outermost layer's `named_sublayers`. Its sublayers count.
+        phase: "backward" or "forward".
+        rank: Under MPI, the only rank to inject on.
+    """
+    one_of("inject_overflow", "phase", phase, ("backward", "forward"))
+    one_of("inject_overflow", "rank", rank, (None, *range(_world.size())))
+    steps = (
+        None if step is None else set(map(operator.index, step if isinstance(step, Collection) else [step]))
+    )
+    if rank not in (None, _world.rank()):
+        yield
+        return
+    with _Fault(steps, op, layer, phase) as fault:
+        yield
+    missed = sorted((steps or set()) - {hit.step for hit in fault.hits})
+    if missed or (steps is None and not fault.hits):
+        seen = "; ".join(
+            f"{kind}: {', '.join(map(repr, names))}" for kind, names in fault.seen.items() if names
+        )
+        when = f" at step {missed[0]}" if missed else ""
+        raise AssertionError(
+            f"inject_overflow: nothing matched op={op!r}, layer={layer!r} in the {phase} pass{when}. "
+            f"The block reached step {fault.step}, and offered {seen or 'no arithmetic there'}."
+        )

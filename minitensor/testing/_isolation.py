@@ -1,0 +1,50 @@
+"""Running code as if in a process of its own."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from minitensor._tensor.names import guard
+from minitensor.amp._auto_cast import last_dtype
+from minitensor.core import random as engine_random
+from minitensor.core.dtypes import get_default_dtype, set_default_dtype
+from minitensor.core.mode import fresh_mode
+from minitensor.device import deterministic, simulate
+from minitensor.device._registry import DeviceLike
+
+
+def random_states() -> dict[str, Any]:
+    return {
+        "paddle": engine_random.get_rng_state(),
+        "NumPy": np.random.get_state(),
+        "Python": random.getstate(),
+    }
+
+
+def set_random_states(states: dict[str, Any]) -> None:
+    engine_random.set_rng_state(states["paddle"])
+    np.random.set_state(states["NumPy"])
+    random.setstate(states["Python"])
+
+
+@contextlib.contextmanager
+def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
+    """A fresh start for a `with` block or decorated function, with everything put back afterwards.
+
+    It has `profile` as the current device, clean flags, no cast policy, deterministic mode off, float32 as
+    the default dtype, parameter names counted from 0, and every random stream started from `seed`.
+    """
+    with contextlib.ExitStack() as stack:
+        stack.callback(set_random_states, random_states())
+        stack.callback(set_default_dtype, get_default_dtype())
+        stack.callback(last_dtype.reset, last_dtype.set("float16"))
+        for context in simulate(profile, order_seed=seed), deterministic(False), guard(), fresh_mode():
+            stack.enter_context(context)
+        set_default_dtype("float32")
+        random.seed(seed)
+        np.random.seed(seed)
+        engine_random.seed(seed)
+        yield

@@ -1,0 +1,247 @@
+"""Each kind of finding is planted, beside a near miss that must stay quiet."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import minitensor as paddle
+from minitensor import nn
+from minitensor.amp import GradScaler, auto_cast, decorate, diagnose
+from minitensor.nn import functional as F
+from minitensor.testing import inject_overflow
+from training import Run
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(no float32 master|below 1)")
+
+
+class Apply(nn.Layer):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def ones_layer():
+    return nn.Linear(4, 4, nn.initializer.Constant(0.25), bias_attr=False)
+
+
+def train(
+    function=lambda x: x, *, steps=3, scale=128.0, level="O2", value=1.0, between=None, clear=True, **options
+):
+    """Diagnose a model that puts `function` between two layers which keep a constant input as it is."""
+    model = nn.Sequential(ones_layer(), nn.Sequential(Apply(function)), ones_layer())
+    optimizer = paddle.optimizer.SGD(options.pop("rate", 0.0), model.parameters())
+    loss_of, scaler = options.pop("loss_of", paddle.mean), GradScaler(scale is not None, scale or 1)
+    decorate(model, optimizer, level, **options)
+    with diagnose() as report:
+        for step in range(steps):
+            with auto_cast(level=level):
+                loss = loss_of(
+                    model(paddle.full([2, 4], value[step] if np.ndim(value) else value)).astype("float32")
+                )
+            scaler.scale(loss).backward()
+            if between:
+                between(model, optimizer, scaler)
+            scaler.step(optimizer)
+            scaler.update()
+            if clear or not scaler._found_inf:
+                optimizer.clear_grad()
+    return report
+
+
+def only(report, kind):
+    assert [finding.kind for finding in report.findings] == [kind], str(report)
+    return report.findings[0]
+
+
+def quiet(report):
+    return report.findings == []
+
+
+@pytest.mark.parametrize("profile", ["gpu", "ascend910a", "ascend910b"])
+def test_a_healthy_run_has_no_findings_and_the_same_bits(profile):
+    def run():
+        with paddle.device.simulate(profile, order_seed=0):
+            return Run().train(range(5)).digest()
+
+    with diagnose(shadow=True) as report:
+        watched = run()
+    assert quiet(report), str(report)
+    assert watched == run()
+
+
+def test_exp_of_12_at_o2():
+    line = inspect.currentframe().f_lineno + 1
+    report = train(lambda x: paddle.exp(x), value=[1.0, 12.0, 12.0])
+    finding = only(report, "forward_overflow")
+    assert (finding.severity, finding.op, finding.layer, finding.phase) == ("error", "exp", "1.0", "forward")
+    assert (finding.step, finding.count, finding.file, finding.line) == (1, 2, __file__, line)
+    assert "162755" in finding.message
+    assert quiet(train(paddle.exp, value=11.0, scale=1.0, loss_of=lambda x: x.mean() / 16))
+
+
+def attend(mask):
+    rows = np.array([[0] * 4, [mask] * 4], "float32")
+    return lambda x: F.softmax(x + paddle.to_tensor(rows).astype(x.dtype))
+
+
+def test_a_mask_of_minus_1e9_is_blamed_on_the_cast():
+    finding = only(train(attend(-1e9)), "forward_overflow")
+    assert finding.op == "cast" and "-1e+09" in finding.message
+    assert quiet(train(attend(-1e4)))
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x: paddle.full([1], -1e9, x.dtype) + x, lambda x: x.masked_fill(x > 0, -1e9)]
+)
+def test_a_constant_that_does_not_fit(make):
+    assert "-1e+09" in train(lambda x: F.softmax(make(x))).findings[0].message
+
+
+@pytest.mark.parametrize("profile", ["gpu", "ascend910a"])
+@pytest.mark.parametrize("mask", [-np.inf, -65504.0])
+def test_a_mask_that_is_meant_to_be_minus_inf_is_healthy(profile, mask):
+    with paddle.device.simulate(profile):
+        assert quiet(train(lambda x: F.softmax(-x + paddle.to_tensor([0, 0, 0, mask], x.dtype)), value=32.0))
+
+
+def test_a_nan_that_no_precision_would_cure_is_named_only_if_it_matters():
+    assert only(train(lambda x: paddle.log(-x) * 2), "forward_overflow").op == "log"
+    assert quiet(train(lambda x: paddle.where(x > 0, x, paddle.log(-x.detach()))))
+    assert "data" in only(train(value=np.nan), "forward_overflow").message
+
+
+def test_hidden_saturation():
+    with paddle.device.simulate("ascend910a"):
+        report = train(lambda x: paddle.exp(x) * 2 * 1e-5, value=12.0)
+        assert (only(report, "hidden_saturation").op, report.to_dict()["skipped"]) == ("exp", 0)
+        assert quiet(train(lambda x: paddle.exp(x) * 1e-2, value=8.0, scale=1.0))
+
+
+@pytest.mark.parametrize("profile", ["gpu", "ascend910a"])
+def test_scale_search_gives_the_largest_safe_scale(profile):
+    with paddle.device.simulate(profile):
+        finding = only(train(steps=8, scale=2.0**22), "scale_search")  # a weight's gradient is scale / 4
+        assert (finding.severity, finding.phase, finding.step, finding.count) == ("info", "backward", 0, 5)
+        assert "largest safe scale, 131072" in finding.message
+        assert quiet(train(scale=2.0**17))
+
+
+@pytest.mark.parametrize("profile", ["gpu", "ascend910a"])
+def test_unscalable_gradient(profile):
+    with paddle.device.simulate(profile):
+        finding = only(train(lambda x: paddle.sqrt(x - 1)), "unscalable_gradient")
+        assert (finding.op, finding.layer, finding.phase) == ("sqrt", "1.0", "backward")
+        assert quiet(train(lambda x: paddle.sqrt(x - 1 + 1e-3)))
+
+
+def test_an_inf_gradient_that_is_masked_out_is_harmless():
+    assert quiet(train(lambda x: paddle.sqrt(F.relu(-x))))
+
+
+def test_stale_gradient():
+    report = train(steps=4, scale=2.0**18, clear=False)
+    assert [(each.kind, each.step) for each in report.findings] == [
+        ("scale_search", 0),
+        ("stale_gradient", 1),
+    ]
+    only(train(steps=4, scale=2.0**18), "scale_search")
+
+
+@pytest.mark.parametrize("master_grad", [False, True])
+def test_two_gradients_of_40000_overflow_only_as_they_accumulate(master_grad):
+    model = decorate(nn.Sequential(nn.Linear(1, 1)), level="O2", master_grad=master_grad)
+    with diagnose() as report:
+        for _ in range(2):
+            (model(paddle.ones([1, 1], "float16")).astype("float32") * 40000).backward()
+    assert {(each.op, each.layer) for each in report.findings} == (
+        set() if master_grad else {("grad_accumulation", "0")}
+    )
+    assert master_grad or "80000" in report.findings[0].message
+
+
+def test_gradient_underflow_names_a_scale_that_cures_it():
+    def tiny(x):
+        return x.mean() * 1e-8
+
+    finding = only(train(loss_of=tiny, scale=None, level="O1"), "gradient_underflow")
+    better = float(finding.message.split("loss scale of ")[1].split()[0])
+    assert quiet(train(loss_of=tiny, scale=better, level="O1"))
+    assert "master_grad" in only(train(loss_of=tiny, scale=better), "gradient_underflow").message
+    assert quiet(train(loss_of=tiny, scale=better, master_grad=True))
+
+
+def test_lost_update():
+    finding = only(train(rate=1e-5, master_weight=False), "lost_update")
+    assert (finding.layer, finding.phase) == ("0", "optimizer")
+    assert quiet(train(rate=1e-5)) and quiet(train(rate=1e-2, master_weight=False))
+
+
+@pytest.mark.parametrize("profile", ["gpu", "ascend910a"])
+@pytest.mark.parametrize("phase", ["forward", "backward"])
+def test_poisoned_buffer(profile, phase):
+    with paddle.device.simulate(profile), diagnose() as report, inject_overflow(1, layer="0", phase=phase):
+        Run().train()
+    found = [(each.kind, each.layer, each.step) for each in report.findings]
+    assert found[1:] == ([("poisoned_buffer", "1", 1)] if phase == "forward" else [])
+    assert found[0][1:] == ("0", 1)
+
+
+@pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])
+@pytest.mark.parametrize("unscale_first", [False, True])
+def test_clip_before_unscale(clip, unscale_first):
+    def between(model, optimizer, scaler):
+        if unscale_first:
+            scaler.unscale_(optimizer)
+        clip(model.parameters(), 1.0)
+
+    assert [each.kind for each in train(between=between).findings] == (
+        [] if unscale_first else ["clip_before_unscale"]
+    )
+
+
+@pytest.mark.parametrize(
+    "make", [lambda dtype: paddle.arange(1024).astype(dtype), lambda dtype: paddle.arange(1024, dtype=dtype)]
+)
+@pytest.mark.parametrize(
+    ("dtype", "shadow", "found"), [("bfloat16", True, 1), ("bfloat16", False, 0), ("float16", True, 0)]
+)
+def test_positions_collide_in_bfloat16(make, dtype, shadow, found):
+    with diagnose(shadow=shadow) as report:
+        make(dtype).sin()
+    assert [(each.kind, each.op) for each in report.findings] == [("precision_loss", "cast")] * found
+    assert not found or "256 and 257" in report.findings[0].message
+
+
+def test_the_shadow_shows_where_results_part():
+    with diagnose(shadow=True) as report:
+        x = (paddle.rand([50]) + 100).astype("bfloat16")
+        ((x * x).mean() - x.mean() ** 2).sqrt()
+    assert only(report, "precision_loss").op == "elementwise_sub"
+
+
+def test_steps_are_counted_without_a_scaler_and_with_two_optimizers():
+    layers = ones_layer(), ones_layer()
+    optimizers = [paddle.optimizer.SGD(0.0, layer.parameters()) for layer in layers]
+    with diagnose() as report:
+        for step in range(4):
+            for layer, optimizer in zip(layers, optimizers, strict=True):
+                layer(paddle.ones([4])).sum().backward()
+                paddle.full([1], 12.0 if step == 2 else 0.0, "float16").exp()
+                optimizer.step()
+    assert [(each.step, each.count, each.layer) for each in report.findings] == [(2, 1, None)]
+    assert report.to_dict()["steps"] == 4
+
+
+def test_the_history_is_bounded_and_keeps_every_skip():
+    weight, scaler = nn.Parameter(paddle.ones([1])), GradScaler(init_loss_scaling=8.0)
+    optimizer = paddle.optimizer.SGD(0.0, [weight])
+    with diagnose() as report, inject_overflow(777):
+        for _ in range(2100):
+            scaler.minimize(optimizer, (scaled := scaler.scale(weight), scaled.backward())[0])
+            optimizer.clear_grad()
+    points = report._history.points
+    assert len(points) <= 1024 and [point.step for point in points if point.skipped] == [776]
