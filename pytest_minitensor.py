@@ -55,7 +55,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.fixture
 def amp_profile(request: pytest.FixtureRequest) -> Iterator[object]:
-    """Run the test once on each profile that has AMP, under `minitensor.testing.isolated`. It is the Profile."""
+    """The Profile of this run: a test runs on each that has AMP, under `minitensor.testing.isolated`."""
     from minitensor.device._registry import resolve
     from minitensor.testing import isolated
 

@@ -94,7 +94,7 @@ class Judge(Observer):
 
     def on_op(self, call):
         out = call.outputs[0]
-        if call.op.moves or not out.dtype._is_float or current_mode().fused:
+        if call.op.moves or not out.dtype._is_float or (current_mode().fused and not call.op.matrix):
             assert not call.flagged, call.op.name
             return
         ieee = widen(round_to(call.exact(), out.dtype))
@@ -107,6 +107,10 @@ class Judge(Observer):
             limit = MAX16
         else:
             overflows, limit = not all_finite(ieee), paddle.finfo(out.dtype).max
+        if call.op.extras:  # such as a norm's variance, which is a result too
+            with np.errstate(all="ignore"):
+                arrays = [x if x is None else widen(x._array) for x in call.inputs]
+                overflows |= not all(np.isfinite(each).all() for each in call.op.rule(*arrays, **call.attrs))
         assert call.flagged == overflows, call.op.name
         np.testing.assert_array_equal(
             widen(out._array), np.nan_to_num(ieee, posinf=limit, neginf=-limit), call.op.name

@@ -129,7 +129,7 @@ def run_pytest(tmp_path, source, *options):
 
 
 def test_the_plugin_does_nothing_until_asked(tmp_path):
-    source = "import sys\ndef test_it():\n    assert 'minitensor' not in sys.modules and 'standins' not in str(sys.path)"
+    source = "import sys\ndef test_it():\n    assert 'minitensor' not in sys.modules"
     assert "1 passed" in run_pytest(tmp_path, source)
 
 

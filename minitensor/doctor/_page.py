@@ -52,8 +52,9 @@ def _chart(points: Sequence[Point], values: list[float], label: Callable[[float]
         f'<h2>{title}</h2><svg viewBox="0 0 960 172" role="img" aria-label="{title}">'
         f'<path class="axis" fill="none" d="M80 10V150H940"/>{"".join(marks)}'
         f'<polyline class="curve" points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in curve)}"/>'
-        f'<g text-anchor="end"><text x="74" y="19">{label(high)}</text><text x="74" y="149">{label(low)}</text>'
-        f'<text x="940" y="166">step {max(points[-1].step, 1)}</text></g><text x="80" y="166">step 0</text></svg>'
+        f'<g text-anchor="end"><text x="74" y="19">{label(high)}</text>'
+        f'<text x="74" y="149">{label(low)}</text><text x="940" y="166">step {max(points[-1].step, 1)}</text>'
+        '</g><text x="80" y="166">step 0</text></svg>'
     )
 
 

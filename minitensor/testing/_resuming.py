@@ -56,7 +56,7 @@ def assert_resumes(
     Args:
         build: Makes the run: a dict, tuple or object that holds whatever has a `state_dict`.
         step: `step(run, i)` trains for iteration `i`.
-        save: `save(run, path)` writes the checkpoint, to a file, a prefix or a folder that does not exist yet.
+        save: `save(run, path)` writes the checkpoint. Nothing is at `path` yet.
         load: `load(run, path)` reads it into a new run.
     """
     __tracebackhide__ = True
