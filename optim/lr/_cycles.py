@@ -6,14 +6,10 @@ from typing import Any
 
 from minitensor._errors import UpstreamWarning, one_of, warn
 
+from ._formulas import anneal, cosine, next_on_cosine, phase_at, place_in_run
 from ._scheduler import LRScheduler, count, rate, require
 
 __all__ = ["CosineAnnealingDecay", "CosineAnnealingWarmRestarts", "CyclicLR", "OneCycleLR"]
-
-
-def _cosine(start: float, end: float, angle: float) -> float:
-    """From `start` at angle 0 to `end` at pi."""
-    return end + (start - end) * (1 + math.cos(angle)) / 2
 
 
 class CosineAnnealingDecay(LRScheduler):
@@ -34,16 +30,12 @@ class CosineAnnealingDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        t, span = self.last_epoch, self.T_max
-        if t == 0:
+        if self.last_epoch == 0:
             return self.base_lr
-        if (t - 1) % (2 * span) == span:  # leaving the bottom, where the ratio below would divide by 0
-            return self.last_lr + (self.base_lr - self.eta_min) * (1 - math.cos(math.pi / span)) / 2
-        now, before = (1 + math.cos(math.pi * epoch / span) for epoch in (t, t - 1))
-        return now / before * (self.last_lr - self.eta_min) + self.eta_min
+        return next_on_cosine(self.last_lr, self.base_lr, self.eta_min, self.last_epoch, self.T_max)
 
     def _get_closed_form_lr(self) -> float:
-        return _cosine(self.base_lr, self.eta_min, math.pi * self.last_epoch / self.T_max)
+        return cosine(self.base_lr, self.eta_min, math.pi * self.last_epoch / self.T_max)
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -66,14 +58,10 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def _locate(self, epoch: float) -> None:
-        """Find the length of the run that `epoch` falls in, and how far into it that is."""
-        self.T_i = self.T_0
-        self.T_cur = epoch % self.T_0 if self.T_mult == 1 else epoch
-        while self.T_cur >= self.T_i:
-            self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
+        self.T_cur, self.T_i = place_in_run(epoch, self.T_0, self.T_mult)
 
     def get_lr(self) -> float:
-        return _cosine(self.base_lr, self.eta_min, math.pi * self.T_cur / self.T_i)
+        return cosine(self.base_lr, self.eta_min, math.pi * self.T_cur / self.T_i)
 
     def step(self, epoch: float | None = None) -> None:
         if epoch is None:
@@ -134,7 +122,7 @@ class OneCycleLR(LRScheduler):
         t, corners = self.last_epoch, self._corners
         if t > self.total_steps:
             raise ValueError(f"OneCycleLR: tried to step {t} times, but total_steps is {self.total_steps}")
-        phase = next((i for i in range(len(corners) - 2) if t <= corners[i + 1][0]), len(corners) - 2)
+        phase = phase_at(t, [epoch for epoch, _ in corners[1:]])
         (begin, start), (finish, end) = corners[phase : phase + 2]
         if begin == finish:
             warn(
@@ -142,10 +130,7 @@ class OneCycleLR(LRScheduler):
                 UpstreamWarning,
             )
             return end
-        done = (t - begin) / (finish - begin)
-        return (
-            _cosine(start, end, math.pi * done) if self._strategy == "cos" else (end - start) * done + start
-        )
+        return anneal(start, end, (t - begin) / (finish - begin), self._strategy)
 
 
 class CyclicLR(LRScheduler):

@@ -6,6 +6,7 @@ import numpy as np
 
 from minitensor._errors import one_of
 
+from ._formulas import improves
 from ._scheduler import LRScheduler, require
 
 
@@ -67,9 +68,7 @@ class ReduceOnPlateau(LRScheduler):
     def _improves(self, metric: float) -> bool:
         if self.best is None:
             return True
-        best = float(self.best)
-        margin = best * self.threshold if self.threshold_mode == "rel" else self.threshold
-        return metric < best - margin if self.mode == "min" else metric > best + margin
+        return improves(metric, float(self.best), self.mode, self.threshold, self.threshold_mode == "rel")
 
 
 def _one_number(metrics: Any) -> float:

@@ -79,7 +79,7 @@ class LRScheduler:
             )
 
 
-def require(schedule: LRScheduler, name: str, value: Any, holds: bool, wanted: str) -> None:
+def require(schedule: object, name: str, value: Any, holds: bool, wanted: str) -> None:
     """Raise unless the condition on an argument holds."""
     if not holds:
         raise ValueError(f"{type(schedule).__name__}: {name} must be {wanted}, got {value!r}")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ._formulas import next_on_line
 from ._plateau import ReduceOnPlateau
 from ._scheduler import LRScheduler, count, rate, require
 
@@ -85,10 +86,8 @@ class LinearLR(LRScheduler):
             return self.base_lr * self.start_factor
         if self.last_epoch > self.total_steps:
             return self.last_lr
-        rise = self.end_factor - self.start_factor
-        return self.last_lr * (
-            1 + rise / (self.total_steps * self.start_factor + (self.last_epoch - 1) * rise)
-        )
+        factors = self.start_factor, self.end_factor
+        return next_on_line(self.last_lr, *factors, self.last_epoch, self.total_steps)
 
 
 class NoamDecay(LRScheduler):

@@ -1,0 +1,52 @@
+"""Stepping one parameter at a time, with the rules that the fused optimizers use."""
+
+from typing import Any
+
+import numpy as np
+
+from minitensor.core.observers import notify, observers
+from minitensor.core.tensor import describe
+from minitensor.device._registry import resolve
+from minitensor.optimizer._step import Weights
+from minitensor.optimizer.fused._groups import Closure, Group, Params, evaluate
+from minitensor.optimizer.fused._methods import Method, Slots, check_options
+
+from .._missing import lacks
+from .._tensor import Tensor
+from .optimizer import Optimizer
+
+
+class UnfusedMethod(Method, Optimizer):
+    """A built-in rule, applied to each parameter that has a gradient."""
+
+    def _start(self, params: Params, options: Group, *unchecked: str) -> None:
+        if options.get("differentiable"):
+            raise lacks(f"torch.optim.{type(self).__name__}(differentiable=True)")
+        if options.get("fused") and options.get("foreach"):
+            raise RuntimeError("`fused` and `foreach` cannot be `True` together.")
+        super().__init__(params, check_options(options, *unchecked))
+
+    def step(self, closure: Closure = None) -> Any:
+        """Update the parameters. A closure is called first, to find the gradients; return its result."""
+        loss = evaluate(closure)
+        for group in self.param_groups:
+            slots = self._state_slots(group)
+            for parameter in group["params"]:
+                if parameter._grad is not None:
+                    self._step_parameter(parameter, group, slots)
+        return loss
+
+    def _step_parameter(self, parameter: Any, group: Group, slots: Slots) -> None:
+        grad = parameter._grad._array
+        if grad.shape != parameter._array.shape:
+            found = f"{describe(parameter._grad)} cannot be the gradient of {describe(parameter)}"
+            raise RuntimeError(f"step: {found}")
+        state, steps = self._ready_state(parameter, group, slots)
+        kept = [state[slot.name]._array if slot else None for slot in slots]
+        grad = np.asarray(-grad) if group.get("maximize") else grad
+        self._apply_rule(group, steps + 1, Weights(parameter._device, parameter._array, grad, kept))
+        parameter._memory.version += 1
+        if self._counts_steps:
+            state["step"] = Tensor._wrap(np.array(steps + 1, np.float32), resolve("cpu"))
+        if observers:
+            notify("on_update", self, parameter)
