@@ -136,13 +136,23 @@ class _Unpickler(pickle.Unpickler):
         return found
 
 
-def unpickle(file: BinaryIO, name: str, functions: Mapping[str, Callable[..., Any]] | None = None) -> Any:
+def unpickle(
+    file: BinaryIO,
+    name: str,
+    functions: Mapping[str, Any] | None = None,
+    fetch: Callable[[Any], Any] | None = None,
+) -> Any:
     """The plain data in the next pickle of `file`, which errors call `name`.
 
-    `functions` are further ones that it may call, by dotted name. They must check their arguments.
+    `functions` are further ones that it may call, or constants, by dotted name. `fetch` gives what it keeps
+    outside itself, by persistent ID. They must all check their arguments.
     """
     unpickler = _Unpickler(file, encoding="latin1")
-    unpickler.names = _NAMES | {key: _Function(function) for key, function in (functions or {}).items()}
+    unpickler.names = _NAMES | {
+        key: _Function(it) if callable(it) else _Sealed(it) for key, it in (functions or {}).items()
+    }
+    if fetch is not None:
+        unpickler.persistent_load = _Function(fetch)  # type: ignore[method-assign, assignment]
     try:
         return _unseal(unpickler.load())
     except NotPlainError as error:

@@ -58,12 +58,12 @@ def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = N
     return _refill("normal_", x, draw_normal(x._array.shape, x.dtype, number(mean), number(std)))
 
 
-def coin_flips(shape: tuple[int, ...], p: Any) -> np.ndarray:
+def coin_flips(shape: tuple[int, ...], p: Any, source: Any = generator) -> np.ndarray:
     """True with probability `p`, a number or a tensor."""
     chances = np.asarray(p)
     if not ((chances >= 0) & (chances <= 1)).all():
         raise ValueError(f"probabilities must be from 0 to 1, got {chances.min()} to {chances.max()}")
-    return np.asarray(generator.random(shape) < chances)
+    return np.asarray(source.random(shape) < chances)
 
 
 @api()

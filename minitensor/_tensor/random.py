@@ -195,14 +195,21 @@ def multinomial(
     x: AnyTensor, num_samples: int = 1, replacement: bool = False, name: str | None = None
 ) -> Tensor:
     """Indices drawn in proportion to the weights in `x`, or in each of its rows."""
+    return leaf(draw_categories(x._read(), num_samples, replacement, generator), x._device)
+
+
+def draw_categories(
+    x: np.ndarray, num_samples: int, replacement: bool, source: np.random.Generator
+) -> np.ndarray:
+    """`multinomial` on an array."""
     if x.ndim not in (1, 2) or num_samples < 1:
         raise ValueError(
             f"expected 1 or 2 axes and at least one sample, got {list(x.shape)} and {num_samples}"
         )
-    rows = np.atleast_2d(widen(x._read())).astype(np.float64)
+    rows = np.atleast_2d(widen(x)).astype(np.float64)
     if not (np.isfinite(rows) & (rows >= 0)).all():
         raise ValueError("the weights must be finite and not negative; check the logits for inf or NaN")
     if (np.count_nonzero(rows, 1) < (needed := 1 if replacement else num_samples)).any():
         raise ValueError(f"each row needs at least {needed} positive weights")
-    picks = [generator.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows]
-    return leaf(np.array(picks, np.int64).reshape(*x.shape[:-1], num_samples), x._device)
+    picks = [source.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows]
+    return np.array(picks, np.int64).reshape(*x.shape[:-1], num_samples)

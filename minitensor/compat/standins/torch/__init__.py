@@ -1,5 +1,7 @@
 """minitensor's stand-in for PyTorch: torch's names, defaults and layouts on minitensor's engine."""
 
+from math import e, inf, nan, pi
+
 from minitensor.core.dtypes import DType as dtype
 from minitensor.core.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
 from minitensor.core.dtypes import bool_ as bool
@@ -10,10 +12,20 @@ from ._conversion import channels_last, contiguous_format, memory_format, preser
 from ._creation import *
 from ._device import device, get_default_device, set_default_device
 from ._dtypes import can_cast, finfo, get_default_dtype, iinfo, promote_types, result_type, set_default_dtype
+from ._printing import set_printoptions
 from ._random import *
+from ._settings import *
 from ._tensor import Size, Tensor
+from .autograd._modes import inference_mode, is_anomaly_enabled
+from .version import __version__
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
-globals().update(_creation.tensor_types("cpu"))
+newaxis = None
+globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
+
+# isort: split
+# These build on the names above.
+from . import accelerator, amp, backends, cuda, linalg, testing
+from .amp import GradScaler, autocast
 
 __getattr__ = _missing.getattr_of(__name__)

@@ -40,8 +40,7 @@ def function(body: F, name: str | None = None, casts: bool = True) -> F:
     """Make a function public. `name` is what the autocast lists call it, by default its own."""
     label = name or body.__name__
     cast_and_run = autocasts(label)(body) if casts else body
-    code = body.__code__
-    wants_tensor = code.co_argcount and code.co_varnames[0] == "input"
+    wants_tensor = getattr(body.__annotations__.get("input"), "__name__", None) == "Tensor"
 
     @functools.wraps(body)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -65,6 +64,40 @@ def function(body: F, name: str | None = None, casts: bool = True) -> F:
 def plain(body: F) -> F:
     """As `function`, for one that is on no autocast list and has no reason to ask."""
     return function(body, casts=False)
+
+
+class Namespace:
+    """One module's share of the functions of `torch` and the methods of its Tensor.
+
+    As a decorator, it makes a function public as both.
+    """
+
+    def __init__(self) -> None:
+        self.functions: dict[str, Any] = {}
+        self.methods: dict[str, Any] = {}
+        self.in_place: dict[str, Any] = {}  # the functions from which a method such as `add_` is made
+
+    def add(self, body: F, name: str | None = None, *, in_place: bool = False, casts: bool = True) -> F:
+        public = function(body, name, casts)
+        self.functions[public.__name__] = self.methods[public.__name__] = public
+        if in_place:
+            self.in_place[public.__name__] = public
+        return public
+
+    __call__ = add
+
+    def with_in_place(self, body: F) -> F:
+        return self.add(body, in_place=True)
+
+    def not_a_method(self, body: F) -> F:
+        return self.functions.setdefault(body.__name__, function(body))
+
+    def method_only(self, body: F) -> F:
+        return self.methods.setdefault(body.__name__, function(body))
+
+    def alias(self, **names: str) -> None:
+        for table in self.functions, self.methods, self.in_place:
+            table.update({alias: table[name] for alias, name in names.items() if name in table})
 
 
 def _write_out(label: str, out: Any, result: Any) -> Any:

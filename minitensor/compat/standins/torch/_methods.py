@@ -1,7 +1,101 @@
-"""The methods that mirror a function, such as `x.sum()` for `torch.sum(x)`, and the operators."""
+"""Gathering the functions of `torch`, and giving Tensor the methods and operators that mirror them."""
 
-from . import _conversion, _creation
+from collections.abc import Callable
+from typing import Any
+
+from . import (
+    _conversion,
+    _creation,
+    _in_place,
+    _indexing,
+    _matrices,
+    _pointwise,
+    _random,
+    _reductions,
+    _shapes,
+)
+from ._casting import autocasts
+from ._pointwise import operand
 from ._tensor import Tensor
 
-for _name, _method in (_conversion.METHODS | _creation.METHODS).items():
+FUNCTIONS: dict[str, Any] = {}
+_METHODS: dict[str, Any] = _conversion.METHODS | _creation.METHODS
+
+
+def _gather() -> None:
+    for module in _pointwise, _reductions, _shapes, _matrices, _indexing, _in_place:
+        share = module.functions
+        forms = {f"{name}_": _in_place.in_place_form(f.__name__, f) for name, f in share.in_place.items()}
+        FUNCTIONS.update(share.functions | forms)
+        _METHODS.update(share.methods | forms)
+    for name in "squeeze", "t", "transpose", "unsqueeze":
+        _METHODS[f"{name}_"] = _in_place.reshaping_form(FUNCTIONS[name])
+    for name in "detach", "numel":
+        FUNCTIONS[name] = getattr(Tensor, name)
+    FUNCTIONS["is_tensor"] = is_tensor
+    for query in is_floating_point, is_complex:
+        FUNCTIONS[query.__name__] = _METHODS[query.__name__] = query
+    _METHODS.update(bernoulli=_random.bernoulli, multinomial=_random.multinomial, where=where)
+    _METHODS["T"] = property(lambda x: x.permute(range(x.ndim)[::-1]), doc="A view with the axes reversed.")
+    _METHODS["mT"] = property(lambda x: x.transpose(-1, -2), doc="A view with the last two axes swapped.")
+    _METHODS["layout"] = _conversion.strided
+
+
+def is_tensor(obj: Any, /) -> bool:
+    """Whether `obj` is a Tensor."""
+    return isinstance(obj, Tensor)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a float."""
+    return input.dtype._is_float
+
+
+def is_complex(input: Tensor) -> bool:
+    """False: there are no complex dtypes."""
+    return False
+
+
+def where(input: Tensor, condition: Tensor, other: Any) -> Tensor:
+    """The tensor where `condition` holds, and `other` elsewhere."""
+    return _pointwise.where(condition, input, other)
+
+
+def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Any]:
+    def method(x: Tensor, y: Any) -> Any:
+        if not isinstance(y, Tensor) and (y := operand(y)) is None:
+            return NotImplemented
+        return function(y, x) if reflected else function(x, y)
+
+    return method
+
+
+_ARITHMETIC = {
+    **{name: name for name in ("add", "sub", "mul", "pow", "matmul")},
+    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
+    "truediv": "div",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+
+
+def _add_operators() -> None:
+    for symbol, name in (_ARITHMETIC | {name: name for name in ("eq", "ne", "lt", "le", "gt", "ge")}).items():
+        # Every derivative is written with operators, so they skip what only a call with keywords needs.
+        function = autocasts(name)(FUNCTIONS[name].__wrapped__)
+        _METHODS[f"__{symbol}__"] = _operator(function)
+        if symbol in _ARITHMETIC:
+            _METHODS[f"__r{symbol}__"] = _operator(function, reflected=symbol not in ("and", "or", "xor"))
+        if symbol in _ARITHMETIC and symbol != "matmul":
+            _METHODS[f"__i{symbol}__"] = _operator(_METHODS[f"{name}_"])
+    # As in torch, which shows under autocast: `reciprocal` runs in float32, and `div` does not.
+    _METHODS["__rtruediv__"] = _operator(lambda x, y: x.reciprocal() * y)
+    _METHODS["__reversed__"] = lambda x: x.flip(0)
+
+
+_gather()
+_add_operators()
+for _name, _method in _METHODS.items():
     setattr(Tensor, _name, _method)

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from minitensor._tensor.fills import coin_flips
+from minitensor._tensor.random import draw_categories
 from minitensor.core import random
 from minitensor.core.dtypes import int64
 from minitensor.core.random import draw_normal, draw_uniform

@@ -285,6 +285,9 @@ class Tensor(TensorBase):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
 
+    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> "Tensor":
+        return self._like(np.asarray(array))
+
     def _only(self, wanted: str) -> Any:
         if self._array.size != 1 and wanted == "bool":
             amount = "more than one value" if self._array.size else "no values"

@@ -91,3 +91,17 @@ def grad(
             clone(gradient) if gradient is not None else zeros_like(x) if materialize_grads else None
             for x, gradient in zip(inputs, gradients, strict=True)
         )
+
+
+class _AnyTensor(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, Tensor)
+
+
+class Variable(metaclass=_AnyTensor):
+    """The old way to a leaf that shares a tensor's memory. Every tensor counts as one."""
+
+    def __new__(cls, data: Tensor, requires_grad: bool = False) -> Any:
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
+        return data.detach().requires_grad_(requires_grad)

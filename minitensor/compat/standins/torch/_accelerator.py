@@ -1,0 +1,153 @@
+"""The queries that `torch.cuda` and `torch.npu` have in common."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+from minitensor.device import _registry
+
+from . import _creation, _device, _random
+from ._device import DeviceLike
+
+
+class Stream:
+    """Ops run at once and in order, so a stream has no effect, and there is never anything to wait for."""
+
+    def __init__(self, device: DeviceLike = None, priority: int = 0) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        """Return at once."""
+
+    def wait_stream(self, stream: "Stream") -> None:
+        """Return at once."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+class Event:
+    """A moment on the host's clock."""
+
+    def __init__(
+        self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+    ) -> None:
+        self._timing = enable_timing
+        self._seconds: float | None = None
+
+    def record(self, stream: Stream | None = None) -> None:
+        """Note the time."""
+        self._seconds = time.perf_counter() if self._timing else None
+
+    def synchronize(self) -> None:
+        """Return at once."""
+
+    def elapsed_time(self, end_event: "Event") -> float:
+        """The milliseconds from this event to another. They say nothing about a real device."""
+        if self._seconds is None or end_event._seconds is None:
+            raise ValueError("Both events must be created with enable_timing=True, and recorded")
+        return (end_event._seconds - self._seconds) * 1000
+
+
+class Accelerator:
+    """One type of device. `globals().update(Accelerator("cuda").namespace())` makes a module of it."""
+
+    Event, Stream = Event, Stream
+
+    def __init__(self, type: str) -> None:
+        self._type = type
+
+    def namespace(self) -> dict[str, Any]:
+        names = [name for name in dir(self) if not name.startswith("_") and name != "namespace"]
+        return {name: getattr(self, name) for name in names} | _creation.tensor_types(self._type)
+
+    @property
+    def _kind(self) -> str:
+        return _device.KINDS.get(self._type, self._type)
+
+    def _find(self, device: DeviceLike) -> _registry.Device:
+        return _device.of_type(self._type, device)
+
+    def is_available(self) -> bool:
+        """Whether the current profile has such a device."""
+        return _device.is_available(self._kind)
+
+    is_initialized = is_available
+
+    def device_count(self) -> int:
+        """How many such devices the simulated machine has."""
+        return self._find(None).profile.count if self.is_available() else 0
+
+    def current_device(self) -> int:
+        """The index that the bare device type stands for."""
+        return self._find(None).place._index
+
+    def set_device(self, device: DeviceLike) -> None:
+        """Choose the index that the bare device type stands for. A negative one changes nothing."""
+        if not (isinstance(device, int) and device < 0):
+            _device.chosen[self._kind] = self._find(device).place._index
+
+    @contextlib.contextmanager
+    def device(self, device: DeviceLike) -> Iterator[None]:
+        """`set_device` for a `with` block."""
+        before = self.current_device()
+        self.set_device(device)
+        try:
+            yield
+        finally:
+            self.set_device(before)
+
+    def get_device_name(self, device: DeviceLike = None) -> str:
+        """The name of the device's profile."""
+        return self._find(device).profile.name
+
+    def is_bf16_supported(self, including_emulation: bool = True) -> bool:
+        """Whether the device can hold bfloat16. `including_emulation` has no effect."""
+        return self.is_available() and self._find(None).profile.bfloat16
+
+    def manual_seed(self, seed: int) -> None:
+        """`torch.manual_seed`, if there is such a device: they all share one stream."""
+        if self.is_available():
+            _random.manual_seed(seed)
+
+    manual_seed_all = manual_seed
+
+    def get_rng_state(self, device: DeviceLike = None) -> Any:
+        """`torch.get_rng_state`: all devices share one stream."""
+        return _random.get_rng_state()
+
+    def set_rng_state(self, new_state: Any, device: DeviceLike = None) -> None:
+        """`torch.set_rng_state`: all devices share one stream."""
+        _random.set_rng_state(new_state)
+
+    def get_rng_state_all(self) -> list[Any]:
+        """`get_rng_state` for each device."""
+        return [_random.get_rng_state() for _ in range(self.device_count())]
+
+    def set_rng_state_all(self, new_states: list[Any]) -> None:
+        """`set_rng_state` for each device."""
+        for state in new_states:
+            _random.set_rng_state(state)
+
+    def current_stream(self, device: DeviceLike = None) -> Any:
+        """A stream, which has no effect."""
+        return Stream()
+
+    def stream(self, stream: Any) -> Any:
+        """A `with` block that has no effect."""
+        return contextlib.nullcontext()
+
+    def synchronize(self, device: DeviceLike = None) -> None:
+        """No effect: ops run at once, and the device has no memory of its own."""
+
+    empty_cache = reset_peak_memory_stats = reset_max_memory_allocated = synchronize
+
+    def memory_allocated(self, device: DeviceLike = None) -> int:
+        """0: the memory of every simulated device is the host's."""
+        return 0
+
+    max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated

@@ -1,0 +1,158 @@
+"""Matrix products, diagonals and triangles."""
+
+from typing import Any
+
+from minitensor import ops
+from minitensor.core.tensor import Number
+from minitensor.ops import matrices
+
+from ._calls import Namespace
+from ._pointwise import promoted
+from ._tensor import Tensor
+
+functions = Namespace()
+
+
+def _check_axes(name: str, ndim: int, *tensors: Tensor) -> None:
+    if any(x.ndim != ndim for x in tensors):
+        raise RuntimeError(f"{name}: expected {ndim}D tensors, got shapes {[list(x.shape) for x in tensors]}")
+
+
+@functions
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product, with leading axes broadcast. Halves are summed in float32 and rounded once."""
+    return ops.matmul(input, other)
+
+
+@functions
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    _check_axes("mm", 2, input, mat2)
+    return ops.matmul(input, mat2)
+
+
+@functions
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two equally long batches of matrices."""
+    return ops.bmm(input, mat2)
+
+
+@functions
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    return ops.mv(input, vec)
+
+
+@functions
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    _check_axes("dot", 1, input, tensor)
+    return ops.dot(input, tensor)
+
+
+@functions
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """Every element of one vector times every element of another, as a matrix."""
+    _check_axes("outer", 1, input, vec2)
+    return ops.outer(*promoted(input, vec2))
+
+
+@functions
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """The sum of products over the last axis of both."""
+    return ops.inner(input, other)
+
+
+@functions.with_in_place
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    """`beta * input + alpha * (mat1 @ mat2)`, rounded once."""
+    return ops.addmm(input, mat1, mat2, beta, alpha)
+
+
+@functions.with_in_place
+def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    """`addmm` for a matrix and a vector."""
+    return ops.addmm(input[..., None], mat, vec[:, None], beta, alpha)[:, 0]
+
+
+@functions.with_in_place
+def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    """`addmm` for the outer product of two vectors."""
+    return ops.addmm(input, vec1[:, None], vec2[None], beta, alpha)
+
+
+@functions.with_in_place
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    """`addmm` for two equally long batches of matrices."""
+    return ops.baddbmm(input, batch1, batch2, beta, alpha)
+
+
+@functions.not_a_method
+def einsum(equation: str, *operands: Any) -> Tensor:
+    """Multiply the operands and sum over the labels that the result lacks, as in "bij,bjk->bik"."""
+    listed = len(operands) == 1 and isinstance(operands[0], list | tuple)
+    return ops.einsum(equation, *(operands[0] if listed else operands))
+
+
+@functions.not_a_method
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
+    """The sum of products over the last `dims` axes of `a` and the first of `b`, or over two lists of axes."""
+    return ops.tensordot(a, b, dims)
+
+
+@functions
+def inverse(input: Tensor) -> Tensor:
+    """The inverse of each matrix."""
+    return ops.inverse(input)
+
+
+@functions
+def det(input: Tensor) -> Tensor:
+    """The determinant of each matrix."""
+    return matrices.det(input)
+
+
+@functions.with_in_place
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros above a diagonal."""
+    return ops.tril(input, diagonal)
+
+
+@functions.with_in_place
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros below a diagonal."""
+    return ops.triu(input, diagonal)
+
+
+@functions
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The diagonal of a matrix, or the matrix that has a vector as its diagonal."""
+    return ops.diag(input, diagonal)
+
+
+@functions
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of a diagonal of two axes, as the last axis."""
+    return ops.diagonal(input, offset, dim1, dim2)
+
+
+@functions
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """The reverse of `diagonal`: zeros, with the last axis of `input` on a diagonal of two axes."""
+    return ops.diag_embed(input, offset, dim1, dim2)
+
+
+@functions
+def trace(input: Tensor) -> Tensor:
+    """The sum along the diagonal of a matrix."""
+    _check_axes("trace", 2, input)
+    return input.diagonal().sum()
+
+
+@functions
+def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    """The differences between neighbours along an axis, taken `n` times."""
+    return ops.diff(input, n, dim, prepend, append)
+
+
+functions.alias(ger="outer")

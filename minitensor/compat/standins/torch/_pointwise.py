@@ -1,0 +1,322 @@
+"""Functions of single elements, with torch's type promotion."""
+
+import builtins
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minitensor import ops
+from minitensor.core.basics import as_type
+from minitensor.core.dtypes import bool_, float32
+from minitensor.core.tensor import Number
+from minitensor.ops import bounds, comparison
+from minitensor.ops.arguments import constant, number
+from minitensor.ops.nn import activations
+from minitensor.ops.operators import Operators
+from minitensor.ops.selection import select
+
+from ._calls import Namespace
+from ._creation import from_numpy, scalar
+from ._device import HOST
+from ._dtypes import get_default_dtype, result_type
+from ._tensor import Tensor
+
+functions = Namespace()
+
+
+def operand(value: Any) -> Any:
+    """A tensor or a Python number, from one of those or from NumPy's; otherwise None."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Tensor | int | float):
+        return value
+    return from_numpy(value.copy()) if isinstance(value, np.ndarray) else None
+
+
+def promoted(*values: Any, to_float: bool = False) -> list[Any]:
+    """Operands, with the tensors among them in the dtype of the result."""
+    operands = list(map(operand, values))
+    for value, each in zip(values, operands, strict=True):
+        if each is None:
+            raise TypeError(f"expected a Tensor or a number, got {type(value).__name__}")
+    dtype = result_type(*operands)
+    dtype = get_default_dtype() if to_float and not dtype._is_float else dtype
+    return [as_type(each, dtype) if isinstance(each, Tensor) else each for each in operands]
+
+
+def rounded_once(formula: Callable[..., Any], *operands: Any) -> Tensor:
+    """A formula that torch has one kernel for: halves are widened, and only the result is rounded."""
+    dtype = result_type(*operands)
+    if not dtype._is_half:
+        return formula(*promoted(*operands))
+    return as_type(formula(*(as_type(x, float32) if isinstance(x, Tensor) else x for x in operands)), dtype)
+
+
+# ---- One operand
+
+
+def _unary(op: Callable[..., Any], to_float: bool) -> Callable[..., Any]:
+    def body(input: Tensor) -> Tensor:
+        return op(as_type(input, get_default_dtype()) if to_float and not input.dtype._is_float else input)
+
+    body.__doc__ = op.__doc__
+    return body
+
+
+_OF_FLOATS = """acos acosh asin asinh atan atanh cos cosh deg2rad erf erfinv exp expm1 log log10 log1p log2
+    rad2deg reciprocal rsqrt sigmoid sin sinh sqrt tan tanh"""
+_OF_ANY = "abs bitwise_not ceil floor frac isfinite isinf isnan isneginf isposinf logical_not neg trunc"
+
+for _name in (_OF_FLOATS + " " + _OF_ANY).split():
+    functions.add(_unary(getattr(ops, _name), _name in _OF_FLOATS.split()), _name, in_place=True)
+functions.alias(absolute="abs", negative="neg", fix="trunc", arccos="acos", arcsin="asin", arctan="atan")
+functions.alias(arccosh="acosh", arcsinh="asinh", arctanh="atanh")
+
+
+@functions.with_in_place
+def relu(input: Tensor) -> Tensor:
+    """`max(input, 0)`."""
+    return activations.relu(input) if input.dtype._is_float else bounds._clip(input, low=0, high=None)
+
+
+@functions.with_in_place
+def sign(input: Tensor) -> Tensor:
+    """-1, 0 or 1 for each element, and 0 for NaN."""
+    return ops.clone(input) if input.dtype is bool_ else ops.sign(select(ops.isnan(input), 0, input))
+
+
+def _square(input: Tensor) -> Tensor:
+    """`pow(input, 2)`, under autocast too."""
+    return pow(input, 2)
+
+
+functions.add(_square, "square", in_place=True, casts=False)
+
+
+@functions.with_in_place
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Each element rounded to `decimals` places, ties to even."""
+    return ops.round(input, decimals)
+
+
+@functions.with_in_place
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """The inverse of `sigmoid`. With `eps`, the input is first kept that far away from 0 and 1."""
+    return ops.logit(input, eps)
+
+
+@functions.with_in_place
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Numbers in place of NaN and the infinities, by default 0 and the dtype's limits."""
+    return ops.nan_to_num(input, nan or 0.0, posinf, neginf)
+
+
+# ---- Two operands
+
+
+def _binary(method: Any, reflected: Any = None, to_float: bool = False) -> Callable[[Any, Any], Tensor]:
+    """One of the engine's operators, after promotion. Without `reflected`, only the second may be a number."""
+
+    def body(x: Any, y: Any) -> Tensor:
+        if isinstance(x, Tensor) and x.dtype._is_float:  # the usual cases, which need no promotion
+            if y._array.dtype is x._array.dtype if isinstance(y, Tensor) else type(y) in (float, int):
+                return method(x, y)
+        x, y = promoted(x, y, to_float=to_float)
+        if not isinstance(x, Tensor) and not (reflected and isinstance(y, Tensor)):
+            raise TypeError(f"the first argument must be a Tensor, not {type(x).__name__}")
+        return method(x, y) if isinstance(x, Tensor) else reflected(y, x)
+
+    return body
+
+
+def _scaling(op: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
+    """A 0-d tensor on the host counts as a number, so it is not rounded to a half first."""
+
+    def body(x: Any, y: Any) -> Tensor:
+        if isinstance(x, Tensor) and isinstance(y, Tensor) and x._array.dtype is not y._array.dtype:
+            if any(not each.ndim and each._device is HOST for each in (x, y)):
+                return rounded_once(op, x, y)
+        return op(x, y)
+
+    return body
+
+
+_add, _sub = _binary(Operators.__add__, Operators.__radd__), _binary(Operators.__sub__, Operators.__rsub__)
+_mul = _scaling(_binary(Operators.__mul__, Operators.__rmul__))
+_div = _scaling(_binary(Operators.__truediv__, Operators.__rtruediv__, to_float=True))
+_pow = _binary(Operators.__pow__, Operators.__rpow__)
+_floor_divide = _binary(Operators.__floordiv__, Operators.__rfloordiv__)
+_trunc_divide = _binary(ops.arithmetic._trunc_divide)
+
+
+def _plus_multiple(op: Any, x: Any, y: Any, old_style: Any, alpha: Any) -> Tensor:
+    """`op(x, alpha * y)`. torch still takes the old order, `add(x, alpha, y)`."""
+    alpha, y = (alpha, y) if old_style is None else (y, old_style)
+    if type(alpha) is int and alpha == 1:
+        return op(x, y)
+    if isinstance(alpha := number(alpha), float) and not result_type(x, y)._is_float:
+        raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number.")
+    return rounded_once(lambda x, y: op(x, y * alpha), x, y)
+
+
+@functions.with_in_place
+def add(input: Any, other: Any, _other: Any = None, *, alpha: Number = 1) -> Tensor:
+    """`input + alpha * other`."""
+    return _plus_multiple(_add, input, other, _other, alpha)
+
+
+@functions.with_in_place
+def sub(input: Any, other: Any, _other: Any = None, *, alpha: Number = 1) -> Tensor:
+    """`input - alpha * other`."""
+    if any(isinstance(each, Tensor) and each.dtype is bool_ for each in (input, other)):
+        raise RuntimeError("Subtraction, the `-` operator, with a bool tensor is not supported; use ~ or ^")
+    return _plus_multiple(_sub, input, other, _other, alpha)
+
+
+@functions.with_in_place
+def mul(input: Any, other: Any) -> Tensor:
+    """`input * other`."""
+    return _mul(input, other)
+
+
+@functions.with_in_place
+def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+    """`input / other`, a float even for integers, unless `rounding_mode` is "floor" or "trunc"."""
+    if (op := {None: _div, "floor": _floor_divide, "trunc": _trunc_divide}.get(rounding_mode)) is None:
+        raise RuntimeError(f"div: rounding_mode must be None, 'trunc' or 'floor', got {rounding_mode!r}")
+    return op(input, other)
+
+
+@functions.with_in_place
+def pow(input: Any, exponent: Any) -> Tensor:
+    """`input ** exponent`."""
+    return _pow(input, exponent)
+
+
+@functions.with_in_place
+def fmod(input: Tensor, other: Any) -> Tensor:
+    """The remainder of a division, with the sign of `input`."""
+    size = ops.remainder(*(builtins.abs(each) for each in promoted(input, other)))
+    return select(input < 0, -size, size)
+
+
+def _of_two(op: Callable[[Any, Any], Tensor], doc: str | None) -> Callable[..., Tensor]:
+    def body(input: Any, other: Any) -> Tensor:
+        return op(input, other)
+
+    body.__doc__ = doc
+    return body
+
+
+_OF_TWO = {
+    "floor_divide": (_floor_divide, "`input // other`."),
+    "remainder": (_binary(Operators.__mod__, Operators.__rmod__), "`input % other`."),
+    "bitwise_left_shift": (_binary(Operators.__lshift__, Operators.__rlshift__), "`input << other`."),
+    "bitwise_right_shift": (_binary(Operators.__rshift__, Operators.__rrshift__), "`input >> other`."),
+}
+_SAME_IN_PADDLE = """eq ne lt le gt ge logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor
+    maximum minimum fmax fmin atan2 hypot logaddexp"""
+for _name in _SAME_IN_PADDLE.split():
+    _op = getattr(ops, _name)
+    _OF_TWO[_name] = _binary(_op, to_float=_name in ("atan2", "hypot", "logaddexp")), _op.__doc__
+for _name, (_op, _doc) in _OF_TWO.items():
+    functions.add(_of_two(_op, _doc), _name, in_place=True)
+functions.alias(subtract="sub", multiply="mul", divide="div", true_divide="div", arctan2="atan2")
+functions.alias(not_equal="ne", less="lt", less_equal="le", greater="gt", greater_equal="ge")
+
+
+@functions
+def isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> Tensor:
+    """Whether `abs(input - other) <= atol + rtol * abs(other)`, for each element."""
+    return comparison.isclose(*ops.broadcast_tensors([input, other]), rtol, atol, equal_nan)
+
+
+@functions
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds for every element."""
+    return bool(ops.all(isclose(input, other, rtol, atol, equal_nan)))
+
+
+@functions
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape and values."""
+    return input.shape == other.shape and bool(ops.equal_all(*promoted(input, other)))
+
+
+# ---- Three operands
+
+
+def _fused(formula: Any, x: Tensor, factors: tuple[Any, ...], value: Any, *named: Any) -> Tensor:
+    """`addcmul` or `addcdiv`. torch still takes the old order, with the value first."""
+    *old_style, a, b = (*factors, *(each for each in named if each is not None))
+    value = number(old_style[0] if old_style else value)
+    return rounded_once(lambda x, a, b: x + formula(a * value, b), x, a, b)
+
+
+@functions.with_in_place
+def addcmul(input: Tensor, *factors: Any, tensor1: Any = None, tensor2: Any = None, value: Any = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    return _fused(_mul, input, factors, value, tensor1, tensor2)
+
+
+@functions.with_in_place
+def addcdiv(input: Tensor, *factors: Any, tensor1: Any = None, tensor2: Any = None, value: Any = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    return _fused(_div, input, factors, value, tensor1, tensor2)
+
+
+@functions.with_in_place
+def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
+    """`input + weight * (end - input)`."""
+    return ops.lerp(input, end, constant(weight, input) if isinstance(weight, Tensor) else weight)
+
+
+@functions.with_in_place
+def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    """Each element, limited to the range from `min` to `max`, which may be tensors."""
+    if min is None and max is None:
+        raise RuntimeError("torch.clamp: At least one of 'min' or 'max' must not be None")
+    x, *limits = promoted(input, *(each for each in (min, max) if each is not None))
+    low, high = (None if min is None else limits[0]), (None if max is None else limits[-1])
+    if not any(isinstance(each, Tensor) for each in limits):
+        for each in limits if x.dtype._is_float else ():
+            scalar(each, x.dtype)
+        return bounds._clip(x, low=low, high=high)
+    x = x if low is None else select((x < low) | (low != low), low, x)
+    return x if high is None else select((x > high) | (high != high), high, x)
+
+
+@functions.with_in_place
+def clamp_min(input: Tensor, min: Any) -> Tensor:
+    """`clamp` from below."""
+    return clamp(input, min)
+
+
+@functions.with_in_place
+def clamp_max(input: Tensor, max: Any) -> Tensor:
+    """`clamp` from above."""
+    return clamp(input, None, max)
+
+
+functions.alias(clip="clamp")
+
+
+@functions.not_a_method
+def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
+    """`input` where `condition` holds, and `other` elsewhere. With neither, the indices at which it holds."""
+    if input is None and other is None:
+        return ops.nonzero(condition, as_tuple=True)
+    if condition.dtype is not bool_:
+        raise RuntimeError(f"where expected condition to be a boolean tensor, but got {condition.dtype}")
+    choices = promoted(input, other)
+    dtype = result_type(*choices)
+    return select(
+        condition, *(x if isinstance(x, Tensor) else condition._like(scalar(x, dtype)) for x in choices)
+    )

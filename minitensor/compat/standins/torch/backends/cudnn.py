@@ -1,0 +1,18 @@
+"""cuDNN's switches, which have no effect."""
+
+from .._device import is_available as _has
+from .._missing import getattr_of
+
+enabled, benchmark, deterministic, allow_tf32 = True, False, False, True
+
+
+def is_available() -> bool:
+    """Whether there is a simulated GPU."""
+    return _has("gpu")
+
+
+def version() -> None:
+    """None: no cuDNN is loaded."""
+
+
+__getattr__ = getattr_of(__name__)
