@@ -15,6 +15,7 @@ from ._windows import spatial_axes, spatial_size
 
 # The mode; how the grids line up ("corners", "centers" or "origins"); whether to antialias; for each
 # spatial axis, its new length (an int) or a scale factor (a float); and whether the channels are last.
+# torch lines them up as "exact", which is "centers" even for mode "nearest" and for a lone output.
 Plan = tuple[str, str, bool, tuple[int | float, ...], bool]
 
 
@@ -34,10 +35,10 @@ def _mix(plan: Plan, size: int, count: int, step: float) -> Mix:
     mode, align, antialias, _, _ = plan
     outputs = np.arange(count)
     if mode == "nearest":  # in float32, as in Paddle, since rounding decides which element is taken
-        sources = outputs.astype(np.float32) * np.float32(step)
+        sources = (outputs + 0.5 * (align == "exact")).astype(np.float32) * np.float32(step)
         return Mix.picking(sources.astype(np.intp).clip(max=size - 1), size)
 
-    places = (outputs + 0.5) * step - 0.5 if align == "centers" or antialias else outputs * step
+    places = (outputs + 0.5) * step - 0.5 if align in ("centers", "exact") or antialias else outputs * step
     blur = max(step, 1) if antialias else 1  # when shrinking, a wider filter takes in every input
     radius = math.ceil(blur * (2 if mode == "bicubic" else 1))
     columns = np.floor(places).astype(np.intp)[:, None] + np.arange(1 - radius, 1 + radius)
@@ -64,7 +65,8 @@ def _mixes(plan: Plan, sizes: Shape) -> list[tuple[int, Mix]]:
     mixes = []
     axes = spatial_axes(len(sizes) + 2, channels_last)
     for axis, size, count, target in zip(axes, sizes, counts, targets, strict=True):
-        if count == 1 and (align == "corners" or (mode in ("bilinear", "bicubic") and not antialias)):
+        from_start = mode in ("bilinear", "bicubic") and not antialias and align != "exact"
+        if count == 1 and (align == "corners" or from_start):
             step = 0.0  # Paddle's 2-D kernels take a lone output from the start, however the grids line up
         elif align == "corners":
             step = (size - 1) / (count - 1)
