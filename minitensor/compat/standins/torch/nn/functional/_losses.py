@@ -1,0 +1,309 @@
+"""Losses. `reduction` is "mean", "sum" or "none"; `size_average` and `reduce` are its old form."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minitensor._errors import warn
+from minitensor.core.dtypes import int64, uint8
+from minitensor.ops.arguments import check_tensor
+from minitensor.ops.nn import activations, losses
+
+from ..._dtypes import promote_types
+from ..._tensor import Tensor
+from . import _variants
+from ._calls import Invalid, cast_for, composite, public
+from ._dense import cosine_similarity, pairwise_distance
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cosine_embedding_loss",
+    "cross_entropy",
+    "huber_loss",
+    "kl_div",
+    "l1_loss",
+    "margin_ranking_loss",
+    "mse_loss",
+    "nll_loss",
+    "smooth_l1_loss",
+    "triplet_margin_loss",
+]
+
+Flag = bool | None
+
+
+def chosen(size_average: Flag, reduce: Flag, reduction: str) -> str:
+    """The reduction that these three arguments ask for."""
+    if size_average is not None or reduce is not None:
+        reduction = "none" if reduce in (False,) else "sum" if size_average in (False,) else "mean"
+        warn(f"size_average and reduce args will be deprecated, please use reduction={reduction!r} instead.")
+    return reduction
+
+
+def _checked(reduction: str) -> str:
+    if reduction not in ("mean", "sum", "none"):
+        raise Invalid(f"{reduction} is not a valid value for reduction")
+    return reduction
+
+
+def _reduced(loss: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor:
+    loss = loss if weight is None else loss * weight
+    return loss if _checked(reduction) == "none" else loss.sum() if reduction == "sum" else loss.mean()
+
+
+def _alike(input: Tensor, target: Tensor, quietly: bool = False) -> list[Tensor]:
+    """Both in one shape and one dtype."""
+    check_tensor("target", target)
+    if input.shape != target.shape and not quietly:
+        warn(
+            f"Using a target size ({target.shape}) that is different to the input size ({input.shape}). "
+            "This will likely lead to incorrect results due to broadcasting."
+        )
+    shape, dtype = np.broadcast_shapes(input.shape, target.shape), promote_types(input.dtype, target.dtype)
+    return [(x if x.shape == shape else x.expand(shape)).to(dtype) for x in (input, target)]
+
+
+def _weighted_mean(loss: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
+    if weight is not None and reduction == "mean":
+        return (loss * weight).sum() / weight.sum()
+    return _reduced(loss, reduction, weight)
+
+
+@public
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The squared differences."""
+    loss = losses.square_error_cost(*_alike(input, target))
+    return _weighted_mean(loss, chosen(size_average, reduce, reduction), weight)
+
+
+@public
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The absolute differences."""
+    loss = losses.l1_loss(*_alike(input, target), "none")
+    return _weighted_mean(loss, chosen(size_average, reduce, reduction), weight)
+
+
+@public
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
+) -> Tensor:
+    """Half the squared difference up to `delta`, and linear beyond."""
+    return _reduced(losses.smooth_l1_loss(*_alike(input, target), "none", delta), reduction, weight)
+
+
+@public
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """`huber_loss` divided by its delta, `beta`."""
+    if beta == 0:
+        return l1_loss(input, target, size_average, reduce, reduction)
+    loss = losses.smooth_l1_loss(*_alike(input, target), "none", beta, is_huber=False)
+    return _reduced(loss, chosen(size_average, reduce, reduction))
+
+
+@public
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """`target * (log(target) - input)`. The reduction "batchmean" is the sum over the batch size."""
+    loss = _variants.kl_div(*_alike(input, target, quietly=True), log_target=bool(log_target))
+    if (reduction := chosen(size_average, reduce, reduction)) == "batchmean":
+        return loss.sum() / (len(input) if input.ndim else 1)
+    return _reduced(loss, reduction)
+
+
+def _check_binary(input: Tensor, target: Tensor) -> None:
+    check_tensor("target", target)
+    if input.shape != target.shape:
+        raise Invalid(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
+    if not target.dtype._is_float:
+        raise RuntimeError(f"Found dtype {target.dtype} but expected {input.dtype}; use target.float()")
+
+
+@public
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`-weight * (target * log(input) + (1 - target) * log(1 - input))`."""
+    _check_binary(input, target)
+    loss = _variants.binary_cross_entropy(input, target)
+    return _reduced(loss, chosen(size_average, reduce, reduction), weight)
+
+
+@public
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(input)` as one op. `pos_weight` scales the positive term."""
+    _check_binary(input, target)
+    x, label = _alike(input, target)
+    loss = _variants.with_logits(x, label, None if pos_weight is None else pos_weight.to(x.dtype))
+    return _reduced(loss, chosen(size_average, reduce, reduction), weight).to(target.dtype)
+
+
+def _check_classes(input: Tensor, target: Tensor) -> None:
+    check_tensor("target", target)
+    if input.ndim > 1 and target.ndim and len(input) != len(target):
+        raise Invalid(f"Expected input batch_size ({len(input)}) to match target batch_size ({len(target)}).")
+    if target.shape != (wanted := input.shape[: input.ndim > 1] + input.shape[2:]) and (
+        wanted or target.numel() != 1
+    ):
+        problem = "0D or 1D target tensor expected, multi-target not supported. " * (input.ndim < 3)
+        raise RuntimeError(f"{problem}Expected target size {list(wanted)}, got {list(target.shape)}")
+    if target.dtype not in (int64, uint8):
+        raise RuntimeError(
+            f"expected target dtype to be Long or Byte, but got {target.dtype}; use target.long()"
+        )
+
+
+@public
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    ignore_index: int = -100,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability that `input`, of shape [N, C, ...] or [C], gives each target.
+
+    The mean divides by the total `weight` of the samples that are not ignored, so it is NaN if all are.
+    """
+    _check_classes(input, target)
+    reduction = _checked(chosen(size_average, reduce, reduction))
+    x, label = (input[None], target.reshape(1)) if input.ndim == 1 else (input, target)
+    loss: Any = losses.nll_loss(x, label.long(), weight, ignore_index, reduction)
+    if reduction == "mean" and (label._array == ignore_index).all():
+        return loss + math.nan
+    return loss.reshape(()) if input.ndim == 1 else loss
+
+
+@composite
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    ignore_index: int = -100,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`nll_loss` of `log_softmax`, which runs in the input's dtype even under `torch.autocast`.
+
+    A target holds class numbers, or probabilities in the input's shape. The share `label_smoothing` of it
+    is spread evenly over all classes.
+    """
+    check_tensor("target", target)
+    if not 0 <= label_smoothing <= 1:
+        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0. Got: {label_smoothing}")
+    input, target, weight = cast_for("cross_entropy", input, target, weight)
+    reduction, axis = chosen(size_average, reduce, reduction), int(input.ndim > 1)
+    logs: Any = activations.log_softmax(input, axis)
+    share = label_smoothing / max(input.size(axis), 1)
+
+    def over_classes(terms: Tensor) -> Tensor:
+        return -(terms if weight is None else terms * weight.reshape(-1, *(1,) * (input.ndim - 2))).sum(axis)
+
+    if target.shape == input.shape:
+        if not target.dtype._is_float or ignore_index >= 0:
+            raise RuntimeError("Expected floating point type, and no ignore_index, for class probabilities")
+        return _reduced(over_classes(logs * (target * (1 - label_smoothing) + share)), reduction)
+    loss = nll_loss(logs, target, weight, ignore_index=ignore_index, reduction=reduction)
+    if not label_smoothing:
+        return loss
+    counts = target != ignore_index
+    spread = _reduced(over_classes(logs).masked_fill(~counts, 0.0), reduction.replace("mean", "sum"))
+    if reduction == "mean":
+        spread = spread / (counts if weight is None else weight[target[counts]]).sum()
+    return (1 - label_smoothing) * loss + share * spread
+
+
+@public
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0.0,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `target * (input1 - input2)` falls short of `margin`. A target is 1 or -1."""
+    return _reduced(
+        (margin - target * (input1 - input2)).clamp_min(0), chosen(size_average, reduce, reduction)
+    )
+
+
+@public
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0.0,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`1 - cosine` where the target is 1, and the cosine's excess over `margin` where it is -1."""
+    cosine = cosine_similarity(input1, input2, -1)
+    loss = (1 - cosine) * (target == 1) + (cosine - margin).clamp_min(0) * (target == -1)
+    return _reduced(loss, chosen(size_average, reduce, reduction))
+
+
+@public
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2.0,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `negative` falls short of being `margin` further from the anchor than `positive` is."""
+    near, far = pairwise_distance(anchor, positive, p, eps), pairwise_distance(anchor, negative, p, eps)
+    far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
+    return _reduced((margin + near - far).clamp_min(0), chosen(size_average, reduce, reduction))

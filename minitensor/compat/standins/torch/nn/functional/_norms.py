@@ -1,0 +1,140 @@
+"""The norms. They take float32 parameters beside a half input, and give the input's dtype."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from minitensor import ops
+from minitensor.core.dtypes import float32
+from minitensor.ops.arguments import integers
+from minitensor.ops.nn import normalization as engine
+from minitensor.ops.nn._operands import channel_axis, check_lengths
+
+from ..._dtypes import finfo
+from ..._tensor import Tensor
+from ._calls import Invalid, public
+
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+
+
+def _per_channel(
+    op: Any,
+    samples: int,
+    input: Tensor,
+    running: Sequence[Any],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    measure: bool,
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    """Batch norm, or if `samples` is 1 instance norm, where axis 0 has statistics of its own."""
+    channels = input.shape[channel_axis(op.label, input, "NC")]
+    check_lengths(
+        channels, "channel", running_mean=running[0], running_var=running[1], weight=weight, bias=bias
+    )
+    attrs = {"groups": channels, "epsilon": float(eps)}
+    if not measure:
+        if running[0] is None or running[1] is None:
+            raise RuntimeError(f"{op.label}: running_mean and running_var must be defined in evaluation mode")
+        return op(input, weight, bias, *running, cuts=(0, 1, 2), **attrs)[0]
+    count = math.prod(input.shape[2:]) * (1 if samples else len(input))
+    if count == 1:
+        what = "spatial element" if samples else "value per channel"
+        raise Invalid(f"Expected more than 1 {what} when training, got input size {input.shape}")
+    input._check_devices([input, *running])
+    out, mean, _, variance = op(input, weight, bias, None, None, cuts=(samples, 1, 2), **attrs)
+    for kept, latest, correction in (running[0], mean, 1), (running[1], variance, count / (count - 1)):
+        if kept is not None and input.numel():
+            engine.update_running(kept, ops.mean(latest, 0) if samples else latest, 1 - momentum, correction)
+    return out
+
+
+@public
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each channel over the batch, then scale and shift it.
+
+    Training uses the batch's statistics, and moves the running mean and unbiased variance the share
+    `momentum` of the way to them. Otherwise it uses the running ones.
+    """
+    running = running_mean, running_var
+    return _per_channel(engine._batch_norm, 0, input, running, weight, bias, training, momentum, eps)
+
+
+@public
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`batch_norm` for each sample by itself. The running statistics follow the mean of the samples'."""
+    running = running_mean, running_var
+    return _per_channel(
+        engine._instance_norm, 1, input, running, weight, bias, use_input_stats, momentum, eps
+    )
+
+
+@public
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Any:
+    """Standardize each group of channels in each sample, then scale and shift each channel."""
+    return engine.group_norm(input, num_groups, float(eps), weight, bias)
+
+
+def _first_axis(input: Tensor, normalized_shape: Any, *parameters: Tensor | None) -> int:
+    """Where `normalized_shape` starts, once every shape is checked."""
+    sizes = integers(normalized_shape)
+    if not sizes or input.shape[-len(sizes) :] != sizes:
+        raise RuntimeError(
+            f"Given normalized_shape={list(sizes)}, expected input with shape "
+            f"[*, {', '.join(map(str, sizes))}], but got input of size{list(input.shape)}"
+        )
+    for each in parameters:
+        if each is not None and each.shape != sizes:
+            raise RuntimeError(f"Expected weight and bias of shape {list(sizes)}, but got {list(each.shape)}")
+    return input.ndim - len(sizes)
+
+
+@public
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize over the last axes, which have `normalized_shape`, then scale and shift."""
+    start = _first_axis(input, normalized_shape, weight, bias)
+    attrs = {"cuts": (start, start, input.ndim), "groups": 1, "epsilon": float(eps)}
+    return engine._layer_norm(input, weight, bias, None, None, **attrs)[0]
+
+
+@public
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divide by the root of the mean square of the last axes, then scale. Halves are rounded once."""
+    axes = list(range(_first_axis(input, normalized_shape, weight), input.ndim))
+    x = input.to(float32) if input.dtype._is_half else input
+    eps = finfo(x.dtype).eps if eps is None else eps
+    out = x * ops.rsqrt(ops.mean(x * x, axes, keepdim=True) + eps)
+    return (out if weight is None else out * weight).to(input.dtype)

@@ -1,0 +1,139 @@
+"""Padding, resizing and rearranging images."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from minitensor._errors import warn
+from minitensor.ops.arguments import Ints, integers, number
+from minitensor.ops.nn import padding, resampling
+from minitensor.ops.nn._interpolation import resize
+
+from ..._tensor import Tensor
+from ._calls import Invalid, batched, public
+
+__all__ = [
+    "channel_shuffle",
+    "fold",
+    "interpolate",
+    "pad",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "unfold",
+    "upsample",
+]
+
+_AXES = dict.fromkeys(("nearest", "nearest-exact", "area"), (3, 4, 5))
+_SMOOTH = {"linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
+
+
+@public
+def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    """Add a border. `pad` has widths before and after each axis, from the last back. A negative one cuts.
+
+    It holds `value` or, by `mode`, the input's own elements: "reflect", "replicate" or "circular".
+    """
+    sides = integers(pad)
+    if len(sides) % 2 or len(sides) > 2 * input.ndim:
+        raise RuntimeError(
+            f"Padding must be pairs of widths, for at most {input.ndim} axes, got {list(sides)}"
+        )
+    pairs = tuple(zip(sides[::2], sides[1::2], strict=True))
+    if mode == "constant":
+        widths = ((0, 0),) * (input.ndim - len(pairs)) + pairs[::-1]
+        return padding._pad(input, widths=widths, value=number(value or 0))
+    if value:
+        raise RuntimeError(f'Padding mode "{mode}" doesn\'t take in value argument')
+    return batched(f"{mode} padding", input, len(pairs), lambda x: padding.pad(x, sides, mode))
+
+
+def _targets(lengths: Sequence[int], size: Any, scale_factor: Any, as_lengths: bool) -> tuple[Any, ...]:
+    """For each spatial axis, its new length as an int or its scale factor as a float."""
+    if (size is None) == (scale_factor is None):
+        raise Invalid("exactly one of size and scale_factor should be defined")
+    given = scale_factor if size is None else size
+    each = tuple(given) if isinstance(given, Sequence) else (given,) * len(lengths)
+    if len(each) != len(lengths):
+        raise Invalid(f"Input has spatial dimensions of {list(lengths)}, which {given} does not match")
+    if size is not None:
+        return integers(each)
+    factors = tuple(float(factor) for factor in each)
+    return (
+        tuple(math.floor(n * by) for n, by in zip(lengths, factors, strict=True)) if as_lengths else factors
+    )
+
+
+@public
+def interpolate(
+    input: Tensor,
+    size: Ints | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Any:
+    """The input with its spatial axes resized to `size`, or by `scale_factor`."""
+    if input.ndim not in (_AXES | _SMOOTH).get(mode, ()):
+        raise NotImplementedError(f"interpolate: got {input.ndim}D input, which mode {mode!r} does not take")
+    if align_corners is not None and mode not in _SMOOTH:
+        raise Invalid(f"align_corners option can only be set with the modes {' | '.join(_SMOOTH)}")
+    if antialias and mode not in ("bilinear", "bicubic"):
+        raise Invalid("Anti-alias option is restricted to bilinear and bicubic modes")
+    targets = _targets(input.shape[2:], size, scale_factor, bool(recompute_scale_factor) or mode == "area")
+    if mode == "area":
+        return resampling.interpolate(input, targets, mode=mode)
+    align = "corners" if align_corners else "origins" if mode == "nearest" else "exact"
+    return resize(input, (mode.removesuffix("-exact"), align, bool(antialias), targets, False))
+
+
+def upsample(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: Any = None,
+) -> Tensor:
+    """The old name of `interpolate`."""
+    warn("`nn.functional.upsample` is deprecated. Use `nn.functional.interpolate` instead.")
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+@public
+def unfold(
+    input: Tensor, kernel_size: Ints, dilation: Ints = 1, padding: Any = 0, stride: Ints = 1
+) -> Tensor:
+    """The patches that a convolution would see, as [batch, channels * kernel area, patches]."""
+    return batched("unfold", input, 2, lambda x: resampling.unfold(x, kernel_size, stride, padding, dilation))
+
+
+@public
+def fold(
+    input: Tensor,
+    output_size: Ints,
+    kernel_size: Ints,
+    dilation: Ints = 1,
+    padding: Any = 0,
+    stride: Ints = 1,
+) -> Tensor:
+    """Put the patches of `unfold` back in an image of `output_size`, adding where they overlap."""
+    window = kernel_size, stride, padding, dilation
+    return batched("fold", input, 1, lambda x: resampling.fold(x, output_size, *window))
+
+
+@public
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
+    """A larger image with fewer channels: each `upscale_factor ** 2` channels become a square of pixels."""
+    return batched("pixel_shuffle", input, 2, lambda x: resampling.pixel_shuffle(x, upscale_factor))
+
+
+@public
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    """The reverse of `pixel_shuffle`."""
+    return batched("pixel_unshuffle", input, 2, lambda x: resampling.pixel_unshuffle(x, downscale_factor))
+
+
+@public
+def channel_shuffle(input: Tensor, groups: int) -> Any:
+    """Interleave the groups of channels of a batch of images."""
+    return resampling.channel_shuffle(input, groups)

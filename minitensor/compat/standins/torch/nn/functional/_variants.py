@@ -1,0 +1,54 @@
+"""The engine's ops whose derivatives differ in torch."""
+
+from typing import Any
+
+from minitensor import ops
+from minitensor.core.dispatch import Primitive
+from minitensor.core.rounding import Array
+from minitensor.core.tensor import Tensor
+from minitensor.ops.nn import activations, dense, losses
+from minitensor.ops.selection import select
+
+
+def _twin(op: Primitive, **changes: Any) -> Primitive:
+    return op.named(op.name, derivatives=list(op.derivatives), **changes)
+
+
+leaky_relu = _twin(activations._leaky_relu)
+
+
+@leaky_relu.derivative("x")
+def _leaky_relu_dx(grad: Tensor, x: Tensor, slope: float) -> Tensor:
+    """At 0, torch takes the left side."""
+    return select(x > 0, grad, grad * slope)
+
+
+def _rows(weight: Array, ids: Array, *, padding: int | None, by_frequency: bool) -> Array:
+    """The padding row gets no gradient, but is looked up like any other."""
+    try:
+        return dense._embedding.rule(weight, ids, padding=None, by_frequency=by_frequency)
+    except ValueError as error:
+        raise IndexError(f"index out of range in self: {error}") from None
+
+
+embedding = _twin(dense._embedding, rule=_rows)
+
+# In torch, the targets of these losses get gradients too.
+kl_div = _twin(losses._kl_div)
+binary_cross_entropy = _twin(losses._binary_cross_entropy)
+with_logits = _twin(losses._binary_cross_entropy_with_logits)
+
+
+@kl_div.derivative("label")
+def _kl_div_dlabel(grad: Tensor, x: Tensor, label: Tensor, log_target: bool) -> Tensor:
+    return grad * (ops.exp(label) * (label + 1 - x) if log_target else ops.log(label) + 1 - x)
+
+
+@binary_cross_entropy.derivative("label")
+def _binary_cross_entropy_dlabel(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * (ops.log1p(-x) - ops.log(x))
+
+
+@with_logits.derivative("label")
+def _with_logits_dlabel(grad: Tensor, x: Tensor, pos_weight: Tensor | None) -> Tensor:
+    return grad * (-x if pos_weight is None else (1 - pos_weight) * activations.log_sigmoid(x) - x)

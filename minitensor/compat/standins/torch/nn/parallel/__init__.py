@@ -1,0 +1,6 @@
+"""Running a model on several devices."""
+
+from ..._missing import getattr_of
+from .data_parallel import DataParallel
+
+__getattr__ = getattr_of(__name__)

@@ -1,0 +1,32 @@
+"""The tensors that a module registers when they are set as its attributes."""
+
+from typing import Any, Self
+
+from .._creation import zeros
+from .._tensor import Tensor
+
+
+class Parameter(Tensor):
+    """A leaf that takes gradients, on the memory of `data`."""
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        if not isinstance(data, Tensor | None):
+            raise TypeError(f"Parameter: data must be a Tensor, got {type(data).__name__}")
+        return Tensor._make_subclass(cls, zeros(0) if data is None else data, requires_grad)
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+class _Marked(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return hasattr(instance, "_is_buffer")
+
+
+class Buffer(metaclass=_Marked):
+    """A tensor on the memory of `data`, marked so that assigning it does what `register_buffer` does."""
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
+        tensor = zeros(0) if data is None else data.detach().requires_grad_(data.requires_grad)
+        vars(tensor).update(_is_buffer=True, persistent=persistent)
+        return tensor

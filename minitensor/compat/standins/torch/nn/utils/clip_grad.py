@@ -1,0 +1,70 @@
+"""Clipping gradients in place. With a `GradScaler`, call its `unscale_` first. `foreach` has no effect."""
+
+import functools
+import inspect
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from minitensor._errors import warn
+from minitensor.core.mode import no_grad
+from minitensor.ops.nn.clipping import limit_norm
+
+from ..._creation import zeros
+from ..._dtypes import promote_types
+from ..._tensor import Tensor
+
+Tensors = Iterable[Tensor] | Tensor
+
+
+def _listed(tensors: Tensors) -> list[Tensor]:
+    found = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    if not found and inspect.isgenerator(tensors):
+        warn("`parameters` is an empty generator, no gradient clipping will occur.")
+    return found
+
+
+def _gradients(parameters: Tensors) -> list[Tensor]:
+    return [each.grad for each in _listed(parameters) if each.grad is not None]
+
+
+def _limit(
+    tensors: list[Tensor], max_norm: float, norm_type: float | str, error_if_nonfinite: bool
+) -> Tensor:
+    if not tensors:
+        return zeros(())
+    norm: Any = limit_norm(tensors, max_norm, float(norm_type), error_if_nonfinite)
+    return norm.to(functools.reduce(promote_types, (each.dtype for each in tensors)))
+
+
+def clip_grad_norm_(
+    parameters: Tensors,
+    max_norm: float,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients so that their joint norm is at most `max_norm`. Return the norm from before."""
+    return _limit(_gradients(parameters), float(max_norm), norm_type, error_if_nonfinite)
+
+
+clip_grad_norm = clip_grad_norm_
+
+
+def get_total_norm(
+    tensors: Tensors,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of all the tensors as one vector."""
+    return _limit(
+        [each.detach().clone() for each in _listed(tensors)], math.inf, norm_type, error_if_nonfinite
+    )
+
+
+@no_grad()
+def clip_grad_value_(parameters: Tensors, clip_value: float, foreach: bool | None = None) -> None:
+    """Limit each element of the gradients to within `clip_value` of 0."""
+    for grad in _gradients(parameters):
+        grad.clamp_(-float(clip_value), float(clip_value))
