@@ -12,7 +12,7 @@ from minitensor.core.tensor import check_supported
 from minitensor.device._registry import resolve
 from minitensor.distributed import DataParallel
 from minitensor.nn import Layer
-from minitensor.optimizer import Optimizer
+from minitensor.optimizer import NpuFusedOptimizerBase, Optimizer
 
 from ._auto_cast import HALVES, why_unavailable
 
@@ -52,7 +52,15 @@ def decorate(
     layers = _listed("models", models, Layer)
     if any(isinstance(model, DataParallel) for model in layers):
         raise RuntimeError("decorate: decorate the model first, and wrap it in DataParallel afterwards")
-    steppers = [] if optimizers is None else _listed("optimizers", optimizers, Optimizer)
+    steppers = (
+        [] if optimizers is None else _listed("optimizers", optimizers, Optimizer, NpuFusedOptimizerBase)
+    )
+    for fused in (type(each).__name__ for each in steppers if isinstance(each, NpuFusedOptimizerBase)):
+        message = f"decorate: {fused} keeps no master weights, so small updates to halves are lost"
+        if master_weight:
+            raise ValueError(f"{message}; use one of Paddle's optimizers, or level='O1'")
+        if master_weight is None:
+            warn(f"{message}. Pass master_weight=False if that is meant.")
     one_of("decorate", "save_dtype", save_dtype, (None, "float16", "bfloat16", "float32", "float64"))
     tensors = _tensors_to_cast(layers, excluded_layers)
     if reason := why_unavailable(half):
@@ -75,14 +83,14 @@ def decorate(
     return result
 
 
-def _listed(argument: str, value: Any, kind: type) -> list[Any]:
-    if not isinstance(value, kind | list):
+def _listed(argument: str, value: Any, kind: type, *others: type) -> list[Any]:
+    if not isinstance(value, (kind, *others, list)):
         raise TypeError(
             f"decorate: {argument} must be one {kind.__name__} or a list, got {type(value).__name__}"
         )
     items = value if isinstance(value, list) else [value]
     for item in items:
-        if not isinstance(item, kind):
+        if not isinstance(item, (kind, *others)):
             raise RuntimeError(
                 f"decorate: each of {argument} must be a {kind.__name__}, got {type(item).__name__}"
             )

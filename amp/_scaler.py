@@ -12,7 +12,7 @@ from minitensor._tensor import Tensor
 from minitensor.core.dtypes import float16
 from minitensor.device._registry import resolve
 from minitensor.ops.arguments import check_tensor, number
-from minitensor.optimizer import Optimizer
+from minitensor.optimizer import NpuFusedOptimizerBase, Optimizer
 
 from ._auto_cast import last_dtype, why_unavailable
 from ._loss_scale import Iteration, LossScale, as_float32
@@ -118,7 +118,7 @@ class AmpScaler:
 
     def _turn(self, optimizer: Optimizer) -> _Turn:
         """The optimizer's turn, unscaling its gradients if that has not been done."""
-        if not isinstance(optimizer, Optimizer):
+        if not isinstance(optimizer, Optimizer | NpuFusedOptimizerBase):
             raise TypeError(f"{type(self).__name__}: expected one optimizer, got {type(optimizer).__name__}")
         if optimizer not in self._turns:
             grads = [p._grad for p in dict.fromkeys(optimizer._parameters()) if p._grad is not None]
