@@ -1,6 +1,7 @@
 """Train a small CNN on handwritten digits in float32, O1 and O2, and compare the runs.
 
 By default it uses the 8 x 8 digits that ship with scikit-learn; `--data DIR` reads MNIST instead.
+Under `NUMBA_NUM_THREADS=1 mpiexec -n 2 python digits.py`, the ranks share each batch.
 This is ordinary Paddle code, but for the import and the choice of a simulated device.
 """
 
@@ -9,7 +10,7 @@ import math
 import sys
 import time
 import tracemalloc
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,10 +18,11 @@ import numpy as np
 from tqdm import tqdm
 
 import minitensor as paddle
+import minitensor.distributed as dist
 from minitensor import nn
 from minitensor.vision.datasets import MNIST
 
-BATCH_SIZE = 64
+BATCH_SIZE = 64  # over all the ranks
 LEARNING_RATE = 0.01
 LOSS_SCALING = 2.0**16  # where Paddle's scaler starts
 STEPS = 375  # without --epochs, train for about this many steps, whatever the size of the data
@@ -86,6 +88,8 @@ class Trainer:
             self.model, self.optimizer = paddle.amp.decorate(
                 self.model, self.optimizer, level="O2", dtype=mode.dtype
             )
+        if dist.get_world_size() > 1:
+            self.model = paddle.DataParallel(self.model)
         # bfloat16 has float32's range, so only float16 needs its loss scaled.
         self.scaler = paddle.amp.GradScaler(enable=mode.dtype == "float16", init_loss_scaling=loss_scaling)
 
@@ -110,7 +114,7 @@ class Trainer:
     def accuracy(self, digits: Digits) -> float:
         self.model.eval()
         correct = 0
-        for images, labels in batches(digits, shuffle=False):
+        for images, labels in paddle.io.DataLoader(as_dataset(digits), batch_size=BATCH_SIZE):
             with self.auto_cast():
                 guesses = self.model(images).argmax(axis=1)
             correct += int((guesses.numpy() == labels.numpy()).sum())
@@ -118,15 +122,22 @@ class Trainer:
         return correct / len(digits.labels)
 
 
-def batches(digits: Digits, shuffle: bool) -> paddle.io.DataLoader:
-    tensors = [paddle.to_tensor(digits.images[:, np.newaxis]), paddle.to_tensor(digits.labels)]
-    return paddle.io.DataLoader(paddle.io.TensorDataset(tensors), batch_size=BATCH_SIZE, shuffle=shuffle)
+def as_dataset(digits: Digits) -> paddle.io.Dataset:
+    images, labels = paddle.to_tensor(digits.images[:, np.newaxis]), paddle.to_tensor(digits.labels)
+    return paddle.io.TensorDataset([images, labels])
+
+
+def batches(digits: Digits) -> paddle.io.DataLoader:
+    """This rank's share of each shuffled batch."""
+    dataset, share = as_dataset(digits), math.ceil(BATCH_SIZE / dist.get_world_size())
+    sampler = paddle.io.DistributedBatchSampler(dataset, share, shuffle=True)
+    return paddle.io.DataLoader(dataset, batch_sampler=sampler)
 
 
 def warm_up_and_measure_memory(mode: Mode, digits: Digits) -> int:
     """Compile the kernels on a throwaway model, then return the peak bytes that one step allocates."""
     trainer = Trainer(mode, digits.images.shape[1:], STEPS, LOSS_SCALING)
-    images, labels = next(iter(batches(digits, shuffle=False)))
+    images, labels = next(iter(batches(digits)))
     for _ in range(20):  # a skipped step never reaches the optimizer's kernel
         _, skipped = trainer.step(images, labels)
         if not skipped:
@@ -140,19 +151,22 @@ def warm_up_and_measure_memory(mode: Mode, digits: Digits) -> int:
 
 
 def run(mode: Mode, train: Digits, test: Digits, epochs: int, seed: int, loss_scaling: float) -> Result:
-    loader = batches(train, shuffle=True)
+    loader = batches(train)
     steps, skipped = epochs * len(loader), 0
-    with tqdm(total=steps, desc=f"{mode!s:<11}", unit="step", postfix="warming up") as progress:
-        peak_bytes = warm_up_and_measure_memory(mode, train)
+    quiet = dist.get_rank() != 0
+    with tqdm(
+        total=steps, desc=f"{mode!s:<11}", unit="step", postfix="warming up", disable=quiet
+    ) as progress:
+        peak_bytes = warm_up_and_measure_memory(mode, train)  # on every rank, since each step needs them all
 
         # Every mode starts from the same weights and sees the same batches.
         paddle.seed(seed)
-        np.random.seed(seed)
         trainer = Trainer(mode, train.images.shape[1:], steps, loss_scaling)
 
         progress.reset()
         start = time.perf_counter()
-        for _ in range(epochs):
+        for epoch in range(epochs):
+            loader.batch_sampler.set_epoch((seed + epoch) % 2**32)
             for images, labels in loader:
                 loss, overflowed = trainer.step(images, labels)
                 skipped += overflowed
@@ -268,13 +282,16 @@ def main(argv: list[str] | None = None) -> None:
     except DataError as error:
         sys.exit(f"error: {error}")
     epochs = args.epochs or math.ceil(STEPS / math.ceil(len(train.labels) / BATCH_SIZE))
-    print(f"{len(train.labels):,} digits to train on, {len(test.labels):,} to test; epochs: {epochs}")
-    with paddle.device.simulate(args.device):
+    if (ranks := dist.get_world_size()) > 1:
+        dist.init_parallel_env()
+    with paddle.device.simulate(args.device), redirect_stdout(sys.stdout if dist.get_rank() == 0 else None):
+        sizes = f"{len(train.labels):,} digits to train on, {len(test.labels):,} to test"
+        print(f"{sizes}; epochs: {epochs}" + (f"; ranks: {ranks}" if ranks > 1 else ""))
         modes = [mode for mode in MODES if mode.dtype != "bfloat16" or paddle.amp.is_bfloat16_supported()]
         if modes != MODES:
             print("This device has no bfloat16, so those rows are left out.")
         results = {mode: run(mode, train, test, epochs, args.seed, args.init_loss_scaling) for mode in modes}
-    print_table(results)
+        print_table(results)
 
 
 if __name__ == "__main__":
