@@ -5,27 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.random import generator as engines
 from minitensor.nn import initializer
 from minitensor.nn.initializer import calculate_gain as calculate_gain
 
 from .._missing import getattr_of
-from .._random import Generator, source
+from .._random import Generator
+from .._streams import drawing_from
 from .._tensor import Tensor
 
 __getattr__ = getattr_of(__name__)
 
 
 def _fill(tensor: Tensor, values: initializer.Initializer, generator: Generator | None = None) -> Tensor:
-    if generator is None or source(generator) is engines:
+    with drawing_from(generator):
         values(tensor)
-        return tensor
-    ours, theirs = engines.bit_generator, source(generator).bit_generator
-    before, ours.state = ours.state, theirs.state  # the initializers draw on the engine's stream
-    try:
-        return _fill(tensor, values)
-    finally:
-        theirs.state, ours.state = ours.state, before
+    return tensor
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from minitensor.core import mutation
 from minitensor.core.mode import current_mode
 from minitensor.ops.arguments import check_tensor
 
 from ..._calls import reworded
 from ..._casting import autocasts, cast_arguments, uncast
+from ..._in_place import in_place_form
 from ..._tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -57,11 +57,9 @@ def for_ranks(family: Callable[[int], F], name: str) -> tuple[F, ...]:
     return tuple(map(public, members))
 
 
-def run(function: Callable[..., Any], input: Tensor, inplace: bool, *args: Any, **kwargs: Any) -> Tensor:
+def run(function: Callable[..., Any], input: Tensor, inplace: bool, *args: Any) -> Tensor:
     """Call a function, and if `inplace` write its result into `input`."""
-    if inplace:
-        return mutation.in_place(function, input, *args, **kwargs)  # type: ignore[return-value]
-    return function(input, *args, **kwargs)
+    return (in_place_form("functional", function) if inplace else function)(input, *args)
 
 
 def batched(name: str, input: Tensor, rank: int, function: Callable[[Tensor], Any]) -> Any:

@@ -16,7 +16,7 @@ from minitensor.ops.selection import select
 
 from ..._tensor import Tensor
 from . import _variants
-from ._calls import Invalid, cast_for, composite, for_ranks, public
+from ._calls import Invalid, cast_for, composite, for_ranks, public, run
 
 __all__ = [
     "bilinear",
@@ -104,7 +104,7 @@ def _drop(input: Tensor, p: float, training: bool, inplace: bool, axes: list[int
     check_probability(p)
     if not training or p == 0:
         return input
-    return mutation.in_place(dense.dropout, input, p, axes) if inplace else dense.dropout(input, p, axes)
+    return run(dense.dropout, input, inplace, p, axes)
 
 
 @public

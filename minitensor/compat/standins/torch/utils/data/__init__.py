@@ -1,0 +1,26 @@
+"""Datasets, samplers and the loader that makes batches of them."""
+
+from minitensor.io import get_worker_info
+
+from ..._missing import getattr_of
+from .dataloader import DataLoader, default_collate, default_convert
+from .dataset import (
+    ChainDataset,
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
+from .distributed import DistributedSampler
+from .sampler import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+
+__getattr__ = getattr_of(__name__)

@@ -1,0 +1,147 @@
+"""Image transforms as functions. An image is a PIL image or a tensor [C, H, W] or [N, C, H, W]."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch._missing import getattr_of, lacks
+from torch.nn import functional as F
+
+from minitensor.vision.transforms import functional as engine
+from minitensor.vision.transforms._images import Size, channels_last, height_and_width, is_pil, kind_of, pair
+from minitensor.vision.transforms.functional import hflip as hflip
+from minitensor.vision.transforms.functional import vflip as vflip
+
+__getattr__ = getattr_of(__name__)
+
+
+class InterpolationMode(enum.Enum):
+    """How to find values between pixels. The last three are for PIL images only."""
+
+    NEAREST = "nearest"
+    NEAREST_EXACT = "nearest-exact"
+    BILINEAR = "bilinear"
+    BICUBIC = "bicubic"
+    BOX = "box"
+    HAMMING = "hamming"
+    LANCZOS = "lanczos"
+
+
+def _mode(interpolation: InterpolationMode | int) -> str:
+    """Pillow's constants are taken too."""
+    if isinstance(interpolation, InterpolationMode):
+        return interpolation.value
+    return ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")[interpolation]
+
+
+def pil_to_tensor(pic: Any) -> torch.Tensor:
+    """A PIL image, or an array [H, W] or [H, W, C], as a tensor [C, H, W] of the same values."""
+    if kind_of("to_tensor", pic) == "tensor":
+        raise TypeError(f"pic should be PIL Image or ndarray. Got {type(pic)}")
+    return torch.from_numpy(channels_last(pic).transpose(2, 0, 1).copy())
+
+
+def to_tensor(pic: Any) -> torch.Tensor:
+    """As `pil_to_tensor`, but bytes become floats from 0 to 1."""
+    image = pil_to_tensor(pic.convert("L") if is_pil(pic) and pic.mode == "1" else pic)
+    return image.to(torch.get_default_dtype()) / 255 if image.dtype is torch.uint8 else image
+
+
+def to_pil_image(pic: Any, mode: str | None = None) -> Any:
+    """A tensor [C, H, W] or an array [H, W, C] as a PIL image. Floats run from 0 to 1."""
+    from PIL import Image
+
+    if isinstance(pic, torch.Tensor):
+        pic = (pic.movedim(0, 2) if pic.ndim == 3 else pic).numpy(force=True)
+    array = (pic * 255).astype(np.uint8) if pic.dtype.kind == "f" and mode != "F" else pic
+    image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+    return image if mode is None else Image.frombytes(mode, image.size, image.tobytes())
+
+
+def normalize(tensor: torch.Tensor, mean: Any, std: Any, inplace: bool = False) -> torch.Tensor:
+    """`(tensor - mean) / std`, with one value of each, or one for every channel."""
+    if not (isinstance(tensor, torch.Tensor) and tensor.dtype._is_float):
+        kind = getattr(tensor, "dtype", type(tensor))
+        raise TypeError(f"normalize: expected a float tensor, got {kind}; put ToTensor first")
+    if tensor.ndim < 3:
+        raise ValueError(f"Expected tensor to be a tensor image of size (..., C, H, W). Got {tensor.shape}")
+    mean, std = (torch.as_tensor(each, tensor.dtype, tensor.device).reshape(-1, 1, 1) for each in (mean, std))
+    if not std._read().all():
+        raise ValueError(
+            f"std evaluated to zero after conversion to {tensor.dtype}, leading to division by zero."
+        )
+    return (tensor if inplace else tensor.clone()).sub_(mean).div_(std)
+
+
+def resize(
+    img: Any,
+    size: Size,
+    interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+    max_size: int | None = None,
+    antialias: bool | None = True,
+) -> Any:
+    """The image at `size`: (height, width), or the shorter side, with the longer one at most `max_size`."""
+    old, mode = height_and_width("resize", img), _mode(interpolation)
+    new = list(pair("resize", np.squeeze(size)))
+    if np.size(size) == 1:
+        new = [new[0] * side // min(old) for side in old]
+        if max_size is not None and max(new) > max_size:
+            new = [max_size * side // max(new) for side in new]
+    if not isinstance(img, torch.Tensor):
+        return engine.resize(img, new, mode.removesuffix("-exact"))
+    x = img.reshape(-1, *img.shape[-3:]).to(torch.promote_types(img.dtype, torch.float32))
+    x = F.interpolate(x, new, mode=mode, antialias=bool(antialias) and mode in ("bilinear", "bicubic"))
+    x = x.clamp(0, 255) if img.dtype is torch.uint8 else x
+    return (x if img.dtype._is_float else x.round()).to(img.dtype).reshape(*img.shape[:-2], *new)
+
+
+def pad(img: Any, padding: Size, fill: Any = 0, padding_mode: str = "constant") -> Any:
+    """The image with a border: one width, (left and right, top and bottom), or (left, top, right, bottom)."""
+    if is_pil(img) and not isinstance(fill, Sequence) and len(img.getbands()) > 1:
+        fill = [fill] * len(img.getbands())
+    return engine.pad(img, padding, fill, padding_mode)
+
+
+def crop(img: Any, top: int, left: int, height: int, width: int) -> Any:
+    """A rectangle of the image, with zeros beyond its edges."""
+    if not isinstance(img, torch.Tensor):
+        return engine.crop(img, top, left, height, width)
+    return F.pad(img, (-left, left + width - img.shape[-1], -top, top + height - img.shape[-2]))
+
+
+def center_crop(img: Any, output_size: Size) -> Any:
+    """The middle of the image: (height, width), or a square."""
+    size = pair("center_crop", np.squeeze(output_size))
+    spare = [old - new for old, new in zip(height_and_width("center_crop", img), size, strict=True)]
+    top, left = (round(each / 2) if each > 0 else -(-each // 2) for each in spare)
+    return crop(img, top, left, *size)
+
+
+def rotate(
+    img: Any,
+    angle: float,
+    interpolation: InterpolationMode | int = InterpolationMode.NEAREST,
+    expand: bool = False,
+    center: Sequence[int] | None = None,
+    fill: Any = None,
+) -> Any:
+    """A PIL image, turned anticlockwise by an angle in degrees."""
+    if not is_pil(img):
+        raise lacks("rotation of a tensor (put it before ToTensor)")
+    from PIL import Image
+
+    colour = tuple(np.broadcast_to(fill or 0, len(img.getbands())).astype(int).tolist())
+    return img.rotate(angle, Image.Resampling[_mode(interpolation).upper()], expand, center, fillcolor=colour)
+
+
+def rgb_to_grayscale(img: Any, num_output_channels: int = 1) -> Any:
+    """The brightness of an image, in one channel or repeated in three."""
+    if not isinstance(img, torch.Tensor):
+        return engine.to_grayscale(img, num_output_channels)
+    grey = img if img.shape[-3] == 1 else engine.to_grayscale(img.float()).to(img.dtype)
+    return grey.repeat_interleave(num_output_channels, -3)
+
+
+to_grayscale = rgb_to_grayscale

@@ -1,0 +1,131 @@
+"""Image transforms as modules. The random ones follow `torch.manual_seed`."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import torch
+
+from minitensor.core.random import generator
+from minitensor.vision import transforms as engine
+from minitensor.vision.transforms._images import Size, height_and_width, pair
+
+from . import functional as F
+from .functional import InterpolationMode
+
+__all__ = [
+    "CenterCrop",
+    "Compose",
+    "Grayscale",
+    "Lambda",
+    "Normalize",
+    "PILToTensor",
+    "Pad",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomRotation",
+    "RandomVerticalFlip",
+    "Resize",
+    "ToPILImage",
+    "ToTensor",
+]
+
+
+class Compose(engine.Compose):
+    """Applies `transforms` one after another."""
+
+
+class _Transform(torch.nn.Module):
+    """Its constructor takes the arguments of `_function` after the image, which become its attributes."""
+
+    _function: ClassVar[Any]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        bound = inspect.signature(type(self)._function).bind(None, *args, **kwargs)
+        bound.apply_defaults()
+        self._names = list(bound.arguments)[1:]
+        vars(self).update({name: bound.arguments[name] for name in self._names})
+
+    def forward(self, img: Any) -> Any:
+        return type(self)._function(img, *(getattr(self, name) for name in self._names))
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={getattr(self, name)}" for name in self._names)
+
+
+def _transform(name: str, function: Callable[..., Any]) -> Any:
+    return type(
+        name, (_Transform,), {"_function": function, "__doc__": function.__doc__, "__module__": __name__}
+    )
+
+
+def _call(img: Any, lambd: Callable[[Any], Any]) -> Any:
+    """Applies a function of your own."""
+    return lambd(img)
+
+
+def _center_crop(img: Any, size: Size) -> Any:
+    """The middle of the image: (height, width), or a square."""
+    return F.center_crop(img, size)
+
+
+def _random_hflip(img: Any, p: float = 0.5) -> Any:
+    """Swaps left and right, with probability `p`."""
+    return F.hflip(img) if generator.random() < p else img
+
+
+def _random_vflip(img: Any, p: float = 0.5) -> Any:
+    """Turns the image upside down, with probability `p`."""
+    return F.vflip(img) if generator.random() < p else img
+
+
+def _random_crop(
+    img: Any,
+    size: Size,
+    padding: Size | None = None,
+    pad_if_needed: bool = False,
+    fill: Any = 0,
+    padding_mode: str = "constant",
+) -> Any:
+    """A crop of `size` at a random place, after `padding`. `pad_if_needed` also pads a small image."""
+    height, width = pair("RandomCrop", size)
+    img = img if padding is None else F.pad(img, padding, fill, padding_mode)
+    rows, columns = height_and_width("RandomCrop", img)
+    if rows < height or columns < width:
+        if not pad_if_needed:
+            raise ValueError(
+                f"Required crop size {height, width} is larger than input image size {rows, columns}"
+            )
+        img = F.pad(img, (max(width - columns, 0), max(height - rows, 0)), fill, padding_mode)
+        rows, columns = height_and_width("RandomCrop", img)
+    top, left = generator.integers([rows - height + 1, columns - width + 1]).tolist()
+    return F.crop(img, top, left, height, width)
+
+
+def _random_rotation(
+    img: Any,
+    degrees: float | Sequence[float],
+    interpolation: InterpolationMode = InterpolationMode.NEAREST,
+    expand: bool = False,
+    center: Sequence[int] | None = None,
+    fill: Any = 0,
+) -> Any:
+    """Turns a PIL image by an angle from the range `degrees`, or within that many of 0."""
+    low, high = degrees if isinstance(degrees, Sequence) else (-degrees, degrees)
+    return F.rotate(img, generator.uniform(low, high), interpolation, expand, center, fill)
+
+
+ToTensor = _transform("ToTensor", F.to_tensor)
+PILToTensor = _transform("PILToTensor", F.pil_to_tensor)
+ToPILImage = _transform("ToPILImage", F.to_pil_image)
+Normalize = _transform("Normalize", F.normalize)
+Resize = _transform("Resize", F.resize)
+Pad = _transform("Pad", F.pad)
+Grayscale = _transform("Grayscale", F.rgb_to_grayscale)
+Lambda = _transform("Lambda", _call)
+CenterCrop = _transform("CenterCrop", _center_crop)
+RandomCrop = _transform("RandomCrop", _random_crop)
+RandomHorizontalFlip = _transform("RandomHorizontalFlip", _random_hflip)
+RandomVerticalFlip = _transform("RandomVerticalFlip", _random_vflip)
+RandomRotation = _transform("RandomRotation", _random_rotation)
