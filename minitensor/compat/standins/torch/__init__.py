@@ -7,7 +7,23 @@ from minitensor.core.dtypes import bfloat16, float16, float32, float64, int8, in
 from minitensor.core.dtypes import bool_ as bool
 from minitensor.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 
-from . import _creation, _methods, _missing, autograd
+from . import (
+    _creation,
+    _methods,
+    _missing,
+    accelerator,
+    amp,
+    autograd,
+    backends,
+    compiler,
+    cuda,
+    linalg,
+    nn,
+    optim,
+    serialization,
+    testing,
+    utils,
+)
 from ._conversion import channels_last, contiguous_format, memory_format, preserve_format, strided
 from ._creation import *
 from ._device import device, get_default_device, set_default_device
@@ -16,16 +32,26 @@ from ._printing import set_printoptions
 from ._random import *
 from ._settings import *
 from ._tensor import Size, Tensor
+from .amp import GradScaler
+from .amp.autocast_mode import *
 from .autograd._modes import inference_mode, is_anomaly_enabled
+from .compiler import compile
+from .nn.functional import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+    cosine_similarity,
+    layer_norm,
+    prelu,
+)
+from .serialization import load, save
 from .version import __version__
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
 newaxis = None
 globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
 
-# isort: split
-# These build on the names above.
-from . import accelerator, amp, backends, cuda, linalg, testing
-from .amp import GradScaler, autocast
-
-__getattr__ = _missing.getattr_of(__name__)
+__getattr__ = _missing.getattr_of(__name__, npu="torch_npu")  # as torch loads the backends that are installed

@@ -33,6 +33,8 @@ def reworded(error: Exception) -> Exception:
     if isinstance(error, TypeError) and "tensor; convert" not in message:
         return TypeError(message)
     out_of_range = isinstance(error, IndexError) or "is out of range; it must be" in message
+    if message.startswith(("take_along_axis", "put_along_axis")) and "bounds" in message:
+        return RuntimeError(message)  # as torch's gather and scatter raise
     return IndexError(message) if out_of_range else RuntimeError(message)
 
 

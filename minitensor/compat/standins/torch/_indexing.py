@@ -9,7 +9,7 @@ from minitensor import ops
 from minitensor.core.basics import on_device
 from minitensor.core.dtypes import bool_, uint8
 from minitensor.ops import indexing
-from minitensor.ops.arguments import number
+from minitensor.ops.arguments import constant, number
 
 from ._calls import Namespace
 from ._casting import uncast
@@ -70,7 +70,9 @@ def setitem(x: Tensor, index: Any, value: Any) -> None:
     """`x[index] = value`. It is differentiable, and `x` keeps its dtype."""
     target, items = _prepared(x, index)
     if not isinstance(value, Tensor):
-        value = x._like(scalar(number(value), x.dtype)) if np.isscalar(value) else _refuse(value)
+        if not np.isscalar(value):
+            raise TypeError(f"can't assign a {type(value).__name__} to a Tensor; make one with torch.tensor")
+        value = constant(number(value), x)
     elif value.dtype is not x.dtype and value.ndim and any(map(_is_array, items)):
         raise RuntimeError(
             "Index put requires the source and destination dtypes match, "
@@ -78,10 +80,6 @@ def setitem(x: Tensor, index: Any, value: Any) -> None:
         )
     with uncast:
         write(target, on_device(value, x._device), items)
-
-
-def _refuse(value: Any) -> Any:
-    raise TypeError(f"can't assign a {type(value).__name__} to a Tensor; make one with torch.tensor")
 
 
 functions.methods.update(__getitem__=getitem, __setitem__=setitem)

@@ -2,9 +2,10 @@
 
 import difflib
 import dis
+import importlib
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 from minitensor.compat._standins import NAMES
 
@@ -23,10 +24,15 @@ def lacks(what: str) -> NotImplementedError:
     return NotImplementedError(explain(what))
 
 
-def getattr_of(module: str) -> Callable[[str], Any]:
-    """What says so when a namespace lacks a name: `__getattr__ = getattr_of(__name__)`."""
+def getattr_of(module: str, **plug_ins: str) -> Callable[[str], Any]:
+    """What says so when a namespace lacks a name: `__getattr__ = getattr_of(__name__)`.
 
-    def missing(name: str) -> NoReturn:
+    `plug_ins` are names that it gets once another package, which each one names, has been imported.
+    """
+
+    def missing(name: str) -> Any:
+        if name in plug_ins:
+            return getattr(importlib.import_module(plug_ins[name]), name)
         if name.startswith("__"):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         # `from ... import` would put words of its own in place of an AttributeError's.

@@ -9,6 +9,7 @@ import numpy as np
 from minitensor import ops
 from minitensor.core.basics import as_type
 from minitensor.core.dtypes import bool_, float32
+from minitensor.core.graph import attach
 from minitensor.core.tensor import Number
 from minitensor.ops import bounds, comparison
 from minitensor.ops.arguments import constant, number
@@ -66,12 +67,23 @@ def _unary(op: Callable[..., Any], to_float: bool) -> Callable[..., Any]:
 
 _OF_FLOATS = """acos acosh asin asinh atan atanh cos cosh deg2rad erf erfinv exp expm1 log log10 log1p log2
     rad2deg reciprocal rsqrt sigmoid sin sinh sqrt tan tanh"""
-_OF_ANY = "abs bitwise_not ceil floor frac isfinite isinf isnan isneginf isposinf logical_not neg trunc"
+_OF_ANY = "abs bitwise_not ceil floor frac isfinite isinf isnan isneginf isposinf logical_not trunc"
 
 for _name in (_OF_FLOATS + " " + _OF_ANY).split():
     functions.add(_unary(getattr(ops, _name), _name in _OF_FLOATS.split()), _name, in_place=True)
-functions.alias(absolute="abs", negative="neg", fix="trunc", arccos="acos", arcsin="asin", arctan="atan")
+functions.alias(absolute="abs", fix="trunc", arccos="acos", arcsin="asin", arctan="atan")
 functions.alias(arccosh="acosh", arcsinh="asinh", arctanh="atanh")
+
+
+@functions.with_in_place
+def neg(input: Tensor) -> Tensor:
+    """`-input`."""
+    if input.dtype is bool_:
+        raise RuntimeError("Negation, the `-` operator, on a bool tensor is not supported; use ~")
+    return Operators.__neg__(input)
+
+
+functions.alias(negative="neg")
 
 
 @functions.with_in_place
@@ -117,13 +129,21 @@ def nan_to_num(
 # ---- Two operands
 
 
+def _alike(x: Tensor, y: Any) -> bool:
+    return isinstance(y, Tensor) and y._array.dtype is x._array.dtype
+
+
+def _writable(result: Any) -> Tensor:
+    """The engine keeps this result for backward and torch does not, so scripts go on to change it in place."""
+    return attach(result._like(result._array.copy()), result._node) if result.requires_grad else result
+
+
 def _binary(method: Any, reflected: Any = None, to_float: bool = False) -> Callable[[Any, Any], Tensor]:
-    """One of the engine's operators, after promotion. Without `reflected`, only the second may be a number."""
+    """One of the engine's operators, after promotion. Only with `reflected` may the first be a number."""
 
     def body(x: Any, y: Any) -> Tensor:
-        if isinstance(x, Tensor) and x.dtype._is_float:  # the usual cases, which need no promotion
-            if y._array.dtype is x._array.dtype if isinstance(y, Tensor) else type(y) in (float, int):
-                return method(x, y)
+        if isinstance(x, Tensor) and x.dtype._is_float and (type(y) in (float, int) or _alike(x, y)):
+            return method(x, y)  # the usual cases, which need no promotion
         x, y = promoted(x, y, to_float=to_float)
         if not isinstance(x, Tensor) and not (reflected and isinstance(y, Tensor)):
             raise TypeError(f"the first argument must be a Tensor, not {type(x).__name__}")
@@ -136,9 +156,9 @@ def _scaling(op: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
     """A 0-d tensor on the host counts as a number, so it is not rounded to a half first."""
 
     def body(x: Any, y: Any) -> Tensor:
-        if isinstance(x, Tensor) and isinstance(y, Tensor) and x._array.dtype is not y._array.dtype:
-            if any(not each.ndim and each._device is HOST for each in (x, y)):
-                return rounded_once(op, x, y)
+        mixed = isinstance(x, Tensor) and isinstance(y, Tensor) and not _alike(x, y)
+        if mixed and any(not each.ndim and each._device is HOST for each in (x, y)):
+            return rounded_once(op, x, y)
         return op(x, y)
 
     return body
@@ -212,13 +232,15 @@ def _of_two(op: Callable[[Any, Any], Tensor], doc: str | None) -> Callable[..., 
 
 
 _OF_TWO = {
+    "maximum": (_binary(lambda x, y: _writable(ops.maximum(x, y))), ops.maximum.__doc__),
+    "minimum": (_binary(lambda x, y: _writable(ops.minimum(x, y))), ops.minimum.__doc__),
     "floor_divide": (_floor_divide, "`input // other`."),
     "remainder": (_binary(Operators.__mod__, Operators.__rmod__), "`input % other`."),
     "bitwise_left_shift": (_binary(Operators.__lshift__, Operators.__rlshift__), "`input << other`."),
     "bitwise_right_shift": (_binary(Operators.__rshift__, Operators.__rrshift__), "`input >> other`."),
 }
 _SAME_IN_PADDLE = """eq ne lt le gt ge logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor
-    maximum minimum fmax fmin atan2 hypot logaddexp"""
+    fmax fmin atan2 hypot logaddexp"""
 for _name in _SAME_IN_PADDLE.split():
     _op = getattr(ops, _name)
     _OF_TWO[_name] = _binary(_op, to_float=_name in ("atan2", "hypot", "logaddexp")), _op.__doc__
@@ -288,7 +310,7 @@ def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
     if not any(isinstance(each, Tensor) for each in limits):
         for each in limits if x.dtype._is_float else ():
             scalar(each, x.dtype)
-        return bounds._clip(x, low=low, high=high)
+        return _writable(bounds._clip(x, low=low, high=high))
     x = x if low is None else select((x < low) | (low != low), low, x)
     return x if high is None else select((x > high) | (high != high), high, x)
 

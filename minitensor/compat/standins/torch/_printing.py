@@ -72,6 +72,9 @@ def grad_fn_of(node: Any) -> GradFn:
     """What a user sees of a node."""
     if isinstance(node, OpNode):
         label = node.op.label
+        if label == "getitem":
+            picks = node.saved is None or int in map(type, node.saved["pattern"])
+            label = "index" if len(node.edges) > 1 else "select" if picks else "slice"
         name = f"{_BACKWARD_NAMES.get(label) or label.title().replace('_', '')}Backward0"
     elif isinstance(node, Leaf):
         name = "AccumulateGrad"

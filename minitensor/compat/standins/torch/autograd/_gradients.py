@@ -29,6 +29,11 @@ def _run(outputs: Any, grads: Any, inputs: Any, retain_graph: bool | None, creat
             raise RuntimeError(f"element {i} of tensors does not require grad and does not have a grad_fn")
         if gradient is None and output.numel() != 1:
             raise RuntimeError("grad can be implicitly created only for scalar outputs")
+        if isinstance(gradient, Tensor) and gradient.shape != output.shape:
+            raise RuntimeError(
+                f"Mismatch in shape: grad_output[{i}] has a shape of {gradient.shape} "
+                f"and output[{i}] has a shape of {output.shape}."
+            )
     nodes = [edge_to(x) for x in inputs or ()]
     if None in nodes:
         raise RuntimeError("One of the differentiated Tensors does not require grad")
