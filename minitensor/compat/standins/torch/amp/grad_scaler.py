@@ -41,14 +41,6 @@ class _Turn:
     stepped: bool = False
 
 
-def grads_of(optimizer: Any) -> list[Any]:
-    """The gradients that an optimizer's parameters have, each once."""
-    if not hasattr(optimizer, "param_groups"):
-        raise TypeError(f"GradScaler: expected one optimizer, got {type(optimizer).__name__}")
-    parameters = dict.fromkeys(p for group in optimizer.param_groups for p in group["params"])
-    return [p._grad for p in parameters if p._grad is not None]
-
-
 class GradScaler:
     """Scales the loss so that float16 gradients do not vanish, and skips the steps on which they overflow.
 
@@ -97,7 +89,7 @@ class GradScaler:
     @property
     def _scale(self) -> Tensor | None:
         """The scale, once a loss has been scaled. It is private in torch too, but training loops read it."""
-        return self._home and Tensor._wrap(np.array(self._state.value, np.float32), self._home)
+        return Tensor._wrap(np.array(self._state.value, np.float32), self._home) if self._home else None
 
     def _check_started(self, method: str) -> None:
         if self._home is None:
@@ -138,13 +130,20 @@ class GradScaler:
         self._take_turn(optimizer, allow_float16=False)
 
     def _take_turn(self, optimizer: Any, allow_float16: bool) -> _Turn:
-        grads = grads_of(optimizer)
-        if not allow_float16 and any(grad.dtype is float16 for grad in grads):
-            raise self._BadType(
-                "Attempting to unscale FP16 gradients. Keep the parameters float32, and let autocast cast them."
-            )
+        grads = self._gradients(optimizer, allow_float16)
         turn = self._turns[id(optimizer)] = _Turn(self._unscale(grads), bool(grads))
         return turn
+
+    def _gradients(self, optimizer: Any, allow_float16: bool) -> list[Any]:
+        if not hasattr(optimizer, "param_groups"):
+            raise TypeError(f"GradScaler: expected one optimizer, got {type(optimizer).__name__}")
+        parameters = dict.fromkeys(p for group in optimizer.param_groups for p in group["params"])
+        grads = [p._grad for p in parameters if p._grad is not None]
+        if not allow_float16 and any(grad.dtype is float16 for grad in grads):
+            raise self._BadType(
+                "Attempting to unscale FP16 gradients. Keep the parameters float32 under autocast."
+            )
+        return grads
 
     def _unscale(self, grads: list[Any]) -> bool:
         return self._iteration.unscale(grads, self._state.value)

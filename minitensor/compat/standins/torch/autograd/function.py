@@ -7,11 +7,11 @@ from typing import Any
 
 from minitensor.autograd._py_layer import PyLayer, PyLayerContext
 from minitensor.core.basics import sum_to
-from minitensor.core.mode import no_grad
+from minitensor.core.mode import no_grad, switch
 from minitensor.core.mutation import adopt_history
 
-from .._casting import uncast
 from .._tensor import Tensor
+from ..amp._policy import in_force
 
 
 class FunctionCtx(PyLayerContext):
@@ -103,7 +103,7 @@ def _forward(function: type[Function], ctx: FunctionCtx, call: _Call, *tensors: 
 
 def _backward(function: type[Function], ctx: FunctionCtx, *grads: Any) -> list[Any]:
     given = iter(grads)
-    with uncast:
+    with switch(policy=in_force().beneath):  # autocast is off, but APEX's O1 still holds
         result = function.backward(ctx, *(next(given) if is_tensor else None for is_tensor in ctx._outputs))
         results, count = list(result) if isinstance(result, tuple) else [result], len(ctx._shapes)
         if len(results) < count or any(each is not None for each in results[count:]):

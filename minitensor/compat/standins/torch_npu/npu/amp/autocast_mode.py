@@ -1,0 +1,12 @@
+"""`torch_npu.npu.amp.autocast`."""
+
+from torch.amp import autocast_mode
+
+from minitensor.core.dtypes import DType, float16
+
+
+class autocast(autocast_mode.autocast):
+    """`torch.autocast("npu", ...)`."""
+
+    def __init__(self, enabled: bool = True, dtype: DType = float16, cache_enabled: bool = True) -> None:
+        super().__init__("npu", dtype, enabled, cache_enabled)
