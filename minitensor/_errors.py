@@ -1,11 +1,15 @@
 """Warnings and argument checks that every layer shares."""
 
+import contextlib
 import inspect
+import os
 import warnings
 from collections.abc import Collection
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_LIBRARY = os.path.dirname(__file__) + os.sep, contextlib.__file__  # by file, so the stand-ins count too
 
 
 class UpstreamWarning(UserWarning):
@@ -15,7 +19,7 @@ class UpstreamWarning(UserWarning):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's line, however deep in the library the call is."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(("minitensor.", "contextlib")):
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

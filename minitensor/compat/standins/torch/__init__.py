@@ -7,23 +7,7 @@ from minitensor.core.dtypes import bfloat16, float16, float32, float64, int8, in
 from minitensor.core.dtypes import bool_ as bool
 from minitensor.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 
-from . import (
-    _creation,
-    _methods,
-    _missing,
-    accelerator,
-    amp,
-    autograd,
-    backends,
-    compiler,
-    cuda,
-    linalg,
-    nn,
-    optim,
-    serialization,
-    testing,
-    utils,
-)
+from . import _creation, _methods, _missing
 from ._conversion import channels_last, contiguous_format, memory_format, preserve_format, strided
 from ._creation import *
 from ._device import device, get_default_device, set_default_device
@@ -32,6 +16,14 @@ from ._printing import set_printoptions
 from ._random import *
 from ._settings import *
 from ._tensor import Size, Tensor
+
+half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
+newaxis = None
+globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
+
+# What follows is built on the names above.
+# ruff: noqa: E402
+from . import accelerator, amp, autograd, backends, compiler, cuda, linalg, nn, optim, random, testing, utils
 from .amp import GradScaler
 from .amp.autocast_mode import *
 from .autograd._modes import inference_mode, is_anomaly_enabled
@@ -50,8 +42,5 @@ from .nn.functional import (
 from .serialization import load, save
 from .version import __version__
 
-half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
-newaxis = None
-globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
-
-__getattr__ = _missing.getattr_of(__name__, npu="torch_npu")  # as torch loads the backends that are installed
+# As torch does, load the backend that is installed; but only once a script asks for it.
+__getattr__ = _missing.getattr_of(__name__, npu="torch_npu")

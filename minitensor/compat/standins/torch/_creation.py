@@ -15,8 +15,8 @@ from minitensor.ops.arguments import integers, number
 
 from ._calls import plain, sizes
 from ._conversion import converted, type_name
-from ._device import HOST, KINDS, DeviceLike, of_type, resolve
-from ._dtypes import TYPE_NAMES, checked, get_default_dtype, promote_types, result_type
+from ._device import HOST, KINDS, DeviceLike, of_type, resolve, set_default_device
+from ._dtypes import TYPE_NAMES, checked, get_default_dtype, promote_types, result_type, set_default_dtype
 from ._tensor import Size, Tensor
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "ones",
     "ones_like",
     "scalar_tensor",
+    "set_default_tensor_type",
     "tensor",
     "zeros",
     "zeros_like",
@@ -76,6 +77,7 @@ def _unpacked(data: Any, found: set[DType]) -> Any:
         found.add(data.dtype)
         return data._real_values()
     if isinstance(data, np.ndarray | np.generic):
+        data = data.astype(np.int64) if data.dtype in (np.uint16, np.uint32) else data  # dtypes that we lack
         found.add(_dtype_of(data))
     elif isinstance(data, Sequence) and not isinstance(data, str | bytes):
         kinds = set(map(type, data))
@@ -199,7 +201,7 @@ empty, empty_like = zeros, zeros_like
 @plain
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
     """A matrix with ones on the diagonal."""
-    return leaf(lambda dtype: np.eye(*lengths((n, n if m is None else m))), **options)
+    return leaf(lambda dtype: np.eye(n, m), **options)
 
 
 @plain
@@ -260,6 +262,13 @@ def tensor_types(device_type: str) -> dict[str, TensorType]:
         facts = {"dtype": dtype, "_name": full_name, "_device_type": device_type, "__module__": module}
         types[name] = TensorType(name, (), facts | {"is_cuda": device_type == "cuda"})
     return types
+
+
+def set_default_tensor_type(t: Any, /) -> None:
+    """The old way to set the default dtype and device: by a type such as `FloatTensor`, or by its name."""
+    example = zeros(0, device=HOST).type(t)
+    set_default_dtype(example.dtype)
+    set_default_device(example.device.type)
 
 
 def _new(factory: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -77,6 +77,7 @@ def resolve(where: DeviceLike) -> Device:
     where = _defaults[-1] if where is None else where
     if isinstance(where, Device):
         return where
+    assert where is not None
     named = where if isinstance(where, device) else device(where)
     kind = KINDS.get(named.type, named.type)
     if kind == "cpu":

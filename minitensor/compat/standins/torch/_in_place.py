@@ -19,10 +19,10 @@ from minitensor.ops import indexing
 from minitensor.ops.arguments import number
 
 from . import _random
-from ._calls import Namespace, fitted
+from ._calls import Namespace, fitted, sizes
 from ._casting import cast_arguments, uncast
-from ._creation import scalar
-from ._tensor import Tensor
+from ._creation import lengths, scalar
+from ._tensor import Size, Tensor
 
 functions = Namespace()
 
@@ -61,7 +61,7 @@ def _places(view: Array, base: Array) -> tuple[Array, ...]:
     """For each axis of `base`, where along it each element of `view` lies."""
 
     def addresses(array: Array) -> Array:
-        steps = zip(np.indices(array.shape, sparse=True), array.strides, strict=True)
+        steps: Any = zip(np.indices(array.shape, sparse=True), array.strides, strict=True)
         return np.asarray(array.ctypes.data + sum(position * stride for position, stride in steps))
 
     known = addresses(base).ravel()
@@ -144,6 +144,24 @@ def fill_diagonal_(input: Tensor, fill_value: Any, wrap: bool = False) -> Tensor
     """Set the diagonal to `fill_value`. With `wrap`, that of a tall matrix starts again after a row."""
     np.fill_diagonal(mask := np.zeros(input.shape, bool), True, wrap)
     return write(input, scalar(number(fill_value), input.dtype), mask)
+
+
+@functions.method_only
+def resize_(input: Tensor, *shape: Any) -> Tensor:
+    """Take another shape, keeping the elements in row-major order as far as they go. New ones are zero."""
+    if input.requires_grad:
+        raise RuntimeError("cannot resize variables that require grad")
+    flat, size = input._array.reshape(-1), Size(lengths(sizes(shape)))
+    if size.numel() > flat.size:
+        flat = np.concatenate([flat, np.zeros(size.numel() - flat.size, flat.dtype)])
+    input._array, input._view = flat[: size.numel()].reshape(size), None
+    return input
+
+
+@functions.method_only
+def resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
+    """`resize_` to the shape of another tensor."""
+    return resize_(input, the_template.shape)
 
 
 @functions.method_only

@@ -96,7 +96,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
 
 @functions.not_a_method
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
-    """The sum of products over the last `dims` axes of `a` and the first of `b`, or over two lists of axes."""
+    """The sum of products over the last `dims` axes of `a` and the first of `b`, or over listed axes."""
     return ops.tensordot(a, b, dims)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import bool_, float32
+from minitensor.core.dtypes import bool_, float32, uint8
 from minitensor.core.graph import attach
 from minitensor.core.tensor import Number
-from minitensor.ops import bounds, comparison
+from minitensor.ops import bounds
 from minitensor.ops.arguments import constant, number
 from minitensor.ops.nn import activations
 from minitensor.ops.operators import Operators
@@ -134,7 +134,7 @@ def _alike(x: Tensor, y: Any) -> bool:
 
 
 def _writable(result: Any) -> Tensor:
-    """The engine keeps this result for backward and torch does not, so scripts go on to change it in place."""
+    """The engine keeps this result for backward. torch does not, so scripts may change it in place."""
     return attach(result._like(result._array.copy()), result._node) if result.requires_grad else result
 
 
@@ -147,7 +147,10 @@ def _binary(method: Any, reflected: Any = None, to_float: bool = False) -> Calla
         x, y = promoted(x, y, to_float=to_float)
         if not isinstance(x, Tensor) and not (reflected and isinstance(y, Tensor)):
             raise TypeError(f"the first argument must be a Tensor, not {type(x).__name__}")
-        return method(x, y) if isinstance(x, Tensor) else reflected(y, x)
+        x, y, apply = (x, y, method) if isinstance(x, Tensor) else (y, x, reflected)
+        if reflected and type(y) is int and x.dtype is uint8:
+            y %= 256  # it wraps round, as the result does
+        return apply(x, y)
 
     return body
 
@@ -255,7 +258,8 @@ def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
     """Whether `abs(input - other) <= atol + rtol * abs(other)`, for each element."""
-    return comparison.isclose(*ops.broadcast_tensors([input, other]), rtol, atol, equal_nan)
+    x, y = ops.broadcast_tensors([input, other])
+    return ops.isclose(x, y, rtol, atol, equal_nan)
 
 
 @functions
@@ -339,6 +343,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
         raise RuntimeError(f"where expected condition to be a boolean tensor, but got {condition.dtype}")
     choices = promoted(input, other)
     dtype = result_type(*choices)
-    return select(
-        condition, *(x if isinstance(x, Tensor) else condition._like(scalar(x, dtype)) for x in choices)
-    )
+    for each in choices if not condition.is_cpu else ():  # only on the host may a number overflow to inf
+        if not isinstance(each, Tensor):
+            scalar(each, dtype)
+    return select(condition, *(constant(each, condition, dtype) for each in choices))

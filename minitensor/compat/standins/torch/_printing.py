@@ -24,7 +24,6 @@ _BACKWARD_NAMES = {
     "matmul": "Mm",
     "linear": "Addmm",
     "reshape": "View",
-    "getitem": "Select",
     "view_of": "Slice",
     "take_along_axis": "Gather",
     "cast": "ToCopy",
@@ -51,7 +50,7 @@ class GradFn:
     @property
     def next_functions(self) -> tuple[tuple["GradFn | None", int], ...]:
         """Where it sends the gradient of each input."""
-        return tuple((edge and grad_fn_of(edge), 0) for edge in self._node.edges)
+        return tuple((None if edge is None else grad_fn_of(edge), 0) for edge in self._node.edges)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, GradFn) and self._node is other._node

@@ -256,8 +256,8 @@ def searchsorted(sorted_sequence: Tensor, input: Any, **options: Any) -> Tensor:
 @functions.not_a_method
 def isin(elements: Any, test_elements: Any, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
     """Whether each of `elements` is among `test_elements`. `assume_unique` has no effect."""
-    pair = _as_tensor(elements, test_elements), _as_tensor(test_elements, elements)
-    return ops.isin(*_pointwise.promoted(*pair), invert=invert)
+    x, y = _pointwise.promoted(_as_tensor(elements, test_elements), _as_tensor(test_elements, elements))
+    return ops.isin(x, y, invert=invert)
 
 
 def _as_tensor(value: Any, beside: Tensor) -> Tensor:

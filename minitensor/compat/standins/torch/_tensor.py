@@ -51,7 +51,7 @@ class Tensor(TensorBase):
         from ._creation import legacy
 
         source = legacy(data, None, device)
-        return graph.attach(cls._make_subclass(cls, source), graph.edge_to(source))  # type: ignore[return-value]
+        return graph.attach(cls._make_subclass(cls, source), graph.edge_to(source))
 
     @staticmethod
     def _make_subclass(cls: Any, data: "Tensor", require_grad: bool = False) -> Any:
@@ -182,7 +182,8 @@ class Tensor(TensorBase):
         """The gradient that `backward` has accumulated, or None."""
         if self._grad is None and not self.is_leaf and not self.retains_grad:
             warn(
-                "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed; see retain_grad()"
+                "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed. "
+                "Call retain_grad() on it first."
             )
         return self._grad
 

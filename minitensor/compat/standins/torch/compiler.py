@@ -70,7 +70,7 @@ def compile(
     options: dict[str, Any] | None = None,
     disable: bool = False,
 ) -> Any:
-    """A function or module that computes just as `model` does. Of the options, only `disable` has an effect."""
+    """A function or module that computes as `model` does. Of the options, only `disable` has an effect."""
     if model is None:
         return functools.partial(compile, disable=disable)
     if not callable(model):

@@ -93,7 +93,7 @@ class _Pickler(pickle._Pickler):
             )
         if isinstance(obj, Tensor):
             strides = tuple(obj.shape[axis + 1 :].numel() for axis in range(obj.ndim))
-            facts = _Storage(obj), 0, tuple(obj.shape), strides, obj.requires_grad, OrderedDict()
+            facts: Any = _Storage(obj), 0, tuple(obj.shape), strides, obj.requires_grad, OrderedDict()
             return _Name("torch._utils", "_rebuild_tensor_v2"), facts
         if isinstance(obj, Size | device):
             return _Name("torch", type(obj).__name__), (tuple(obj) if isinstance(obj, Size) else str(obj),)
@@ -251,7 +251,7 @@ def _unpack(file: Any, name: str, map_location: Any) -> Any:
 def _warn_unless_weights(value: Any, where: str) -> Any:
     if not isinstance(value, _OURS) and type(value) not in _WEIGHTS_ONLY:
         warn(
-            f"torch.load: {where} is a {type(value).__name__}, which torch refuses without weights_only=False",
+            f"torch.load: {where} is a {type(value).__name__}, so real torch needs weights_only=False",
             UpstreamWarning,
         )
     return value
