@@ -53,7 +53,7 @@ from .core.dtypes import (
     uint8,
 )
 from .core.dtypes import bool_ as bool
-from .core.random import get_rng_state, seed, set_rng_state
+from .core.random import get_cuda_rng_state, get_rng_state, seed, set_cuda_rng_state, set_rng_state
 from .device import (
     CPUPlace,
     CUDAPlace,
@@ -69,6 +69,8 @@ from .distributed import DataParallel
 from .nn._creation import *
 from .ops import *
 from .ops.nn._top_level import *
+
+half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
 
 __all__ = [name for name in dir() if not name.startswith("_") and name not in ("core", "kernels", "ops")]
 

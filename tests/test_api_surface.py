@@ -27,6 +27,18 @@ def test_every_listed_name_resolves():
     assert [name for name in NAMES if not resolves(name)] == []
 
 
+def test_the_gpu_spelling_of_the_random_state_replays():
+    state = minitensor.get_cuda_rng_state()
+    first = minitensor.rand([4]).tolist()
+    minitensor.set_cuda_rng_state(state)
+    assert minitensor.rand([4]).tolist() == first
+
+
+@pytest.mark.parametrize("name", ["half", "float", "double", "short", "int", "long"])
+def test_torchs_name_for_a_dtype_agrees_with_the_method(name):
+    assert getattr(minitensor.ones([1]), name)().dtype is getattr(minitensor, name)
+
+
 @pytest.mark.parametrize("module", NAMESPACES)
 @pytest.mark.parametrize(
     ("source", "error"),

@@ -121,6 +121,12 @@ def test_one_hot():
     assert F.one_hot(t(1, "uint8"), 300).tolist() == [0, 1] + [0] * 298
 
 
+def test_sequence_mask():
+    expected = np.array([[1, 0, 0], [1, 1, 1], [0, 0, 0]], "int64")
+    np.testing.assert_array_equal(F.sequence_mask(t([1, 3, 0])).numpy(), expected, strict=True)
+    assert F.sequence_mask(t([[1], [4]]), t(2), "bool").tolist() == [[[True, False]], [[True, True]]]
+
+
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
@@ -139,6 +145,7 @@ def test_one_hot():
         (lambda: F.dropout(t(IDS)), TypeError, "float"),
         (lambda: F.dropout2d(t(X)), ValueError, "4 axes"),
         (lambda: F.one_hot(t([3]), 3), ValueError, "from 0 to 2"),
+        (lambda: F.sequence_mask(t([3]), 0), ValueError, "maxlen"),
         (lambda: F.label_smooth(t(W), t(X)), ValueError, "3 classes"),
         (lambda: F.label_smooth(t(W), epsilon=2), ValueError, "epsilon"),
     ],

@@ -37,6 +37,16 @@ def set_rng_state(state_list: Sequence[Any], device: str | None = None) -> None:
         raise ValueError(f"set_rng_state: expected what get_rng_state returned, got {state_list!r}") from None
 
 
+def get_cuda_rng_state() -> list[Any]:
+    """`get_rng_state`, since the GPUs have no stream of their own."""
+    return get_rng_state()
+
+
+def set_cuda_rng_state(state_list: Sequence[Any]) -> None:
+    """`set_rng_state`, since the GPUs have no stream of their own."""
+    set_rng_state(state_list)
+
+
 def _draw_dtype(dtype: DType) -> Any:
     if not dtype._is_float:
         raise TypeError(f"expected a float dtype, got {dtype._name}; use randint for integers")

@@ -53,6 +53,10 @@ def not_to_static(func: Callable[..., Any] | None = None) -> Any:
     return not_to_static if func is None else func
 
 
+def enable_to_static(enable_to_static_bool: bool) -> None:
+    """No effect: everything runs eagerly either way."""
+
+
 def remembered_spec(function: Any) -> Sequence[Any] | None:
     for owner in function, getattr(function, "forward", None):
         if memory := getattr(owner, "_static_inputs", None):

@@ -9,7 +9,7 @@ from minitensor._errors import one_of
 from minitensor.core import mutation
 from minitensor.core.basics import Shape
 from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, float32
+from minitensor.core.dtypes import DType, DTypeLike, as_dtype, float32
 from minitensor.core.promotion import floats
 from minitensor.core.random import generator
 from minitensor.core.rounding import Array, quietly, round_to, widen
@@ -28,6 +28,7 @@ __all__ = [
     "label_smooth",
     "linear",
     "one_hot",
+    "sequence_mask",
 ]
 
 
@@ -205,6 +206,22 @@ def _one_hot(ids: Array, *, classes: int, dtype: DType) -> Array:
 def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) -> Tensor:
     """For each id, a float32 row with a 1 at that place. By default the largest id sets the length."""
     return _one_hot(x, classes=operator.index(num_classes), dtype=float32)
+
+
+@primitive("sequence_mask")
+def _sequence_mask(lengths: Array, *, width: int, dtype: DType) -> Array:
+    return np.arange(int(lengths.max(initial=0)) if width < 0 else width) < lengths[..., None]
+
+
+@api(torch_names=False)
+def sequence_mask(
+    x: Tensor, maxlen: int | Tensor | None = None, dtype: DTypeLike = "int64", name: str | None = None
+) -> Tensor:
+    """For each length, a row of that many ones and then zeros. By default the longest sets `maxlen`."""
+    width = -1 if maxlen is None else operator.index(maxlen)
+    if width == 0:
+        raise ValueError("maxlen must not be 0; leave it out to fit the longest")
+    return _sequence_mask(x._detached(), width=width, dtype=as_dtype(dtype))
 
 
 @primitive("label_smooth", promote=floats)
