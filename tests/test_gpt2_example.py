@@ -64,6 +64,7 @@ def test_each_dtype_continues_the_prompt(folder, capsys):
     texts = dict(re.findall(r"^(\w+): [\d.]+ tokens/s\n(.*)$", capsys.readouterr().out, re.MULTILINE))
     for _ in range(12):
         ids.append(reference_logits(ids)[-1].argmax())
+    assert len(set(ids[5:])) > 3
     assert list(texts) == gpt2.DTYPES and texts["float32"].split() == [WORDS[each] for each in ids]
     assert all(text.startswith(prompt) and len(text.split()) == 17 for text in texts.values())
 

@@ -33,7 +33,10 @@ def gpt2_weights():
         layers |= {f"{block}.ln_2": (16,), f"{block}.mlp.c_fc": (16, 64), f"{block}.mlp.c_proj": (64, 16)}
     for name, shape in layers.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
-    return random_weights({f"transformer.{key}": shape for key, shape in shapes.items()})
+    weights = random_weights({f"transformer.{key}": shape for key, shape in shapes.items()})
+    weights["transformer.wpe.weight"] *= 10  # or it would say one word over and over
+    weights["transformer.ln_f.bias"] /= 10
+    return weights
 
 
 def t5_weights():
