@@ -6,5 +6,7 @@ from typing import Any
 def alias(attribute: str) -> Any:
     """A property that reads and sets `attribute`."""
     return property(
-        lambda layer: getattr(layer, attribute), lambda layer, value: setattr(layer, attribute, value)
+        lambda layer: getattr(layer, attribute),
+        lambda layer, value: setattr(layer, attribute, value),
+        doc=f"Another name for `{attribute}`.",
     )
