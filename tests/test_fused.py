@@ -210,8 +210,8 @@ def build(kind=optim.NpuFusedAdamW, **options):
 def test_a_saved_state_resumes_even_after_steps(make, return_numpy, tmp_path):
     first, second = make(), make()
     train(first, 2)
-    if first._schedule:
-        first._schedule.step()
+    if first._lr_schedule:
+        first._lr_schedule.step()
     paddle.save(first.state_dict(), tmp_path / "state.pdopt")
     train(second, 1)
     second.set_state_dict(paddle.load(tmp_path / "state.pdopt", return_numpy=return_numpy))

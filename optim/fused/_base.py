@@ -37,8 +37,8 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
     is_fused_optimizer = True
 
     def __init__(self, params: Params, default: Group) -> None:
-        self._schedule = default["lr"] if isinstance(default.get("lr"), LRScheduler) else None
-        self._scheduled: list[int] = []  # the groups that follow it
+        self._lr_schedule = default["lr"] if isinstance(default.get("lr"), LRScheduler) else None
+        self._scheduled_groups: list[int] = []  # the groups that follow it
         self._forget_buffers()
         super().__init__(params, default)
 
@@ -176,11 +176,13 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
 
     # ---- What Paddle's training loops and scaler call
 
+    _parameters = GroupedOptimizer._all_params
+
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Fill the gradients with zeros, or drop them, which costs the next step a copy of each."""
         if set_to_zero:
             return self.zero_grad()
-        for parameter in self._parameters():
+        for parameter in self._all_params():
             clear_grad(parameter, set_to_zero=False)
 
     clear_gradients = clear_grad
@@ -201,21 +203,21 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
 
     def _skip(self) -> Pairs:
         """A step that the scaler refused changes nothing. Return each parameter with its gradient."""
-        return [(p, p._grad) for p in dict.fromkeys(self._parameters()) if p._grad is not None]
+        return [(p, p._grad) for p in dict.fromkeys(self._all_params()) if p._grad is not None]
 
     def add_param_group(self, param_group: Group) -> None:
         """Optimize more parameters, given as a dict of "params" and any options that differ for them."""
         super().add_param_group(param_group)
         if "learning_rate" in param_group and "learning_rate" not in self.defaults:
             warn(f"{type(self).__name__}: a group's 'learning_rate' has no effect; give its rate as 'lr'")
-        if self._schedule is not None and param_group["lr"] is self._schedule:
-            self._scheduled.append(len(self.param_groups) - 1)
+        if self._lr_schedule is not None and param_group["lr"] is self._lr_schedule:
+            self._scheduled_groups.append(len(self.param_groups) - 1)
             self._follow_schedule()
 
     def _follow_schedule(self) -> None:
-        if self._schedule is not None:
-            for index in self._scheduled:
-                self.param_groups[index]["lr"] = self._schedule()
+        if self._lr_schedule is not None:
+            for index in self._scheduled_groups:
+                self.param_groups[index]["lr"] = self._lr_schedule()
 
     def get_lr(self) -> float:
         """The learning rate of the first group's next step."""
@@ -224,7 +226,7 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
 
     def set_lr(self, value: float) -> None:
         """Give every group this learning rate, unless it is a schedule."""
-        if self._schedule is not None:
+        if self._lr_schedule is not None:
             raise RuntimeError("set_lr: the learning rate is an LRScheduler; use set_lr_scheduler")
         rate = float(number(value))
         for options in self.defaults, *self.param_groups:
@@ -234,21 +236,21 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
         """Have every group follow a schedule from now on."""
         if not isinstance(scheduler, LRScheduler):
             raise TypeError(f"set_lr_scheduler: expected an LRScheduler, got {scheduler!r}")
-        self._schedule = self.defaults["lr"] = scheduler
-        self._scheduled = list(range(len(self.param_groups)))
+        self._lr_schedule = self.defaults["lr"] = scheduler
+        self._scheduled_groups = list(range(len(self.param_groups)))
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, in torch's layout, and any schedule. The tensors are not copies."""
-        schedule = {} if self._schedule is None else {"LR_Scheduler": self._schedule.state_dict()}
+        schedule = {} if self._lr_schedule is None else {"LR_Scheduler": self._lr_schedule.state_dict()}
         return super().state_dict() | schedule
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take a copy of what `state_dict` returned, options included. On an error, nothing changes."""
-        if self._schedule is None or "LR_Scheduler" not in state_dict:
+        if self._lr_schedule is None or "LR_Scheduler" not in state_dict:
             return super().load_state_dict(state_dict)
-        self._schedule._require_keys(state_dict["LR_Scheduler"])
+        self._lr_schedule._require_keys(state_dict["LR_Scheduler"])
         super().load_state_dict(state_dict)
-        self._schedule.set_state_dict(state_dict["LR_Scheduler"])
+        self._lr_schedule.set_state_dict(state_dict["LR_Scheduler"])
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Paddle's name for `load_state_dict`."""

@@ -66,7 +66,7 @@ class GroupedOptimizer:
                     f"parameter group didn't specify a value of required optimization parameter {name}"
                 )
         distinct = set(members["params"])
-        if not distinct.isdisjoint(self._parameters()):
+        if not distinct.isdisjoint(self._all_params()):
             raise ValueError("some parameters appear in more than one parameter group")
         if len(distinct) < len(members["params"]):
             warn("optimizer contains a parameter group with duplicate parameters")
@@ -75,12 +75,12 @@ class GroupedOptimizer:
             param_group.setdefault(name, default)
         self.param_groups.append(param_group)
 
-    def _parameters(self) -> list[Tensor]:
+    def _all_params(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or fill them with zeros."""
-        for parameter in self._parameters():
+        for parameter in self._all_params():
             clear_grad(parameter, not set_to_none)
 
     def step(self, closure: Closure = None) -> Any:
@@ -89,7 +89,7 @@ class GroupedOptimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter as its position. The tensors are not copies."""
-        positions = {parameter: i for i, parameter in enumerate(self._parameters())}
+        positions = {parameter: i for i, parameter in enumerate(self._all_params())}
         return {
             "state": {positions.get(key, key): state for key, state in self.state.items()},
             "param_groups": [
