@@ -51,3 +51,11 @@ def test_an_expression_gives_what_it_gives_in_torch(case, results):
     if isinstance(real, dict) and "raises" in real:
         assert real["raises"] not in ("NameError", "SyntaxError", "AttributeError")
         assert "paddle" not in ours["message"].lower()
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(OURS, REAL), (REAL, OURS)], ids=["ours", "real"])
+def test_each_reads_the_checkpoint_that_the_other_writes(writer, reader, tmp_path):
+    script, path = HERE / "torch_checkpoint.py", tmp_path / "checkpoint.pt"
+    written = printed(*writer, script, "write", path)
+    assert printed(*reader, script, "read", path) == written
+    assert written[-1], "tied weights share their memory"

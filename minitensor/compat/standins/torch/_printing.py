@@ -70,7 +70,7 @@ def _class_named(name: str) -> type[GradFn]:
 def grad_fn_of(node: Any) -> GradFn:
     """What a user sees of a node."""
     if isinstance(node, OpNode):
-        label = node.op.label
+        label = "cast" if node.op.name == "memcpy" else node.op.label
         if label == "getitem":
             picks = node.saved is None or int in map(type, node.saved["pattern"])
             label = "index" if len(node.edges) > 1 else "select" if picks else "slice"
