@@ -101,7 +101,7 @@ class Encoder(nn.Layer):
     def forward(self, ids: Tensor) -> Tensor:
         places = range(ids.shape[1])
         buckets = [[bucket(key - query, *self.buckets) for key in places] for query in places]
-        position_bias = self.position_bias(paddle.to_tensor(buckets)).transpose([2, 0, 1])
+        position_bias = self.position_bias(paddle.to_tensor(buckets, place=ids.place)).transpose([2, 0, 1])
         x = self.embed_tokens(ids)
         for block in self.block:
             x = block(x, position_bias)
@@ -146,8 +146,9 @@ def main(argv: list[str] | None = None) -> None:
         sys.exit(f"error: {error}")
 
     ids = paddle.to_tensor([tokenizer.encode(args.text).ids])
-    with paddle.no_grad():
-        exact = model(ids)
+    with paddle.no_grad():  # on the CPU, since some chips multiply even float32 matrices in float16
+        exact = model.to("cpu")(ids.cpu()).to(ids.place)
+    model.to(ids.place)
     model = paddle.amp.decorate(model, level="O2", dtype="float16")
 
     @paddle.no_grad()
