@@ -101,7 +101,8 @@ assert DataLoader is minitensor.io.DataLoader and StepDecay is minitensor.optimi
 assert all(m is sys.modules[m.__name__] and m.__spec__.name.startswith("minitensor")
            for name, m in sys.modules.items() if name.startswith("paddle"))
 print(paddle.float16)
-for statement in "import paddle.sparse", "from paddle.nn.quant import x", "from paddle import fft", "import paddle.ops":
+lacking = "import paddle.sparse", "from paddle.nn.quant import x", "from paddle import fft", "import paddle.ops"
+for statement in lacking:
     try:
         exec(statement)
     except ImportError as error:

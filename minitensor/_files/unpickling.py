@@ -152,7 +152,7 @@ def unpickle(
         key: _Function(it) if callable(it) else _Sealed(it) for key, it in (functions or {}).items()
     }
     if fetch is not None:
-        unpickler.persistent_load = _Function(fetch)  # type: ignore[method-assign, assignment]
+        unpickler.persistent_load = _Function(fetch)  # type: ignore[method-assign]
     try:
         return _unseal(unpickler.load())
     except NotPlainError as error:

@@ -1,4 +1,4 @@
-"""What real torch cannot be asked about on a CPU, and what must hold without it: see tests/peers for the rest."""
+"""Devices, generators and the rest that real torch cannot show on a CPU. tests/peers compares values."""
 
 import importlib
 
