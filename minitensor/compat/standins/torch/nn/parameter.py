@@ -27,6 +27,6 @@ class Buffer(metaclass=_Marked):
     """A tensor on the memory of `data`, marked so that assigning it does what `register_buffer` does."""
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
-        tensor = zeros(0) if data is None else data.detach().requires_grad_(data.requires_grad)
-        vars(tensor).update(_is_buffer=True, persistent=persistent)
+        tensor: Any = zeros(0) if data is None else data.detach().requires_grad_(data.requires_grad)
+        tensor._is_buffer, tensor.persistent = True, persistent
         return tensor

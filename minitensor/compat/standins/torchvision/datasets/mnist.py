@@ -10,8 +10,8 @@ import torch
 from torch.utils.data import Dataset
 
 from minitensor._files.atomic import PathLike, write_atomically
+from minitensor._files.download import fetch, is_intact
 from minitensor.vision import datasets as engine
-from minitensor.vision.datasets import _download
 from minitensor.vision.datasets._mnist import _read_idx
 
 
@@ -84,7 +84,7 @@ class MNIST(Dataset[tuple[Any, Any]]):
             packed = Path(self.raw_folder, name)
             if self._unpacked(name).is_file():
                 continue
-            if not _download.find(packed, md5):
+            if not is_intact(packed, md5):
                 self._fetch(packed, md5)
             with write_atomically(self._unpacked(name)) as file:
                 file.write(gzip.decompress(packed.read_bytes()))
@@ -93,7 +93,7 @@ class MNIST(Dataset[tuple[Any, Any]]):
         failures = []
         for url in (mirror + path.name for mirror in self.mirrors):
             try:
-                return _download.fetch(url, path, md5)
+                return fetch(url, path, md5)
             except (OSError, ImportError) as error:
                 failures.append(f"Tried {url}, got: {error}")
         raise RuntimeError(

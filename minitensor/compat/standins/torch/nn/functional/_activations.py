@@ -12,7 +12,7 @@ from minitensor.ops.selection import select
 from ..._random import rand_like
 from ..._tensor import Tensor
 from . import _variants
-from ._calls import Invalid, composite, public, run
+from ._calls import composite, invalid, public, run
 
 __all__ = [
     "celu",
@@ -112,7 +112,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """Each element, limited to the range from `min_val` to `max_val`."""
     if min_val > max_val:
-        raise Invalid(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
+        raise invalid(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
     return run(engine.hardtanh, input, inplace, min_val, max_val)
 
 

@@ -15,8 +15,11 @@ from ..._tensor import Tensor
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Invalid(Exception):
-    """Reaches the user as a ValueError. Those of the engine become RuntimeErrors, as most of torch's are."""
+def invalid(message: str) -> ValueError:
+    """A ValueError that stays one. Those of the engine become RuntimeErrors, as most of torch's are."""
+    error = ValueError(message)
+    vars(error)["final"] = True
+    return error
 
 
 def composite(body: F) -> F:
@@ -28,9 +31,9 @@ def composite(body: F) -> F:
             if args:
                 check_tensor(f"{body.__name__}(): argument 1", args[0])
             return body(*args, **kwargs)
-        except Invalid as error:
-            raise ValueError(*error.args).with_traceback(error.__traceback__) from None
         except (TypeError, ValueError, ZeroDivisionError) as error:
+            if hasattr(error, "final"):
+                raise
             raise reworded(error).with_traceback(error.__traceback__) from None
 
     return call  # type: ignore[return-value]

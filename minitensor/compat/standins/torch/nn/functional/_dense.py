@@ -16,7 +16,7 @@ from minitensor.ops.selection import select
 
 from ..._tensor import Tensor
 from . import _variants
-from ._calls import Invalid, cast_for, composite, for_ranks, public, run
+from ._calls import cast_for, composite, for_ranks, invalid, public, run
 
 __all__ = [
     "bilinear",
@@ -95,9 +95,9 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     return dense._one_hot(input, classes=int(num_classes), dtype=int64)
 
 
-def check_probability(p: float, error: type[Exception] = Invalid) -> None:
+def check_probability(p: float) -> None:
     if not 0 <= p <= 1:
-        raise error(f"dropout probability has to be between 0 and 1, but got {p}")
+        raise invalid(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
 def _drop(input: Tensor, p: float, training: bool, inplace: bool, axes: list[int] | None) -> Any:

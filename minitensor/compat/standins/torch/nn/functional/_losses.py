@@ -13,7 +13,7 @@ from minitensor.ops.nn import activations, losses
 from ..._dtypes import promote_types
 from ..._tensor import Tensor
 from . import _variants
-from ._calls import Invalid, cast_for, composite, public
+from ._calls import cast_for, composite, invalid, public
 from ._dense import cosine_similarity, pairwise_distance
 
 __all__ = [
@@ -44,7 +44,7 @@ def chosen(size_average: Flag, reduce: Flag, reduction: str) -> str:
 
 def _checked(reduction: str) -> str:
     if reduction not in ("mean", "sum", "none"):
-        raise Invalid(f"{reduction} is not a valid value for reduction")
+        raise invalid(f"{reduction} is not a valid value for reduction")
     return reduction
 
 
@@ -53,7 +53,7 @@ def _reduced(loss: Tensor, reduction: str, weight: Tensor | None = None) -> Tens
     return loss if _checked(reduction) == "none" else loss.sum() if reduction == "sum" else loss.mean()
 
 
-def _alike(input: Tensor, target: Tensor, quietly: bool = False) -> list[Tensor]:
+def _alike(input: Tensor, target: Tensor, quietly: bool = False) -> tuple[Tensor, Tensor]:
     """Both in one shape and one dtype."""
     check_tensor("target", target)
     if input.shape != target.shape and not quietly:
@@ -62,7 +62,8 @@ def _alike(input: Tensor, target: Tensor, quietly: bool = False) -> list[Tensor]
             "This will likely lead to incorrect results due to broadcasting."
         )
     shape, dtype = np.broadcast_shapes(input.shape, target.shape), promote_types(input.dtype, target.dtype)
-    return [(x if x.shape == shape else x.expand(shape)).to(dtype) for x in (input, target)]
+    input, target = ((x if x.shape == shape else x.expand(shape)).to(dtype) for x in (input, target))
+    return input, target
 
 
 def _weighted_mean(loss: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
@@ -142,7 +143,7 @@ def kl_div(
 def _check_binary(input: Tensor, target: Tensor) -> None:
     check_tensor("target", target)
     if input.shape != target.shape:
-        raise Invalid(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
+        raise invalid(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
     if not target.dtype._is_float:
         raise RuntimeError(f"Found dtype {target.dtype} but expected {input.dtype}; use target.float()")
 
@@ -182,7 +183,7 @@ def binary_cross_entropy_with_logits(
 def _check_classes(input: Tensor, target: Tensor) -> None:
     check_tensor("target", target)
     if input.ndim > 1 and target.ndim and len(input) != len(target):
-        raise Invalid(f"Expected input batch_size ({len(input)}) to match target batch_size ({len(target)}).")
+        raise invalid(f"Expected input batch_size ({len(input)}) to match target batch_size ({len(target)}).")
     if target.shape != (wanted := input.shape[: input.ndim > 1] + input.shape[2:]) and (
         wanted or target.numel() != 1
     ):
@@ -255,7 +256,7 @@ def cross_entropy(
     spread = _reduced(over_classes(logs).masked_fill(~counts, 0.0), reduction.replace("mean", "sum"))
     if reduction == "mean":
         spread = spread / (counts if weight is None else weight[target[counts]]).sum()
-    return (1 - label_smoothing) * loss + share * spread
+    return loss * (1 - label_smoothing) + spread * share
 
 
 @public
@@ -306,4 +307,4 @@ def triplet_margin_loss(
     """How far `negative` falls short of being `margin` further from the anchor than `positive` is."""
     near, far = pairwise_distance(anchor, positive, p, eps), pairwise_distance(anchor, negative, p, eps)
     far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
-    return _reduced((margin + near - far).clamp_min(0), chosen(size_average, reduce, reduction))
+    return _reduced((near + margin - far).clamp_min(0), chosen(size_average, reduce, reduction))

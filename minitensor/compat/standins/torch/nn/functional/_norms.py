@@ -12,7 +12,7 @@ from minitensor.ops.nn._operands import channel_axis, check_lengths
 
 from ..._dtypes import finfo
 from ..._tensor import Tensor
-from ._calls import Invalid, public
+from ._calls import invalid, public
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
@@ -41,7 +41,7 @@ def _per_channel(
     count = math.prod(input.shape[2:]) * (1 if samples else len(input))
     if count == 1:
         what = "spatial element" if samples else "value per channel"
-        raise Invalid(f"Expected more than 1 {what} when training, got input size {input.shape}")
+        raise invalid(f"Expected more than 1 {what} when training, got input size {input.shape}")
     input._check_devices([input, *running])
     out, mean, _, variance = op(input, weight, bias, None, None, cuts=(samples, 1, 2), **attrs)
     for kept, latest, correction in (running[0], mean, 1), (running[1], variance, count / (count - 1)):

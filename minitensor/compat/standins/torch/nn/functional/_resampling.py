@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from minitensor._errors import warn
 from minitensor.ops.arguments import Ints, integers, number
 from minitensor.ops.nn import padding, resampling
 from minitensor.ops.nn._interpolation import resize
 
 from ..._tensor import Tensor
-from ._calls import Invalid, batched, public
+from ._calls import batched, invalid, public
 
 __all__ = [
     "channel_shuffle",
@@ -50,16 +52,17 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
 def _targets(lengths: Sequence[int], size: Any, scale_factor: Any, as_lengths: bool) -> tuple[Any, ...]:
     """For each spatial axis, its new length as an int or its scale factor as a float."""
     if (size is None) == (scale_factor is None):
-        raise Invalid("exactly one of size and scale_factor should be defined")
+        raise invalid("exactly one of size and scale_factor should be defined")
     given = scale_factor if size is None else size
     each = tuple(given) if isinstance(given, Sequence) else (given,) * len(lengths)
     if len(each) != len(lengths):
-        raise Invalid(f"Input has spatial dimensions of {list(lengths)}, which {given} does not match")
+        raise invalid(f"Input has spatial dimensions of {list(lengths)}, which {given} does not match")
     if size is not None:
         return integers(each)
-    factors = tuple(float(factor) for factor in each)
-    return (
-        tuple(math.floor(n * by) for n, by in zip(lengths, factors, strict=True)) if as_lengths else factors
+    counts = [math.floor(n * float(by)) for n, by in zip(lengths, each, strict=True)]
+    return tuple(  # the engine multiplies in float32, which now and then gives another length
+        count if as_lengths or count != int(np.float32(n) * np.float32(by)) else float(by)
+        for n, by, count in zip(lengths, each, counts, strict=True)
     )
 
 
@@ -77,9 +80,9 @@ def interpolate(
     if input.ndim not in (_AXES | _SMOOTH).get(mode, ()):
         raise NotImplementedError(f"interpolate: got {input.ndim}D input, which mode {mode!r} does not take")
     if align_corners is not None and mode not in _SMOOTH:
-        raise Invalid(f"align_corners option can only be set with the modes {' | '.join(_SMOOTH)}")
+        raise invalid(f"align_corners option can only be set with the modes {' | '.join(_SMOOTH)}")
     if antialias and mode not in ("bilinear", "bicubic"):
-        raise Invalid("Anti-alias option is restricted to bilinear and bicubic modes")
+        raise invalid("Anti-alias option is restricted to bilinear and bicubic modes")
     targets = _targets(input.shape[2:], size, scale_factor, bool(recompute_scale_factor) or mode == "area")
     if mode == "area":
         return resampling.interpolate(input, targets, mode=mode)

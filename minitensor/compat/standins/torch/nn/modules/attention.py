@@ -101,7 +101,7 @@ class MultiheadAttention(Module):
                 "Need attn_mask if specifying the is_causal hint; see generate_square_subsequent_mask"
             )
         q, k, v = self._heads((query, key, value))
-        batch, heads, queries, keys = *q.shape[:3], k.shape[2]
+        (batch, heads, queries, _), keys = q.shape, k.shape[2]
         mask = None
         if attn_mask is not None:
             mask = _additive("attn_mask", attn_mask, query, (queries, keys), (batch * heads, queries, keys))

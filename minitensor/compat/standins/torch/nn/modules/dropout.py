@@ -10,7 +10,7 @@ __all__ = ["Dropout", "Dropout1d", "Dropout2d", "Dropout3d"]
 
 class _DropoutNd(Stateless):
     def _keep(self, **options: Any) -> None:
-        check_probability(options["p"], ValueError)
+        check_probability(options["p"])
         super()._keep(**options)
 
     def extra_repr(self) -> str:

@@ -255,17 +255,17 @@ class Module(ModuleBase):
         children = tuple(f"{prefix}{name}." for name, child in self._modules.items() if child is not None)
         unexpected_keys += [key for key in state_dict if key not in own and not key.startswith(children)]
 
-    def _match(
+    def _match_state(
         self, state: dict[str, Any], prefix: str, queue: list[Any], keys: Any, errors: list[str]
     ) -> None:
-        arguments = state, prefix, {"queue": queue}, True, *keys, errors
+        arguments: Any = (state, prefix, {"queue": queue}, True, *keys, errors)
         for hook in self._load_state_dict_pre_hooks.values():
             hook(self, *arguments)
         self._load_from_state_dict(*arguments)
         for name, child in self._modules.items():
             if child is not None:
                 path = f"{prefix}{name}."
-                child._match(
+                child._match_state(
                     {k: v for k, v in state.items() if k.startswith(path)}, path, queue, keys, errors
                 )
         for hook in self._load_state_dict_post_hooks.values():
@@ -279,7 +279,7 @@ class Module(ModuleBase):
             raise TypeError(f"Expected state_dict to be dict-like, got {type(state_dict)}.")
         queue: list[Any] = []
         errors: list[str] = []
-        self._match(dict(state_dict), "", queue, keys := _IncompatibleKeys([], []), errors)
+        self._match_state(dict(state_dict), "", queue, keys := _IncompatibleKeys([], []), errors)
         for kind, names in ("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys):
             if strict and names:
                 listed = ", ".join(f'"{name}"' for name in names)

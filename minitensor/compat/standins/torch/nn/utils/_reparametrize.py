@@ -34,9 +34,9 @@ class _SpectralNorm:
         setattr(module, self.name, weight / u.clone().dot(matrix @ v.clone()))
 
 
-def _handles(module: Module, kind: type, name: str) -> list[Any]:
+def _handles(module: Module, kind: Any, name: str) -> list[Any]:
     hooks: Any = module._forward_pre_hooks
-    return [handle for handle, hook in hooks.items() if type(hook) is kind and hook.name == name]
+    return [handle for handle, hook in hooks.items() if isinstance(hook, kind) and hook.name == name]
 
 
 def _take(module: Module, kind: type, name: str) -> Parameter:

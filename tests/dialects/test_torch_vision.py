@@ -1,0 +1,117 @@
+"""The stand-in for torchvision. Every download goes to a server that the test starts."""
+
+import gzip
+import hashlib
+import http.server
+import struct
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms, utils
+
+Image = pytest.importorskip("PIL.Image")
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (5, 6, 8), np.uint8)
+RGB = PIXELS[:3].transpose(1, 2, 0)
+
+
+def idx(array):
+    return gzip.compress(
+        bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape) + array.tobytes()
+    )
+
+
+ARRAYS = PIXELS, np.arange(5, dtype=np.uint8), PIXELS[:2], np.array([7, 9], np.uint8)
+FILES = {name: idx(array) for (name, _), array in zip(datasets.MNIST.resources, ARRAYS, strict=True)}
+
+
+@pytest.fixture
+def served(monkeypatch):
+    """The files that the only mirror has."""
+    files = dict(FILES)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path[1:] in files else 404)
+            self.end_headers()
+            self.wfile.write(files.get(self.path[1:], b""))
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setattr(datasets.MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/"])
+        checksums = [(name, hashlib.md5(content).hexdigest()) for name, content in FILES.items()]
+        monkeypatch.setattr(datasets.MNIST, "resources", checksums)
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield files
+        server.shutdown()
+
+
+def test_mnist_is_downloaded_once_into_torchvisions_folders(served, tmp_path):
+    steps = transforms.Compose([transforms.ToTensor(), transforms.Normalize((0.5,), (0.25,))])
+    images, labels = next(iter(DataLoader(datasets.MNIST(tmp_path, transform=steps, download=True), 5)))
+    np.testing.assert_allclose(images[:, 0], (PIXELS / 255 - 0.5) / 0.25, atol=1e-6)
+    assert (images.dtype, labels.dtype, labels.tolist()) == (torch.float32, torch.int64, [0, 1, 2, 3, 4])
+    assert (tmp_path / "MNIST/raw/t10k-labels-idx1-ubyte").is_file()
+    served.clear()
+    test = datasets.MNIST(str(tmp_path), train=False, target_transform=str, download=True)
+    assert (test.data.dtype, test.data.shape, test.targets.tolist()) == (torch.uint8, (2, 6, 8), [7, 9])
+    assert (test[1][0].size, test[1][1]) == ((8, 6), "9")
+
+
+def test_a_bad_download_is_explained_and_leaves_nothing(served, tmp_path):
+    served["train-images-idx3-ubyte.gz"] = b"other"
+    with pytest.raises(RuntimeError, match=r"(?s)Error downloading train-images.*checksum"):
+        datasets.MNIST(tmp_path, download=True)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    with pytest.raises(RuntimeError, match="Dataset not found"):
+        datasets.MNIST(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("transform", "expected", "tolerance"),
+    [
+        (transforms.CenterCrop(4), RGB[1:5, 2:6], 0),
+        (transforms.CenterCrop((9, 8)), np.pad(RGB, ((1, 2), (0, 0), (0, 0))), 0),
+        (transforms.Pad((1, 2), fill=9), np.pad(RGB, ((2, 2), (1, 1), (0, 0)), constant_values=9), 0),
+        (transforms.Pad(1, padding_mode="reflect"), np.pad(RGB, ((1, 1), (1, 1), (0, 0)), "reflect"), 0),
+        (transforms.RandomHorizontalFlip(1), RGB[:, ::-1], 0),
+        (transforms.RandomVerticalFlip(p=1), RGB[::-1], 0),
+        (transforms.RandomHorizontalFlip(0), RGB, 0),
+        (transforms.Resize(3), Image.fromarray(RGB).resize((4, 3), Image.Resampling.BILINEAR), 1),
+        (transforms.Resize((12, 16), transforms.InterpolationMode.NEAREST), RGB.repeat(2, 0).repeat(2, 1), 0),
+        (transforms.Grayscale(), RGB @ [[0.299], [0.587], [0.114]], 1.1),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_images_and_tensors_are_transformed_alike(transform, expected, tolerance):
+    image, as_tensor = Image.fromarray(RGB), transforms.PILToTensor()
+    for result in as_tensor(transform(image)), transform(as_tensor(image)):
+        np.testing.assert_allclose(result.permute(1, 2, 0).float(), np.asarray(expected), atol=tolerance)
+
+
+def test_a_random_crop_reaches_every_place_and_follows_the_seed():
+    def corners():
+        torch.manual_seed(0)
+        crop = transforms.RandomCrop(3, padding=1)
+        return [crop(torch.tensor([[[1, 2], [3, 4]]]))[0, 1, 1].item() for _ in range(30)]
+
+    assert corners() == corners() and set(corners()) == {1, 2, 3, 4}
+
+
+def test_rotation_and_the_way_back_to_an_image():
+    steps = [transforms.ToTensor(), transforms.Lambda(lambda x: x + 1e-3), transforms.ToPILImage()]
+    turned = transforms.Compose([*steps, transforms.RandomRotation((90, 90), expand=True)])(RGB)
+    np.testing.assert_array_equal(turned, np.rot90(RGB))
+
+
+def test_a_grid_is_saved(tmp_path):
+    utils.save_image(
+        torch.tensor([-1.0, 0, 1]).view(3, 1, 1, 1), tmp_path / "a.png", nrow=2, padding=1, normalize=True
+    )
+    expected = np.zeros((5, 5, 3))
+    expected[1, 3], expected[3, 1] = 128, 255
+    with Image.open(tmp_path / "a.png") as image:
+        np.testing.assert_array_equal(image, expected)

@@ -1,0 +1,45 @@
+"""torch.nn and whole training scripts, under real PyTorch and under the runner."""
+
+import functools
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+
+SCRIPTS = Path(__file__).with_name("torch_scripts")
+LINES = [line for line in (SCRIPTS / "layers.txt").read_text().splitlines() if not line.startswith("#")]
+
+
+@functools.cache
+def ours_and_theirs(script):
+    commands = [[sys.executable, *runner, SCRIPTS / script] for runner in (["-m", "minitensor", "run"], [])]
+    return [json.loads(subprocess.run(each, stdout=subprocess.PIPE, check=True).stdout) for each in commands]
+
+
+@pytest.mark.parametrize("name", ["cnn", "gpt", "gan", "accumulation"])
+def test_loss_curves_agree(name):
+    ours, theirs = (curves[name] for curves in ours_and_theirs("training.py"))
+    assert np.ptp(theirs) > 0.5
+    np.testing.assert_allclose(ours, theirs, rtol=2e-4, atol=2e-5)
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_layers_agree(line):
+    ours, theirs = (found[line] for found in ours_and_theirs("layers.py"))
+    assert theirs.get("error") not in ("NameError", "SyntaxError")
+    assert ours.get("error") == theirs.get("error"), (ours.get("message"), theirs.get("message"))
+    for fact in "repr", "keys", "constants":
+        assert ours.get(fact) == theirs.get(fact)
+    for key, spread in theirs.get("spreads", {}).items():
+        np.testing.assert_allclose(ours["spreads"][key], spread, rtol=0.1, err_msg=key)
+    for what, tensors in theirs.get("numbers", {}).items():
+        for mine, expected in zip(ours["numbers"][what], tensors, strict=True):
+            assert (mine and mine[:2]) == (expected and expected[:2]), what
+            if expected:
+                scale = max(np.nan_to_num(np.abs(expected[2])).max(), 1)
+                np.testing.assert_allclose(mine[2], expected[2], rtol=1e-4, atol=2e-5 * scale, err_msg=what)
