@@ -20,8 +20,9 @@ from ._lists import CUDA_RULES, RULES
 
 Function = Callable[..., Any]
 
+_IN_PLACE = {f"{op.rpartition('.')[2]}_" for op in CUDA_RULES}
 _queued: list[tuple[Any, str, Rule]] = []  # registrations that wait for O1 to begin
-_originals: dict[tuple[Any, str], Function] = {}  # what those that took effect have replaced
+_replaced: dict[tuple[int, str], tuple[Any, Function]] = {}  # by those that took effect, with its owner
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Casts:
                 "amp does not work out-of-the-box with `F.binary_cross_entropy` or `torch.nn.BCELoss` on "
                 "float16. Drop the sigmoid, and use binary_cross_entropy_with_logits or BCEWithLogitsLoss."
             )
-        if name.endswith("_") and name in _IN_PLACE:
+        if name in _IN_PLACE:
             if rule is Rule.FLOAT32 and inputs[0].dtype is float16:
                 raise NotImplementedError(f"Cannot call in-place function {name} with fp16 arguments.")
             return inputs[0].dtype if rule is not Rule.FLOAT32 and _castable(inputs[0]) else None
@@ -73,12 +74,9 @@ class Casts:
     def _deactivate(self) -> None:
         """End the casts, and give back the functions that registrations replaced."""
         set_process_policy(None)
-        while _originals:
-            (owner, name), function = _originals.popitem()
+        while _replaced:
+            (_, name), (owner, function) = _replaced.popitem()
             setattr(owner, name, function)
-
-
-_IN_PLACE = {f"{op.rpartition('.')[2]}_" for op in CUDA_RULES}
 
 
 def _castable(x: Any) -> bool:
@@ -106,7 +104,7 @@ def init(
     set_process_policy(casts if enabled else None)
     while enabled and _queued:
         owner, name, rule = _queued.pop(0)
-        function = _originals.setdefault((owner, name), getattr(owner, name))
+        _, function = _replaced.setdefault((id(owner), name), (owner, getattr(owner, name)))
         setattr(owner, name, _wrapped(rule, function, _listed_as(owner, name)))
     return casts
 
@@ -130,8 +128,10 @@ def disable_casts() -> Iterator[None]:
 
 def _listed_as(owner: Any, name: str) -> str | None:
     """The name under which O1's lists have this function, if they do."""
-    prefix = {torch: "", torch.Tensor: "", torch.nn.functional: "functional."}.get(owner)
-    return f"{prefix}{name}" if prefix is not None and f"torch.{prefix}{name}" in RULES else None
+    listed = f"functional.{name}" if owner is torch.nn.functional else name
+    return (
+        listed if owner in (torch, torch.Tensor, torch.nn.functional) and f"torch.{listed}" in RULES else None
+    )
 
 
 def _wrapped(rule: Rule, function: Function, listed_as: str | None = None) -> Function:

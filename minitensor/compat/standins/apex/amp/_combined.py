@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from minitensor.optimizer.fused import NpuFusedOptimizerBase
 from minitensor.optimizer.fused._buffers import FlatGradients, clip_flat, same_objects
 
 from . import _amp_state
@@ -24,7 +25,7 @@ _METHODS = (
 
 def is_fused(optimizer: Any) -> bool:
     """Whether the optimizer keeps flat buffers of its own."""
-    return hasattr(optimizer, "_maybe_init_combined_params_and_grads")
+    return isinstance(optimizer, NpuFusedOptimizerBase)
 
 
 class Combined:
@@ -38,13 +39,16 @@ class Combined:
         self._fused = is_fused(self._optimizer)
         self.enabled = self._fused or bool(properties.combine_grad)
         self._flats: dict[str, FlatGradients] = {}
-        if self._fused and stash.keeps_masters:
+        if self._fused:
             self._optimizer._slot_of = self._slot_of
         for name in _METHODS:
             setattr(self._optimizer, name, getattr(self, name))
 
     def _slot_of(self, parameter: Tensor) -> int:
-        return 0 if parameter in self._stash.halves else 1
+        """A fused optimizer's buffer for a parameter, on any device. Masters have one to themselves."""
+        if self._stash.keeps_masters:
+            return 0 if parameter in self._stash.halves else 1
+        return NpuFusedOptimizerBase._slot_of(self._optimizer, parameter)
 
     def _updated(self) -> list[Tensor]:
         return list(dict.fromkeys(p for group in self._optimizer.param_groups for p in group["params"]))

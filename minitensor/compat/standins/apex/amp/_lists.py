@@ -9,11 +9,12 @@ _TORCH = {
     **table(Rule.LOWER, f"{_CONVOLUTIONS} prelu addmm addmv addr matmul mm mv"),
     **table(Rule.FLOAT32, "acos asin cosh sinh tan erfinv exp expm1 log log2 log10 reciprocal rsqrt pow"),
     **table(Rule.FLOAT32, "cumprod cumsum dist norm prod std sum var renorm cpu"),
-    **table(Rule.PROMOTE, "add mul div addcdiv addcmul atan2 cross bilinear dot cat stack"),
+    **table(Rule.PROMOTE, "add sub mul div addcdiv addcmul atan2 cross bilinear dot cat stack"),
     **table(Rule.PROMOTE, "eq equal ne ge gt le lt"),
 }
 _FUNCTIONAL = {
-    **table(Rule.LOWER, f"{_CONVOLUTIONS} linear"),
+    **table(Rule.LOWER, f"{_CONVOLUTIONS} linear prelu"),
+    **table(Rule.PROMOTE, "bilinear"),
     **table(
         Rule.FLOAT32,
         """

@@ -1,7 +1,7 @@
 """What autocast does with each function, on each kind of device. Functions on no list are left alone.
 
 torch's own lists name its primitives. Ours also name the functions that torch builds from those, such as
-`square` from `pow`, because here a function is cast as a whole.
+`normalize` from `norm`, because here a function is cast as a whole.
 """
 
 from enum import Enum
@@ -21,7 +21,7 @@ def table(rule: Rule, names: str) -> dict[str, Rule]:
 
 _PRODUCTS = """
     conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d conv_tbc prelu linear matmul mm
-    bmm addmm addbmm baddbmm einsum chain_matmul multi_dot scaled_dot_product_attention
+    bmm addmm addbmm baddbmm einsum linalg_multi_dot scaled_dot_product_attention
 """
 _LOSSES = """
     nll_loss poisson_nll_loss mse_loss l1_loss smooth_l1_loss huber_loss kl_div cosine_embedding_loss
@@ -29,31 +29,31 @@ _LOSSES = """
     triplet_margin_loss binary_cross_entropy_with_logits
 """
 _FUNCTIONS = """
-    acos arccos asin arcsin cosh sinh tan erfinv exp expm1 log log2 log10 log1p reciprocal rsqrt pow square
+    acos asin cosh sinh tan erfinv exp expm1 log log2 log10 log1p reciprocal rsqrt pow
     softplus softmax softmin log_softmax gumbel_softmax logsumexp sum prod cumsum cumprod
-    layer_norm group_norm norm vector_norm matrix_norm normalize renorm
+    layer_norm group_norm norm linalg_norm linalg_vector_norm linalg_matrix_norm normalize renorm
     cosine_similarity dist pdist cdist pairwise_distance multilabel_soft_margin_loss
 """
 
 NPU = {
     **table(Rule.LOWER, f"{_PRODUCTS} mv addmv addr lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"),
     **table(Rule.FLOAT32, _FUNCTIONS + _LOSSES),
-    **table(Rule.PROMOTE, "addcdiv addcmul atan2 arctan2 bilinear cross dot tensordot grid_sample"),
+    **table(Rule.PROMOTE, "addcdiv addcmul atan2 bilinear cross dot tensordot grid_sample"),
     **table(Rule.PROMOTE, "index_put scatter_add"),
     **table(Rule.BANNED, "binary_cross_entropy"),
 }
 CUDA = {
     **NPU,
-    **table(Rule.LOWER, "vecdot"),
+    **table(Rule.LOWER, "linalg_vecdot"),
     **table(Rule.FLOAT32, "rms_norm interpolate upsample"),
     **table(Rule.PROMOTE, "vdot"),
 }
 CPU = {
-    **table(Rule.LOWER, f"{_PRODUCTS} vecdot tensordot"),
+    **table(Rule.LOWER, f"{_PRODUCTS} linalg_vecdot tensordot"),
     **table(Rule.FLOAT32, f"{_LOSSES} cross_entropy binary_cross_entropy ctc_loss"),
     **table(Rule.FLOAT32, "avg_pool3d max_pool3d adaptive_avg_pool3d adaptive_max_pool3d grid_sample"),
-    **table(Rule.FLOAT32, "prod trace cdist quantile inverse inv cholesky solve svd qr"),
-    **table(Rule.PROMOTE, "cat concat concatenate stack index_copy"),
+    **table(Rule.FLOAT32, "prod trace cdist quantile inverse linalg_solve linalg_svdvals"),
+    **table(Rule.PROMOTE, "cat stack index_copy"),
 }
 
 

@@ -1,0 +1,122 @@
+"""torch.autocast and torch.amp.GradScaler. Their agreement with torch is in tests/peers."""
+
+import threading
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import float16, float32
+
+from minitensor.device import simulate
+
+
+@pytest.fixture(autouse=True)
+def _on_a_gpu():
+    with simulate("gpu"):
+        yield
+
+
+def product(device):
+    x = torch.ones(2, 2, device=device)
+    return (x @ x).dtype
+
+
+def test_only_the_named_device_is_cast():
+    with torch.autocast("cuda"):
+        assert [product(each) for each in ("cuda", "npu", "cpu")] == [float16, float32, float32]
+        with torch.autocast("cpu"), torch.autocast("npu", torch.bfloat16):
+            assert [product(each) for each in ("cuda", "npu", "cpu")] == [float16, *[torch.bfloat16] * 2]
+    assert product("cuda") is float32
+
+
+def test_autocast_belongs_to_its_thread_and_ends_on_an_error():
+    seen = []
+    with pytest.raises(KeyError), torch.autocast("cuda"):
+        thread = threading.Thread(target=lambda: seen.append(product("cuda")))
+        thread.start()
+        thread.join()
+        raise KeyError
+    assert seen == [float32] and not torch.is_autocast_enabled()
+
+
+def test_cuda_on_an_npu_warns_and_stays_off():
+    with simulate("ascend910a"):
+        with pytest.warns(UserWarning, match="transfer_to_npu"), torch.autocast("cuda"):
+            assert product("npu") is float32
+        with pytest.warns(UserWarning, match="CUDA is not available"):
+            assert not torch.amp.GradScaler().is_enabled()
+
+
+def test_the_older_names_work_and_warn():
+    with pytest.warns(FutureWarning, match="torch.cuda.amp.autocast"), torch.cuda.amp.autocast():
+        assert product("cuda") is float16
+    with pytest.warns(FutureWarning, match="torch.cuda.amp.GradScaler"):
+        assert torch.cuda.amp.GradScaler(8.0).get_scale() == 8
+
+
+def test_a_weight_that_changes_inside_the_block_is_stale_and_says_so():
+    weight, x = torch.ones(1, 1, device="cuda", requires_grad=True), torch.ones(1, 1, device="cuda")
+    with torch.autocast("cuda"), torch.no_grad():
+        assert (x @ weight).item() == 1
+        weight.add_(1)
+        with pytest.warns(UserWarning, match="old half copy"):
+            assert (x @ weight).item() == 1
+        torch.clear_autocast_cache()
+        assert (x @ weight).item() == 2
+
+
+@pytest.mark.parametrize(("cast_inputs", "dtype"), [(None, float16), (float32, float32)])
+def test_custom_functions(cast_inputs, dtype):
+    seen = []
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        @torch.amp.custom_fwd(device_type="cuda", cast_inputs=cast_inputs)
+        def forward(ctx, x, extras):
+            seen.extend([x.dtype, extras["like"][0].dtype, product("cuda")])
+            return x * x
+
+        @staticmethod
+        @torch.amp.custom_bwd(device_type="cuda")
+        def backward(ctx, grad):
+            seen.append(product("cuda"))
+            return grad * 6, None
+
+    x = torch.full([1], 3.0, dtype=float16, device="cuda", requires_grad=True)
+    with torch.autocast("cuda"):
+        y = Square.apply(x, {"like": [x.detach()]})
+    y.backward()
+    assert seen == [dtype] * 4 and (y.item(), x.grad.item()) == (9, 6)
+
+
+def test_checkpointing_repeats_the_casts():
+    layer, x = torch.nn.Linear(3, 3).cuda(), torch.randn(2, 3, device="cuda")
+    grads = []
+    for run in layer, lambda x: torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=False):
+        with torch.autocast("cuda"):
+            loss = F.softplus(run(x)).sum()
+        grads += torch.autograd.grad(loss, layer.weight)
+    assert torch.equal(*grads)
+
+
+def test_scaling_saves_a_gradient_that_float16_would_lose():
+    for scaler, expected in (torch.amp.GradScaler(), 2.0**-30), (torch.amp.GradScaler(enabled=False), 0):
+        weight = torch.ones(1, 1, device="cuda", requires_grad=True)
+        with torch.autocast("cuda"):
+            loss = (torch.ones(1, 1, device="cuda") @ weight).sum() * 2.0**-30
+        scaler.scale(loss).backward()
+        scaler.unscale_(torch.optim.SGD([weight], 1))
+        assert weight.grad.item() == expected
+
+
+def test_an_optimizer_that_asks_for_the_scaler_gets_it():
+    class Aware(torch.optim.SGD):
+        _step_supports_amp_scaling = True
+
+        def step(self, grad_scaler):
+            grad_scaler.unscale_(self)
+            return super().step() or "stepped"
+
+    weight, scaler = torch.ones(1, device="cuda", requires_grad=True), torch.amp.GradScaler()
+    scaler.scale(weight.sum()).backward()
+    assert scaler.step(Aware([weight], 0.25)) == "stepped" and weight.item() == 0.75
