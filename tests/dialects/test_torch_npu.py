@@ -132,6 +132,12 @@ def test_the_deterministic_level_moves_the_switch():
         torch.npu.set_deterministic_level(4)
 
 
+def test_a_marked_tensor_cannot_change_in_place():
+    marked = torch.npu.enable_deterministic_with_backward(weights()[0][0] * 2)
+    with pytest.raises(RuntimeError, match="modified inplace"):
+        marked.add_(1)
+
+
 def test_graph_mode_runs_eagerly_but_refuses_the_deterministic_marks():
     config = torchair.CompilerConfig()
     config.debug.graph_dump.type = "py"

@@ -15,6 +15,7 @@ from minitensor.core.graph import attach, edge_to
 from minitensor.core.mode import current_mode
 from minitensor.core.random import draw_normal, draw_uniform
 from minitensor.core.rounding import Array, widen
+from minitensor.npu import _Mark
 from minitensor.ops import indexing
 from minitensor.ops.arguments import number
 
@@ -31,6 +32,8 @@ def _recorded(x: Tensor, *sources: Any) -> bool:
     """Whether the graph must know of a write to `x`. Raise if it cannot."""
     if not (current_mode().grad_enabled and x.dtype._is_float and any(map(edge_to, (x, *sources)))):
         return False
+    if isinstance(x._node, _Mark):  # the write would cut the mark out of the graph
+        raise RuntimeError("the result of a deterministic mark cannot be modified inplace; clone() it first")
     for tensor, what in (x, "a leaf"), (_base(x), "a view of a leaf"):
         if tensor is not None and tensor._requires_grad and tensor.is_leaf:
             raise RuntimeError(f"{what} Variable that requires grad is being used in an in-place operation.")
