@@ -64,7 +64,7 @@ class Stash:
             seen, self._versions[half] = self._versions.get(half), (half._memory, half._memory.version)
             if seen == self._versions[half]:
                 continue
-            changed = round_to(master._array, float16).view(np.uint16) != half._array.view(np.uint16)
+            changed = widen(round_to(master._array, half.dtype)) != widen(half._array)
             if changed.any():
                 overwrite(master, np.where(changed, widen(half._array), master._array))
                 if seen is not None:
@@ -76,7 +76,7 @@ class Stash:
 
     def _round_masters_back(self) -> None:
         for master, half in self.halves.items():
-            overwrite(half, settle(round_to(master._array, float16), half._device))
+            overwrite(half, settle(round_to(master._array, half.dtype), half._device))
             self._versions[half] = half._memory, half._memory.version
 
     def _clear_master_grads(self) -> None:
