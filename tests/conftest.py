@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from minitensor import kernels
 from minitensor.testing import isolated
 
 # No deadline or speed check: the first example of a test may wait for a kernel to compile.
@@ -19,3 +20,10 @@ settings.load_profile("quick")
 def _fresh_start():
     with isolated():
         yield
+
+
+@pytest.fixture
+def always_kernels(monkeypatch):
+    """Left to itself, minitensor runs the NumPy rules until a job has come up often enough."""
+    monkeypatch.setattr(kernels, "ENABLED", True)
+    monkeypatch.setattr(kernels, "_WARM", 0)

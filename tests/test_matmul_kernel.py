@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 import minitensor as paddle
 from minitensor import kernels
 
+pytestmark = pytest.mark.usefixtures("always_kernels")
+
 HALVES = ["float16", "bfloat16"]
 
 
@@ -71,6 +73,26 @@ def test_the_kernel_equals_its_numpy_rule(dtype, monkeypatch):
     fast = (x @ y).numpy()
     monkeypatch.setattr(kernels, "ENABLED", False)
     np.testing.assert_array_equal((x @ y).numpy(), fast)
+
+
+@pytest.mark.parametrize("scale", [1e-10, 1e-18, 1e-20, 1e-39])
+def test_bfloat16_keeps_subnormal_operands_and_sums(scale, monkeypatch):
+    x, y = (
+        draw((9, 31), "bfloat16") * scale,
+        draw((31, 33), "bfloat16", 1) * (scale if scale > 1e-30 else 1e9),
+    )
+    fast = (x @ y).numpy()
+    monkeypatch.setattr(kernels, "ENABLED", False)
+    np.testing.assert_array_equal((x @ y).numpy(), fast)
+    assert fast.any()
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_float32_rounds_each_multiply_add_once(fused, monkeypatch):
+    monkeypatch.setattr(kernels, "ENABLED", fused)
+    # The second term is 2**-24 + 2**-60: just past a tie, by less than float64 can hold beside 1.
+    x, y = [1, (1 + 2**-12) * 2**-24], [1, 1 - 2**-12 + 2**-24]
+    assert (paddle.to_tensor(x) @ paddle.to_tensor(y)).item() == 1 + 2**-23
 
 
 def test_the_sum_may_leave_the_half_range_and_come_back():

@@ -57,7 +57,7 @@ KERNEL_CASES = [(name, "float16", True, (3, 101)) for name in BUILDERS] + [
 
 
 @pytest.mark.parametrize(("name", "dtype", "master", "shape"), KERNEL_CASES)
-def test_the_kernel_equals_its_numpy_rule(name, dtype, master, shape, monkeypatch):
+def test_the_kernel_equals_its_numpy_rule(name, dtype, master, shape, monkeypatch, always_kernels):
     fast = trained(BUILDERS[name], dtype, master, shape)
     monkeypatch.setattr(kernels, "ENABLED", False)
     for ours, rule in zip(fast, trained(BUILDERS[name], dtype, master, shape), strict=True):

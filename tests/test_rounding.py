@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.parametrize("name", FORMATS), pytest.mark.filterwarnin
 
 
 @pytest.fixture(autouse=True, params=["kernel", "numpy"])
-def path(request, monkeypatch):
+def path(request, monkeypatch, always_kernels):
     if request.param == "numpy":
         monkeypatch.setattr(kernels, "ENABLED", False)
 

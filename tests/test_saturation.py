@@ -44,9 +44,9 @@ TABLE = [  # the dtype and value of x, what is done with it, the result, and whe
 ]
 
 
-@pytest.mark.parametrize("size", [1, 5000], ids=["rule", "kernel"])
+@pytest.mark.parametrize("size", [1, 5000], ids=["one", "many"])
 @pytest.mark.parametrize(("dtype", "value", "expression", "expected", "flagged"), TABLE)
-def test_the_saturation_table(dtype, value, expression, expected, flagged, size):
+def test_the_saturation_table(dtype, value, expression, expected, flagged, size, always_kernels):
     for profile in ["ascend910b-saturate"] + ["ascend910a"] * (dtype != "bfloat16"):
         with device.simulate(profile):
             result = eval(expression, {"x": paddle.full([size], value, dtype), "np": np, "paddle": paddle})
@@ -72,8 +72,8 @@ def test_float32_products_have_the_precision_of_the_matrix_unit(profile, expecte
 
 
 @pytest.mark.parametrize("fused", [True, False])
-def test_an_optimizer_step_saturates(fused, monkeypatch):
-    monkeypatch.setattr(kernels, "ENABLED", fused and kernels.ENABLED)
+def test_an_optimizer_step_saturates(fused, monkeypatch, always_kernels):
+    monkeypatch.setattr(kernels, "ENABLED", fused)
     with device.simulate("ascend910a"):
         weight = nn.Parameter(paddle.to_tensor([60000, 1], "float16"))
         optimizer = paddle.optimizer.SGD(1.0, [weight], multi_precision=True)
@@ -94,8 +94,9 @@ class Judge(Observer):
 
     def on_op(self, call):
         out = call.outputs[0]
-        if call.op.moves or not out.dtype._is_float or (current_mode().fused and not call.op.matrix):
-            assert not call.flagged, call.op.name
+        if call.op.moves or not out.dtype._is_float or current_mode().fused:
+            assert not call.flagged or call.op.matrix, call.op.name  # the matrix unit rounds for itself
+            self.flags += call.flagged
             return
         ieee = widen(round_to(call.exact(), out.dtype))
         if call.op.matrix and out.dtype is paddle.float32 and out._device.profile.matmul_dtype == "float16":

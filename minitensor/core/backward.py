@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from .basics import add, as_type, clone, on_device, sum_to
-from .dispatch import OpNode, SavedList, cast
+from .dispatch import OpNode, SavedList, cast, in_order, suits_a_kernel, varies_in_order
 from .dtypes import float32
 from .graph import Leaf, Node, Saved, attach, edge_to, freed_error
 from .mode import current_mode, set_node, switch
 from .mutation import overwrite
-from .observers import notify, observers
+from .observers import Call, notify, observers
+from .primitive import Op
+from .rounding import settle
 from .tensor import Tensor, describe
 
 _waiting: ContextVar[dict[Callable[[], None], None]] = ContextVar("minitensor_after_backward")
@@ -134,12 +136,34 @@ def _derivatives(node: OpNode, grad: Tensor, wanted: Sequence[bool]) -> list[Ten
         if derivative.one_step:
             grads.append(derivative.function(*[values[name] for name in names]))
             continue
+        if (
+            position in op.kernels
+            and (fast := _by_kernel(op, position, [values[n] for n in names], edge)) is not None
+        ):
+            grads.append(fast)
+            continue
         # Rounding between the steps of a formula would invent overflows that a fused kernel does not have.
         with switch(fused=op.name):
             wide.update({name: _widened(values[name]) for name in names if name not in wide})
             exact = _unbroadcast(derivative.function(*[wide[name] for name in names]), edge)
         grads.append(cast(exact, dtype=edge.dtype))  # even to the same dtype, so that the device sees it
     return grads
+
+
+def _by_kernel(op: Op, position: int, arguments: list[Any], edge: Node) -> Tensor | None:
+    """A derivative from its kernel, if that will do. Observers get to see it before it is rounded."""
+    kernel, grad = op.kernels[position], arguments[0]
+    varies = varies_in_order(op.name, grad._device)
+    if current_mode().grad_enabled or not suits_a_kernel(kernel, grad._array, varies):
+        return None
+    arrays = [each._array if isinstance(each, Tensor) else each for each in arguments]
+    array = in_order(varies, kernel, [(float32 if observers else edge.dtype)._numpy, *arrays], {})
+    if array is None or not observers:
+        return None if array is None else grad._like(settle(array, grad._device))
+    exact = grad._like(array)
+    with switch(fused=op.name):
+        notify("on_op", Call(op, arguments, {}, [exact], False))
+    return cast(exact, dtype=edge.dtype)
 
 
 def _restore(value: Any, op: str) -> Any:
@@ -207,4 +231,4 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
     elif current_mode().grad_enabled or old._requires_grad or old.dtype is not dtype:
         tensor._grad = add(as_type(old, dtype), grad)
     else:
-        overwrite(old, add(old, grad)._array)
+        overwrite(old, (grad if old._zeroed == (old._memory, old._memory.version) else add(old, grad))._array)

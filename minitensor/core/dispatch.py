@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from minitensor import kernels
 from minitensor.device._determinism import is_deterministic, order_stream
 from minitensor.device._registry import Device
 
-from .dtypes import DType, as_dtype, float32
+from .dtypes import DType, as_dtype, bfloat16, float16, float32
 from .graph import Node, Saved, attach, edge_to
 from .mode import Mode, current_mode
 from .observers import Call, notify, observers
@@ -18,6 +19,8 @@ from .primitive import EVERY_OP, Op
 from .rounding import Array, quietly, round_to, settle, widen
 from .summation import starting_point
 from .tensor import Operand, Tensor, describe
+
+_KERNEL_DTYPES = frozenset(dtype._numpy for dtype in (float16, bfloat16, float32))
 
 
 class Primitive(Op):
@@ -73,11 +76,14 @@ class Primitive(Op):
         if narrowed:  # the chip's matrix unit has no float32 path
             unit = as_dtype(profile.matmul_dtype)
             arrays = [a if a is None else settle(round_to(a, unit), device) for a in arrays]
-        elif not self.matrix:
-            arrays = [widen(a) if isinstance(a, np.ndarray) else a for a in arrays]
 
-        varies = (mode.fused or self.name) in profile.varying_ops and not is_deterministic()
-        result = _in_varying_order(self.rule, arrays, attrs) if varies else self.rule(*arrays, **attrs)
+        varies = varies_in_order(mode.fused or self.name, device)
+        kernel, result = self.kernels.get(None), None
+        if kernel is not None and suits_a_kernel(kernel, arrays[0], varies):
+            result = in_order(varies, kernel, arrays, attrs)
+        if result is None:
+            arrays = arrays if self.matrix else [widen(a) if isinstance(a, np.ndarray) else a for a in arrays]
+            result = in_order(varies, self.rule, arrays, attrs)
         results = [np.asarray(each) for each in result] if self.extras else [np.asarray(result)]
 
         for observer in observers:  # an injected fault, if any
@@ -101,12 +107,29 @@ def primitive(name: str, **options: Any) -> Callable[[Callable[..., Any]], Primi
     return lambda rule: Primitive(name, rule, **options)
 
 
-def _in_varying_order(rule: Callable[..., Any], arrays: list[Any], attrs: dict[str, Any]) -> Any:
+def varies_in_order(op: str, device: Device) -> bool:
+    return op in device.profile.varying_ops and not is_deterministic()
+
+
+def in_order(varies: bool, function: Callable[..., Any], arrays: list[Any], attrs: dict[str, Any]) -> Any:
+    """Call a rule or a kernel, whose sums start at a random term if their order `varies`."""
+    if not varies:
+        return function(*arrays, **attrs)
     token = starting_point.set(order_stream.random())
     try:
-        return rule(*arrays, **attrs)
+        return function(*arrays, **attrs)
     finally:
         starting_point.reset(token)
+
+
+def suits_a_kernel(kernel: Callable[..., Any], first: Any, varies: bool) -> bool:
+    """Kernels compute in float32. One that varies its order in its own way must not depend on past use."""
+    if not isinstance(first, np.ndarray):
+        return kernels.is_worthwhile(kernel, 0)
+    fits = first.size and first.dtype in _KERNEL_DTYPES
+    return bool(fits) and (
+        kernels.ENABLED if varies else kernels.is_worthwhile((kernel, first.dtype), 50 * first.size)
+    )
 
 
 def _survey(inputs: Sequence[Operand]) -> tuple[Tensor, Device, bool]:

@@ -54,6 +54,7 @@ class Op:
         code = inspect.getfullargspec(rule)
         self.inputs = [*code.args, *([code.varargs] if code.varargs else [])]
         self._variadic = code.varargs
+        self.kernels: dict[int | None, Callable[..., Any]] = {}  # for the rule, and by input for derivatives
         self.derivatives: list[Derivative | None] = [None] * len(self.inputs)
 
     def derivative(self, *inputs: str, one_step: bool = False) -> Callable[[F], F]:
@@ -82,6 +83,11 @@ class Op:
             return function
 
         return register
+
+    def fuse(self, kernel: F, derivative_of: str | None = None) -> F:
+        """Offer a faster way to the result of the rule, or of a derivative. See `ops/_fused.py`."""
+        self.kernels[None if derivative_of is None else self.inputs.index(derivative_of)] = kernel
+        return kernel
 
     def derivative_at(self, position: int) -> Derivative | None:
         """The derivative for the input at `position` of a call."""

@@ -23,7 +23,7 @@ quietly = np.errstate(all="ignore")  # a decorator: inf and NaN are results here
 
 
 def _wants_kernel(array: Array) -> bool:
-    return array.size >= _KERNEL_SIZE and kernels.ENABLED
+    return array.size >= _KERNEL_SIZE and kernels.is_worthwhile("convert", 5 * array.size)
 
 
 def widen(array: Array) -> Array:
@@ -62,7 +62,7 @@ def _round_to_odd(exact: Array) -> Array:
 
 def all_finite(array: Array) -> bool:
     """Whether there is no inf and no NaN."""
-    if kernels.ENABLED and array.flags.carray and BY_NUMPY[array.dtype]._is_float:
+    if array.flags.carray and BY_NUMPY[array.dtype]._is_float and kernels.is_worthwhile("scan", array.size):
         return not kernels.convert.any_non_finite(array)
     return bool(np.isfinite(widen(array)).all())
 
@@ -88,7 +88,7 @@ def settle(array: Array, device: Device) -> Array:
 def scale_in_place(array: Array, factor: float) -> bool:
     """Multiply by `factor` and round back. Return whether any element is now inf or NaN."""
     wide_factor = np.float64(factor) if array.dtype == np.float64 else np.float32(factor)
-    if _wants_kernel(array) and array.flags.carray:
+    if array.flags.carray and kernels.is_worthwhile("unscale", 10 * array.size):
         return kernels.convert.scale_in_place(array, wide_factor)
     array[...] = round_to(np.asarray(widen(array) * wide_factor), BY_NUMPY[array.dtype])
     return not all_finite(array)

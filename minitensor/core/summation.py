@@ -65,7 +65,8 @@ def contract(a: Array, b: Array, out: Array, batch_axes: int, k_axes: int, bias:
     Each of batch, m, k and n may be any number of axes. All arrays have one dtype, and may be halves.
     """
     k = math.prod(a.shape[a.ndim - k_axes :])
-    if kernels.ENABLED and a.size and b.size and BY_NUMPY[a.dtype]._is_float:
+    cost = math.inf if a.itemsize == 8 else k * (5000 + 3 * out.size)  # NumPy has no float64 multiply-add
+    if a.size and b.size and BY_NUMPY[a.dtype]._is_float and kernels.is_worthwhile(a.dtype, cost):
         kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, _start(k))
     elif out.size:
         batch, n = math.prod(a.shape[:batch_axes]), math.prod(b.shape[batch_axes + k_axes :])
@@ -84,5 +85,12 @@ def ordered_product(a: Array, b: Array) -> Array:
     sums, terms = np.zeros((*a.shape[:-1], b.shape[-1]), a.dtype), a.shape[-1]
     a, b = a.astype(np.float64), b.astype(np.float64)
     for k in np.roll(np.arange(terms), -_start(terms)):
-        np.add(sums, a[..., :, k, None] * b[..., None, k, :], out=sums, casting="same_kind")
+        products = a[..., :, k, None] * b[..., None, k, :]
+        wide = sums + products
+        if sums.itemsize == 4 and (ties := wide.view(np.int64) & 0x1FFFFFFF == 0x10000000).any():
+            # Rounding to float64 may have made a tie that the exact sum is not. What it lost breaks the tie.
+            part = wide - sums
+            lost = (sums - (wide - part)) + (products - part)
+            wide = np.where(ties & (lost != 0), np.nextafter(wide, np.copysign(np.inf, lost)), wide)
+        sums[...] = wide
     return sums

@@ -4,6 +4,8 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
+
 from minitensor.device._registry import Device
 
 from .dtypes import ALL, BY_NUMPY, DType, bfloat16
@@ -49,6 +51,7 @@ class Tensor(_Open):
     _node: "Node | None" = None  # where this tensor's gradient goes
     _grad: "Tensor | None" = None
     _grad_dtype: DType | None = None  # what `_grad` accumulates in, if not the tensor's own dtype
+    _zeroed: tuple[Memory, int] | None = None  # the version at which a gradient was cleared: no need to add
     _view: "tuple[weakref.ref[Tensor], int] | None" = None  # its base, and `rewrites` when it was taken
 
     @classmethod
@@ -105,3 +108,8 @@ def check_supported(dtype: DType, device: Device) -> None:
 def describe(value: Operand) -> str:
     """An operand as an error message shows it, such as float16[2, 3]."""
     return f"{value.dtype._name}{list(value.shape)}" if isinstance(value, Tensor) else repr(value)
+
+
+# glibc gives large freed blocks back to the system, so each step would fault its activations in anew, at ten
+# times the cost of filling them. Having seen a block of nearly 32 MiB freed, it keeps them for reuse.
+np.empty(31 << 20, np.uint8)

@@ -5,12 +5,29 @@ Importing numba is slow, so a submodule is imported when first used, as `kernels
 
 import importlib
 import os
+from collections import defaultdict
+from collections.abc import Hashable
 from typing import Any
 
 from minitensor._errors import one_of
 
 _CHOICE = os.environ.get("MINITENSOR_KERNELS") or "numba"
 ENABLED = one_of("minitensor", "MINITENSOR_KERNELS", _CHOICE, ("numba", "numpy")) == "numba"
+
+_WARM = 4_000_000  # nanoseconds
+_spent: defaultdict[Hashable, float] = defaultdict(float)
+
+
+def is_worthwhile(job: Hashable, nanoseconds: float) -> bool:
+    """Whether to use a kernel for a call that would take NumPy about this long.
+
+    Loading numba and compiling take seconds. A kernel and its rule give the same bits, so the rule serves
+    until the job has cost a few milliseconds or come up forty times, and a short script compiles nothing.
+    """
+    spent = _spent[job]
+    if spent < _WARM:
+        spent = _spent[job] = spent + max(nanoseconds, _WARM / 40)
+    return spent >= _WARM and ENABLED
 
 
 def __getattr__(name: str) -> Any:

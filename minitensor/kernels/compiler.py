@@ -14,7 +14,9 @@ from numba.extending import register_jitable
 TRIPLE, _, _features = cpu_target.target_context.codegen().magic_tuple()
 FEATURES = frozenset(feature[1:] for feature in _features.split(",") if feature.startswith("+"))
 
-inner = register_jitable(_nrt=False)  # for a kernel's helpers: they allocate nothing, so count no references
+inner = register_jitable(
+    _nrt=False, error_model="numpy"
+)  # for a kernel's helpers: they allocate nothing, so count no references
 
 
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))

@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
 from .compiler import FEATURES, TRIPLE
+from .lanes import read, write
 
 _STAND_INS = {np.dtype(np.float16): np.dtype(np.uint16), np.dtype(ml_dtypes.bfloat16): np.dtype(np.int16)}
 
@@ -24,8 +25,11 @@ def raw(array: np.ndarray) -> np.ndarray:
 
 
 def flat(array: np.ndarray | None) -> np.ndarray | None:
-    """A C-contiguous array as a kernel's flat argument."""
-    return None if array is None else raw(array).reshape(-1)
+    """An array as a kernel's flat argument. It is a copy, and so only for reading, unless C-contiguous."""
+    if array is None:
+        return None
+    stand_in = _STAND_INS.get(array.dtype)
+    return (array if stand_in is None else array.view(stand_in)).ravel()
 
 
 # bfloat16 is the upper half of a float32: 1 sign bit, 8 exponent bits, 7 fraction bits.
@@ -97,7 +101,7 @@ _ROUND = {
 
 
 def load(array: Any, i: int) -> Any:
-    """`array[i]`, widened. An array that is None reads as zeros."""
+    """`array[i]`, widened and unchecked. An array that is None reads as zeros."""
     raise TypeError("load can only be called from a kernel")
 
 
@@ -119,8 +123,8 @@ def _load(array, i):  # type: ignore[no-untyped-def]
     if array == types.none:
         return lambda array, i: np.float32(0)
     if widen := _WIDEN.get(array.dtype):
-        return lambda array, i: widen(array[i])
-    return lambda array, i: array[i]
+        return lambda array, i: widen(read(array, i))
+    return lambda array, i: read(array, i)
 
 
 @overload(store)
@@ -130,11 +134,12 @@ def _store(array, i, value):  # type: ignore[no-untyped-def]
     narrow, infinity = _ROUND.get(array.dtype), 0x7C00 if array.dtype == types.uint16 else 0x7F80
 
     def store_half(array, i, value):  # type: ignore[no-untyped-def]
-        array[i] = bits = narrow(value)
+        bits = narrow(value)
+        write(array, i, bits)
         return bits & infinity == infinity
 
     def store_full(array, i, value):  # type: ignore[no-untyped-def]
-        array[i] = value
+        write(array, i, value)
         return value - value != 0
 
     return store_half if narrow else store_full

@@ -13,94 +13,114 @@ import functools
 import math
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from . import threads
 from .compiler import inner, kernel
 from .halves import raw
-from .lanes import WIDTH, multiply_add, read, read_lanes, write
-from .panels import HEIGHT, convert, fill_offsets, pack_a, pack_b, unpack
+from .lanes import CHUNK, HAS_BFLOAT16_DOT, HEIGHT, WIDTH, add_products, read, read_tile, write, write_tile
+from .panels import convert, fill_offsets, pack, round_up, unpack
 
-DEPTH = 4096 // WIDTH  # a panel of b, DEPTH x WIDTH, stays in the first-level cache
-MAX_ROWS = 44 * HEIGHT  # a block of a, MAX_ROWS x DEPTH, stays in the second
-MAX_COLUMNS = 1024
+DEPTH = 4096 // WIDTH  # a panel of b, DEPTH x WIDTH words, stays in the first-level cache
+MAX_ROWS = 264  # a block of a, MAX_ROWS x DEPTH, and the block's sums stay in the second
+MAX_COLUMNS = 512
 _PRODUCTS_PER_THREAD = 1 << 20
 
-
-@inner
-def _tile(a: Any, i: Any, b: Any, depth: Any, sums: Any, at: Any) -> None:
-    """Add the product of a panel of a (from i) and a panel of b to a tile of sums (from `at`)."""
-    s0, s1 = read_lanes(sums, at), read_lanes(sums, at + WIDTH)
-    s2, s3 = read_lanes(sums, at + 2 * WIDTH), read_lanes(sums, at + 3 * WIDTH)
-    s4, s5 = read_lanes(sums, at + 4 * WIDTH), read_lanes(sums, at + 5 * WIDTH)
-    for k in range(depth):
-        row, column = read_lanes(b, k * WIDTH), i + k * HEIGHT
-        s0 = multiply_add(read(a, column), row, s0)
-        s1 = multiply_add(read(a, column + 1), row, s1)
-        s2 = multiply_add(read(a, column + 2), row, s2)
-        s3 = multiply_add(read(a, column + 3), row, s3)
-        s4 = multiply_add(read(a, column + 4), row, s4)
-        s5 = multiply_add(read(a, column + 5), row, s5)
-    write(sums, at, s0)
-    write(sums, at + WIDTH, s1)
-    write(sums, at + 2 * WIDTH, s2)
-    write(sums, at + 3 * WIDTH, s3)
-    write(sums, at + 4 * WIDTH, s4)
-    write(sums, at + 5 * WIDTH, s5)
+# The dot instruction flushes subnormals. None can arise if the operands' least exponents add up to this.
+_SAFE_EXPONENTS = 2 * (127 + 7) - 126
 
 
 @inner
-def _add_bias(strip: Any, count: Any, bias: Any, j: Any) -> None:
-    for i in range(0, count * WIDTH, WIDTH):
-        write(strip, i, multiply_add(bias.dtype.type(1), read_lanes(bias, j), read_lanes(strip, i)))
+def _strip(a: Any, stride: Any, rows: Any, b: Any, depth: Any, before: Any, step: Any, sums: Any) -> None:
+    """`sums = before + a @ b` for one panel of b. With a `step` of 0, `before` is a single tile of zeros."""
+    for i in range(0, rows, HEIGHT):
+        tile = read_tile(before, i * step)
+        for k in range(depth):
+            tile = add_products(tile, a, i * stride + k, stride, b, k * WIDTH)
+        write_tile(sums, i * WIDTH, tile)
+
+
+@inner
+def _add_bias(strip: Any, rows: Any, bias: Any, first: Any, width: Any) -> None:
+    for row in range(rows):
+        for lane in range(width):
+            write(strip, row * WIDTH + lane, read(strip, row * WIDTH + lane) + read(bias, first + lane))
+
+
+@inner
+def _cache_line(array: Any) -> Any:
+    """The first element that begins one."""
+    return -np.intp(array.ctypes.data) % 64 // array.itemsize
 
 
 @kernel
 def _blocks(
-    a: Any, b: Any, out: Any, bias: Any, axes: Any, sizes: Any, start: Any, first: Any, last: Any
-) -> None:
-    """Compute blocks `first` to `last` of the output. `bias` has the dtype of the sums, and may be empty."""
-    m, n, k, block_rows, block_columns = sizes
-    down, across, most = -(-m // block_rows), -(-n // block_columns), min(k, DEPTH)
-    a_rows, out_rows = np.empty((2, block_rows + WIDTH), np.intp)
-    b_columns, out_columns = np.empty((2, block_columns + WIDTH), np.intp)
-    a_ks, b_ks = np.empty((2, most), np.intp)
-    bases = np.empty((3, 1), np.intp)
-    a_wide, b_wide = np.empty(block_rows * most, bias.dtype), np.empty(WIDTH * most, bias.dtype)
-    staging = np.empty(max(block_rows * most, WIDTH * most, block_rows * WIDTH), a.dtype)
-    sums = np.empty((block_columns // WIDTH if k > DEPTH else 1, block_rows * WIDTH), bias.dtype)
+    a: Any, b: Any, out: Any, bias: Any, word: Any, axes: Any, sizes: Any, start: Any, first: Any, last: Any
+) -> bool:
+    """Compute blocks `first` to `last` of the output. Return True, half done, if they are too small to pair.
+
+    `bias` has the dtype of the sums, and may be empty. `word` has that of the panels.
+    """
+    m, n, k, block_rows, block_columns, terms, a_last, b_last = sizes
+    down, across, most = -(-m // block_rows), -(-n // block_columns), min(k, DEPTH * terms)
+    longest, stride = (
+        max(block_rows, block_columns, most) + 1,
+        round_up(round_up(most, terms) // terms, CHUNK),
+    )
+    a_rows, out_rows, b_columns, out_columns, a_ks, b_ks, starts, k_starts, bases = np.empty(
+        (9, longest + 2), np.intp
+    )
+    room = round_up(max(block_rows, WIDTH), CHUNK) * max(stride, WIDTH) + 64
+    strips = block_columns // WIDTH if k > most else 1
+    panels, staging = np.empty(3 * room + 16, word.dtype), np.zeros(room * terms + 32, a.dtype)
+    sums, zeros = np.empty(strips * block_rows * WIDTH + 16, bias.dtype), np.zeros(HEIGHT * WIDTH, bias.dtype)
+    a_panel, staging, sums = (
+        panels[_cache_line(panels) :],
+        staging[_cache_line(staging) :],
+        sums[_cache_line(sums) :],
+    )
+    b_panel, scratch = a_panel[room:], (staging, a_panel[2 * room :], starts, k_starts, terms)
 
     for block in range(first, last):
         top, left = block // across % down * block_rows, block % across * block_columns
         rows, columns = min(block_rows, m - top), min(block_columns, n - left)
         for operand in range(3):
-            fill_offsets(axes[operand, 0], block // (down * across), np.intp(1), bases[operand])
+            fill_offsets(axes[operand, 0], block // (down * across), np.intp(1), bases[operand:])
         fill_offsets(axes[0, 1], top, rows, a_rows)
         fill_offsets(axes[2, 1], top, rows, out_rows)
         fill_offsets(axes[1, 2], left, columns, b_columns)
         fill_offsets(axes[2, 2], left, columns, out_columns)
-        padded = -(-rows // HEIGHT) * HEIGHT
-        for done in range(0, k, DEPTH):
-            depth = min(DEPTH, k - done)
+        for done in range(0, k, most):
+            depth = min(most, k - done)
             fill_offsets(axes[0, 2], start + done, depth, a_ks)
             fill_offsets(axes[1, 1], start + done, depth, b_ks)
-            pack_a(a, bases[0, 0], a_rows, padded, a_ks, depth, staging)
-            convert(staging, a_wide, padded * depth)
+            a_least = pack(
+                (a, bases[0], a_last), a_rows, rows, a_ks, depth, np.bool_(True), stride, scratch, a_panel
+            )
             for j in range(0, columns, WIDTH):
-                pack_b(b, bases[1, 0], b_columns, j, b_ks, depth, staging)
-                convert(staging, b_wide, WIDTH * depth)
-                strip = sums[j // WIDTH % len(sums)]
-                if done == 0:
-                    for i in range(padded * WIDTH):
-                        strip[i] = 0
-                for i in range(0, rows, HEIGHT):
-                    _tile(a_wide, i * depth, b_wide, depth, strip, i * WIDTH)
+                width, strip = min(WIDTH, columns - j), sums[j // WIDTH % strips * block_rows * WIDTH :]
+                b_least = pack(
+                    (b, bases[1], b_last),
+                    b_columns[j:],
+                    width,
+                    b_ks,
+                    depth,
+                    np.bool_(False),
+                    np.intp(WIDTH),
+                    scratch,
+                    b_panel,
+                )
+                if min(a_least, b_least) == 0 or a_least + b_least < _SAFE_EXPONENTS:
+                    return True
+                before, step = (strip, WIDTH) if done else (zeros, 0)
+                _strip(a_panel, stride, rows, b_panel, round_up(depth, terms) // terms, before, step, strip)
                 if done + depth == k:
-                    width = min(WIDTH, columns - j)
                     if len(bias):
-                        _add_bias(strip, rows, bias, left + j)
+                        _add_bias(strip, rows, bias, left + j, width)
                     convert(strip, staging, rows * WIDTH)  # the one rounding
-                    unpack(staging, out, bases[2, 0], out_rows, rows, out_columns, j, width)
+                    unpack(staging, WIDTH, out, bases[2], out_rows, rows, out_columns[j:], width, starts)
+    return False
 
 
 def _merge(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> list[tuple[int, int]]:
@@ -139,18 +159,23 @@ def _plan(layouts: Any, itemsize: int, batch_axes: int, k_axes: int) -> Any:
     rows, columns = _even_block(m, down, HEIGHT), _even_block(n, across, WIDTH)
     blocks = batch * math.ceil(m / rows) * math.ceil(n / columns)
     parts = min(parts, blocks)
-    return (
-        axes,
-        (m, n, k, rows, columns),
-        [(blocks * i // parts, blocks * (i + 1) // parts) for i in range(parts)],
-    )
+    lasts = [
+        sum((size - 1) * max(step, 0) for group in operand for size, step in group) for operand in groups[:2]
+    ]
+    ranges = [(blocks * i // parts, blocks * (i + 1) // parts) for i in range(parts)]
+    return axes, [(m, n, k, rows, columns, terms, *lasts) for terms in (1, 2)], ranges
 
 
 def _origin(array: np.ndarray, writeable: bool) -> np.ndarray:
     """The first element alone. Its type is the same for every layout, so the kernel compiles once."""
     origin = raw(array[(0,) * (array.ndim - 1) + (slice(1),)])
-    origin.setflags(write=writeable)
+    origin.setflags(writeable)
     return origin
+
+
+_EMPTY = {size: np.empty(0, np.float64 if size == 8 else np.float32) for size in (2, 4, 8)}
+_PAIRS = np.empty(0, np.uint32)
+_PAIRED = np.dtype(ml_dtypes.bfloat16) if HAS_BFLOAT16_DOT else None
 
 
 def contract(
@@ -165,10 +190,14 @@ def contract(
     """The fast form of `core.summation.contract`, for non-empty arrays of one float dtype."""
     layouts = (a.shape, a.strides), (b.shape, b.strides), (out.shape, out.strides)
     axes, sizes, ranges = _plan(layouts, a.itemsize, batch_axes, k_axes)
-    padded_bias = np.zeros(
-        0 if bias is None else len(bias) + WIDTH, np.float64 if a.itemsize == 8 else np.float32
+    wide = _EMPTY[a.itemsize]
+    arrays = (
+        _origin(a, False),
+        _origin(b, False),
+        _origin(out, True),
+        wide if bias is None else bias.astype(wide.dtype),
     )
-    if bias is not None:
-        padded_bias[: len(bias)] = bias
-    shared = _origin(a, False), _origin(b, False), _origin(out, True), padded_bias, axes, sizes, start
-    threads.run(_blocks, [(*shared, *blocks) for blocks in ranges])
+    if a.dtype is not _PAIRED or threads.run(
+        _blocks, [(*arrays, _PAIRS, axes, sizes[1], start, *each) for each in ranges]
+    ):
+        threads.run(_blocks, [(*arrays, wide, axes, sizes[0], start, *each) for each in ranges])

@@ -1,21 +1,29 @@
-"""Moving the matrix product's operands between strided arrays and small contiguous panels."""
+"""Moving the matrix product's operands between strided arrays and small contiguous panels.
+
+A block of an operand is two lists of offsets: its rows or columns, and its ks. Packing copies it in chunks
+along whichever list has longer runs of neighbours, widens the copy, and turns it if the tile needs the other
+way round.
+"""
 
 from typing import Any
 
+import numpy as np
+from numba import types
+from numba.extending import overload
+
 from .compiler import inner
 from .halves import load, store
-from .lanes import WIDTH, gather, read, read_lanes, write
+from .lanes import CHUNK, LANES, move, move_half_chunk, pair_neighbours, pair_rows, read, transpose, write
 
-HEIGHT = 6  # rows in a tile: 12 registers of sums, which leaves AVX2 four for the operands
+
+@inner
+def round_up(count: Any, unit: Any) -> Any:
+    return (count + unit - 1) // unit * unit
 
 
 @inner
 def fill_offsets(axes: Any, first: Any, count: Any, offsets: Any) -> None:
-    """Offsets of `count` positions of a group of (size, stride) axes, innermost first.
-
-    Positions wrap round. The rest of `offsets` repeats the last one, so that the spare lanes of an
-    edge tile read valid memory.
-    """
+    """Offsets of `count` positions of a group of (size, stride) axes, innermost first. They wrap round."""
     done = 0
     while done < count:
         position, offset = first + done, 0
@@ -26,55 +34,129 @@ def fill_offsets(axes: Any, first: Any, count: Any, offsets: Any) -> None:
         for i in range(run):
             write(offsets, done + i, offset + i * axes[0, 1])
         done += run
-    for i in range(count, min(count + WIDTH, len(offsets))):
-        write(offsets, i, read(offsets, count - 1))
 
 
 @inner
-def _adjacent(offsets: Any, first: Any) -> bool:
-    """Whether WIDTH offsets name neighbouring elements, so that one vector move serves."""
-    gaps = 0
-    for lane in range(WIDTH):
-        gaps |= read(offsets, first + lane) - read(offsets, first) - lane
-    return gaps == 0
-
-
-@inner
-def pack_a(a: Any, base: Any, rows: Any, count: Any, ks: Any, depth: Any, panels: Any) -> None:
-    """panels[i // HEIGHT, k, i % HEIGHT] = a[i, k]"""
-    for i in range(0, count, HEIGHT):
-        for k in range(depth):
-            offset = base + read(ks, k)
-            for lane in range(HEIGHT):
-                write(panels, i * depth + k * HEIGHT + lane, read(a, offset + read(rows, i + lane)))
-
-
-@inner
-def pack_b(b: Any, base: Any, columns: Any, j: Any, ks: Any, depth: Any, panel: Any) -> None:
-    """panel[k, lane] = b[k, j + lane]"""
-    if _adjacent(columns, j):
-        base += read(columns, j)
-        for k in range(depth):
-            write(panel, k * WIDTH, read_lanes(b, base + read(ks, k)))
-    else:
-        for k in range(depth):
-            write(panel, k * WIDTH, gather(b, base + read(ks, k), columns, j))
-
-
-@inner
-def unpack(strip: Any, out: Any, base: Any, rows: Any, count: Any, columns: Any, j: Any, width: Any) -> None:
-    """out[i, j + lane] = strip[i, lane]"""
-    adjacent = width == WIDTH and _adjacent(columns, j)
+def find_chunks(offsets: Any, count: Any, starts: Any) -> Any:
+    """Cut offsets into runs of at most CHUNK neighbours. Note where each starts, and return their number."""
+    chunks, start = 0, -CHUNK
     for i in range(count):
-        offset = base + read(rows, i)
-        if adjacent:
-            write(out, offset + read(columns, j), read_lanes(strip, i * WIDTH))
+        if i - start == CHUNK or read(offsets, i) != read(offsets, start) + i - start:
+            write(starts, chunks, i)
+            chunks, start = chunks + 1, i
+    write(starts, chunks, count)
+    return chunks
+
+
+@inner
+def _copy_rows(
+    operand: Any, rows: Any, count: Any, columns: Any, starts: Any, chunks: Any, staging: Any, stride: Any
+) -> None:
+    """staging[row, column] = the element at those two offsets. A short chunk is copied whole, with whatever
+    follows it, if that is inside the array: the next chunk overwrites the excess."""
+    source, base, last = operand
+    width, farthest = read(starts, chunks), read(columns, 0)
+    for chunk in range(chunks):
+        farthest = max(farthest, read(columns, read(starts, chunk)))
+    for row in range(count):
+        origin = base + read(rows, row)
+        if origin + farthest + CHUNK - 1 <= last and 2 * chunks <= width:
+            for chunk in range(chunks):
+                start = read(starts, chunk)
+                move(source, origin + read(columns, start), staging, row * stride + start)
         else:
-            for lane in range(width):
-                write(out, offset + read(columns, j + lane), read(strip, i * WIDTH + lane))
+            for column in range(width):
+                write(staging, row * stride + column, read(source, origin + read(columns, column)))
 
 
 @inner
 def convert(source: Any, target: Any, count: Any) -> None:
     for i in range(count):
         store(target, i, load(source, i))
+
+
+def _to_words(staging: Any, words: Any, rows: Any, stride: Any, depth: Any, along_k: Any) -> Any:
+    """Widen what was staged or, for the dot instruction, put each two ks of bfloat16 into one word.
+
+    In that case, return the exponent bits of the smallest size that is not zero.
+    """
+    raise TypeError("_to_words can only be called from a kernel")
+
+
+@overload(_to_words, jit_options={"_nrt": False})
+def _choose_words(staging, words, rows, stride, depth, along_k):  # type: ignore[no-untyped-def]
+    def widen(staging, words, rows, stride, depth, along_k):  # type: ignore[no-untyped-def]
+        convert(staging, words, rows * stride)
+        return 255
+
+    def pair(staging, words, rows, stride, depth, along_k):  # type: ignore[no-untyped-def]
+        for i in range((rows if along_k else stride) if depth % 2 else 0):  # the last k's partner
+            write(staging, i * stride + depth if along_k else rows * stride + i, 0)
+        if along_k:
+            for i in range(0, rows * stride, 2 * CHUNK):
+                pair_neighbours(staging, i, i + CHUNK, words, i // 2)
+        else:
+            for row in range(0, rows, 2):
+                for i in range(0, stride, CHUNK):
+                    pair_rows(staging, row * stride + i, (row + 1) * stride + i, words, row // 2 * stride + i)
+        least = np.uint16(0x7FFE)
+        for i in range(rows * stride):
+            least = min(least, np.uint16((read(staging, i) & 0x7FFF) - 1))  # zero wraps round to the top
+        return (least + 1) >> 7
+
+    return pair if words.dtype == types.uint32 else widen
+
+
+@inner
+def pack(
+    operand: Any,
+    others: Any,
+    count: Any,
+    ks: Any,
+    depth: Any,
+    along_k: Any,
+    stride: Any,
+    scratch: Any,
+    panel: Any,
+) -> Any:
+    """panel[other, k] if `along_k`, or else panel[k, other], with rows `stride` words apart.
+
+    `operand` is the array, the offset of the batch, and that of the last element in memory.
+    """
+    staging, turned, starts, k_starts, terms = scratch
+    chunks, k_chunks = find_chunks(others, count, starts), find_chunks(ks, depth, k_starts)
+    moves_along_k, moves_across = k_chunks * count, chunks * depth
+    staged_along_k = moves_along_k <= 2 * moves_across if along_k else 2 * moves_along_k < moves_across
+    words, direct = round_up(depth, terms) // terms, staged_along_k == along_k
+    length = stride if direct else round_up(words if staged_along_k else count, CHUNK)
+    if staged_along_k:
+        rows, columns, starts, chunks, height, gap = others, ks, k_starts, k_chunks, count, length * terms
+    else:
+        rows, columns, height, gap = ks, others, depth, length
+    _copy_rows(operand, rows, height, columns, starts, chunks, staging, gap)
+    least = _to_words(staging, panel if direct else turned, height, gap, depth, staged_along_k)
+    if not direct:
+        for i in range(0, count if staged_along_k else words, LANES):
+            for j in range(0, words if staged_along_k else count, LANES):
+                transpose(turned, i * length + j, length, panel, j * stride + i, stride)
+    return least
+
+
+@inner
+def unpack(
+    strip: Any, stride: Any, out: Any, base: Any, rows: Any, count: Any, columns: Any, width: Any, starts: Any
+) -> None:
+    """out[row, column] = strip[row, column]. Nothing else of `out` is touched."""
+    for chunk in range(find_chunks(columns, width, starts)):
+        start = read(starts, chunk)
+        length, origin = read(starts, chunk + 1) - start, base + read(columns, start)
+        for row in range(count):
+            i, j = row * stride + start, origin + read(rows, row)
+            if length == CHUNK:
+                move(strip, i, out, j)
+            elif length >= CHUNK // 2:
+                move_half_chunk(strip, i, out, j)
+                move_half_chunk(strip, i + length - CHUNK // 2, out, j + length - CHUNK // 2)
+            else:
+                for lane in range(length):
+                    write(out, j + lane, read(strip, i + lane))

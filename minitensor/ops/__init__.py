@@ -4,6 +4,7 @@ This namespace holds those that `paddle` itself offers. `nn.functional` picks th
 """
 
 from . import (
+    _fused,
     arithmetic,
     bounds,
     comparison,

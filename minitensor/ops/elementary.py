@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -205,9 +206,9 @@ def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tenso
     return _logit(x, eps=eps and number(eps))
 
 
-def error_function(x: Array) -> Array:
-    """The array rule of `erf`, which NumPy lacks."""
-    values = np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size)
+def error_function(x: Array, form: Callable[[float], float] = math.erf) -> Array:
+    """The array rule of `erf`, or of its complement, which NumPy lacks."""
+    values = np.fromiter(map(form, x.ravel().tolist()), x.dtype, x.size)
     return values.reshape(x.shape)
 
 

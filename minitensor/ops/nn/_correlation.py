@@ -89,8 +89,13 @@ def _weight_gradient(x: Array, y: Array, *, plan: Plan) -> Array:
     sweeps = lay(window, x.shape[2:])
     out = np.empty((y.shape[1], x.shape[1] // groups, *(sweep.kernel for sweep in sweeps)), x.dtype)
     seen = _by_group(patches(x, sweeps), groups, rank)
-    seen = seen.transpose(0, *range(2 + rank, seen.ndim), *range(1, 2 + rank))
-    contract(_by_group(y, groups), seen, _grouped(out, 0, groups), 1, 1 + rank)
+    contract(
+        seen,
+        np.moveaxis(_by_group(y, groups), 1, -1),
+        np.moveaxis(_grouped(out, 0, groups), 1, -1),
+        1,
+        1 + rank,
+    )
     return out
 
 

@@ -212,7 +212,7 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
 
 @primitive("gelu", promote=floats)
 def _gelu(x: Array) -> Array:
-    return in_float64(lambda x: x * 0.5 * (1 + error_function(np.asarray(x * math.sqrt(0.5)))), x)
+    return in_float64(lambda x: x * 0.5 * error_function(np.asarray(x * -math.sqrt(0.5)), math.erfc), x)
 
 
 @_gelu.derivative("x")

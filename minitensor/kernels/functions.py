@@ -1,0 +1,68 @@
+"""exp and erfc as plain arithmetic, which the compiler can vectorize where it could not a library call.
+
+They work in float64 and are good to about 1e-16, so that rounded to float32 they all but always equal
+what the NumPy rules get from `in_float64`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+_inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)
+
+_TAYLOR = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_LN2_HIGH, _LN2_LOW = (
+    0.6931471803691238,
+    1.9082149292705877e-10,
+)  # the first has few bits: multiples are exact
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which then sits in the low bits
+
+# The Chebyshev fit of erfc(z) * exp(z * z) * (z + 3) in t = (z - 3) / (z + 3), for z from 0 to 11.
+_ERFC = (
+    4.7594659416033585e-09,
+    -2.4263653037252072e-08,
+    -2.294844969316411e-07,
+    -3.2611714571183546e-07,
+    1.0396121552331641e-06,
+    2.7303259124435788e-06,
+    -4.780833139216298e-06,
+    -1.7465061701514018e-05,
+    3.0409034571374233e-05,
+    0.0001075619013971908,
+    -0.00027677988136689586,
+    -0.0005483099538154565,
+    0.003034062215930163,
+    -0.001212416592605508,
+    -0.026827234636692888,
+    0.11952776128543137,
+    -0.31046726190024415,
+    0.5902283571041369,
+    -0.8833944531698863,
+    1.0740069070883396,
+)
+
+
+@_inlined
+def exp(x: Any) -> Any:
+    """2**k * exp(r), with k whole and r small. Beyond 700 either way, float32 has long been 0 or inf."""
+    near = -700.0 if x < -700 else 700.0 if x > 700 else np.float64(x)
+    shifted = near * math.log2(math.e) + _ROUNDER
+    k = shifted - _ROUNDER
+    r = near - k * _LN2_HIGH - k * _LN2_LOW
+    series = 0.0
+    for coefficient in _TAYLOR:
+        series = series * r + coefficient
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+
+
+@_inlined
+def erfc(x: Any) -> Any:
+    z = 11.0 if abs(x) > 11 else abs(np.float64(x))
+    inverse = 1 / (z + 3)
+    t, series = (z - 3) * inverse, 0.0
+    for coefficient in _ERFC:
+        series = series * t + coefficient
+    tail = 0.0 if z == 11 else series * inverse * exp(-z * z)
+    return 2 - tail if x < 0 else tail

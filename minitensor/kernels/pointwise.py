@@ -1,0 +1,117 @@
+"""Elementwise ops in one pass: widen, compute, round. Each function repeats its NumPy rule step for step."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import threads
+from .compiler import kernel
+from .functions import _inlined, erfc, exp
+from .halves import flat, load, store
+
+f32 = np.float32
+_ZERO, _HALF, _ONE = f32(0), f32(0.5), f32(1)
+_ROOT_HALF, _ROOT_TAU = math.sqrt(0.5), math.sqrt(2 * math.pi)
+_LINEAR = 2 * math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
+
+# Each takes an element of x, one of y (0 if there is no y), and a number.
+
+
+def add(x: Any, y: Any, number: Any) -> Any:
+    return x + y
+
+
+def subtract(x: Any, y: Any, number: Any) -> Any:
+    return x - y
+
+
+def multiply(x: Any, y: Any, number: Any) -> Any:
+    return x * y
+
+
+def divide(x: Any, y: Any, number: Any) -> Any:
+    return x / y
+
+
+def relu(x: Any, y: Any, number: Any) -> Any:
+    return _ZERO if x <= 0 else x
+
+
+def where_positive(x: Any, gate: Any, factor: Any) -> Any:
+    return x * factor if gate > 0 else _ZERO
+
+
+def gelu(x: Any, y: Any, number: Any) -> Any:
+    return f32(x * 0.5 * erfc(x * -_ROOT_HALF))
+
+
+def gelu_gradient(grad: Any, x: Any, number: Any) -> Any:
+    density = f32(exp(x * x * -_HALF)) / f32(_ROOT_TAU)
+    return grad * ((_ONE + f32(1 - erfc(x * f32(_ROOT_HALF)))) * _HALF + x * density)
+
+
+def tanh_gelu(x: Any, y: Any, number: Any) -> Any:
+    u = x * (_LINEAR + _CUBIC * x * x)
+    return f32(x * (0.0 if u < -700 else 1 / (1 + exp(-u))))
+
+
+def tanh_gelu_gradient(grad: Any, x: Any, number: Any) -> Any:
+    squared = x * x
+    gate = f32(1 / (1 + exp(-(x * (f32(_LINEAR) + f32(_CUBIC) * squared)))))
+    return grad * (gate + x * gate * (_ONE - gate) * (f32(_LINEAR) + f32(3 * _CUBIC) * squared))
+
+
+@functools.cache
+def _compiled(function: Callable[..., Any]) -> Any:
+    _inlined(function)
+
+    def loop(x: Any, y: Any, out: Any, number: Any, run: Any, period: Any, first: Any, last: Any) -> None:
+        """Element i of x goes with y[i // run % period]."""
+        while first < last:
+            place = first // run % period
+            count = min(last - first, period - place if run == 1 else run - first % run)
+            if run == 1:
+                for i in range(count):
+                    store(out, first + i, function(load(x, first + i), load(y, place + i), number))
+            else:
+                same = load(y, place)
+                for i in range(count):
+                    store(out, first + i, function(load(x, first + i), same, number))
+            first += count
+
+    return kernel(loop, calls=function)
+
+
+@functools.lru_cache(maxsize=256)
+def _repetition(shape: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, int] | None:
+    """`run` and `period`, if `other` broadcasts to `shape` as one stretch of its axes."""
+    other = (1,) * (len(shape) - len(other)) + other
+    kept = [axis for axis, length in enumerate(other) if length != 1] or [0]
+    start, stop = kept[0], kept[-1] + 1
+    if len(other) > len(shape):
+        return None
+    if math.prod(other) == 1:
+        return max(math.prod(shape), 2), 1
+    return (math.prod(shape[stop:]), math.prod(other)) if other[start:stop] == shape[start:stop] else None
+
+
+def apply(
+    function: Callable[..., Any],
+    dtype: np.dtype,
+    x: np.ndarray,
+    y: np.ndarray | None = None,
+    number: float = 1.0,
+) -> np.ndarray | None:
+    """`function` of each element, as an array of `dtype`; None if `y` broadcasts in some other way."""
+    repetition = (1, x.size) if y is None or y.shape == x.shape else _repetition(x.shape, y.shape)
+    if repetition is None:
+        return None
+    out = np.empty(x.shape, dtype)
+    threads.run_ranges(
+        _compiled(function), x.size, x.size, flat(x), flat(y), flat(out), f32(number), *repetition
+    )
+    return out
