@@ -14,5 +14,6 @@ from ._statistics import (
     disable_operator_stats_collection,
     enable_operator_stats_collection,
 )
+from ._trace import trace_dtypes
 
 __all__ = [name for name in dir() if not name.startswith("_")]

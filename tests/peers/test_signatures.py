@@ -18,6 +18,7 @@ OUR_OWN = [
     "UpstreamWarning",
     "npu",
     *("amp.diagnose", "amp.prescribe"),
+    "amp.debugging.trace_dtypes",
     "*.npu",
     "*.retain_grad",
     "C*Place.get_device_*",

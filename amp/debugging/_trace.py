@@ -1,0 +1,95 @@
+"""Listing the dtype that each op ran in, and why."""
+
+import contextlib
+import threading
+import traceback
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from minitensor.core import dispatch
+from minitensor.core.mode import current_mode
+from minitensor.core.observers import Call, Observer
+from minitensor.core.tensor import Tensor
+
+from .._policy import CASTABLE, Policy
+
+
+class Row(NamedTuple):
+    op: str
+    layer: str | None
+    inputs: tuple[str, ...]
+    dtype: str
+    reason: str
+
+
+class _Tracer(Observer):
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self._thread = threading.current_thread()
+        self._layers: list[Any] = []  # those being called, outermost first
+        self._before_cast: dict[Tensor, Tensor] = {}
+
+    def on_enter(self, layer: Any) -> None:
+        if threading.current_thread() is self._thread:
+            self._layers.append(layer)
+
+    def on_exit(self, layer: Any, result: Any) -> None:
+        if threading.current_thread() is self._thread:
+            del self._layers[-1:]
+
+    def on_op(self, call: Call) -> None:
+        if threading.current_thread() is not self._thread or current_mode().node is not None:
+            return
+        tensors = [x for x in call.inputs if isinstance(x, Tensor)]
+        given = [self._before_cast.get(x, x) for x in tensors]
+        if call.op is dispatch.cast and _is_for_the_next_op():
+            self._before_cast[call.outputs[0]] = given[0]
+            return
+        self._before_cast.clear()
+        floats = [] if call.op is dispatch.cast else [x for x in tensors if x.dtype._is_float]
+        leader = (floats or call.outputs)[0]
+        inputs = tuple(x.dtype._name for x in given)
+        self.rows.append(Row(call.op.name, self._layer(), inputs, leader.dtype._name, _reason(call, leader)))
+
+    def _layer(self) -> str | None:
+        """A layer that is no sublayer of the outermost one counts as part of its caller."""
+        names = {id(each): name for model in self._layers[:1] for name, each in model.named_modules()}
+        return next((names[id(each)] for each in reversed(self._layers) if id(each) in names), None)
+
+
+def _is_for_the_next_op() -> bool:
+    """The dispatcher's casts and the user's `astype` are the same op. Only the caller tells them apart."""
+    return any(frame.f_code is dispatch._cast_inputs.__code__ for frame, _ in traceback.walk_stack(None))
+
+
+def _reason(call: Call, leader: Tensor) -> str:
+    policy = current_mode().policy
+    if not isinstance(policy, Policy):
+        return "auto_cast is off"
+    if not call.op.autocast:
+        return "auto_cast leaves this op alone"
+    if leader.dtype not in CASTABLE or not any(getattr(x, "dtype", None) in CASTABLE for x in call.inputs):
+        return "auto_cast leaves these dtypes alone"
+    return policy.choose(call.op.name, call.inputs, leader._device)[1]  # its casts never change its answer
+
+
+@contextlib.contextmanager
+def trace_dtypes() -> Iterator[list[Row]]:
+    """Give a list that gains a row for each forward op that this thread runs inside a `with` block.
+
+    A row is a named tuple:
+
+    - `op`: The op's name, as the white and black lists spell it.
+    - `layer`: Its name in the outermost layer's `named_sublayers`; "" for that layer, None outside any.
+    - `inputs`: The dtypes of its tensors before they were cast for it. Those casts get no rows.
+    - `dtype`: The dtype that it ran in.
+    - `reason`: The rule of `auto_cast` that chose it, in words.
+
+    >>> x = paddle.ones([2, 2])
+    >>> with paddle.amp.debugging.trace_dtypes() as rows, paddle.amp.auto_cast():
+    ...     _ = (x @ x).sum()
+    >>> [(row.op, row.dtype, row.reason) for row in rows]
+    [('matmul_v2', 'float16', 'white list'), ('reduce_sum', 'float32', 'black list')]
+    """
+    with _Tracer() as tracer:
+        yield tracer.rows
