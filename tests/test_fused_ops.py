@@ -43,6 +43,13 @@ CASES = {
     "batch_norm": (batch_norm(True), (40, 13, 15, 17), (13,), (13,)),
     "batch_norm in eval": (batch_norm(False), (4, 3, 5, 5), (3,), (3,)),
     "group_norm": (lambda x, w, b: F.group_norm(x, 2, weight=w, bias=b), (3, 6, 9, 9), (6,), (6,)),
+    "depthwise": (lambda x, w: F.conv2d(x, w, padding=1, groups=5), (3, 5, 9, 11), (5, 1, 3, 3)),
+    "strided depthwise": (
+        lambda x, w: F.conv2d(x, w, None, (2, 3), 2, (1, 2), 3),
+        (2, 3, 9, 11),
+        (3, 1, 5, 2),
+    ),
+    "convolution": (lambda x, w: F.conv2d(x, w, padding=1), (3, 5, 7, 9), (35, 5, 3, 3)),
     "max_pool": (lambda x: F.max_pool2d(x, 3, 2, 1), (2, 3, 13, 14)),
     "max_pool with ties": (lambda x: F.max_pool2d(x.round(), 2), (2, 3, 13, 14)),
 }

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from minitensor.device import is_deterministic
+
 from .basics import add, as_type, clone, on_device, sum_to
-from .dispatch import OpNode, SavedList, cast, in_order, suits_a_kernel, varies_in_order
+from .dispatch import OpNode, SavedList, cast, suits_a_kernel, varying
 from .dtypes import float32
 from .graph import Leaf, Node, Saved, attach, edge_to, freed_error
 from .mode import current_mode, set_node, switch
@@ -19,6 +21,7 @@ from .rounding import settle
 from .tensor import Tensor, describe
 
 _waiting: ContextVar[dict[Callable[[], None], None]] = ContextVar("minitensor_after_backward")
+_KEPT = Saved, SavedList
 
 
 def after_backward(callback: Callable[[], None]) -> None:
@@ -87,7 +90,7 @@ def _walk(
         node = heapq.heappop(queue)[1]
         if observers:
             set_node(node)
-        grad = _run_hooks(node, pending.pop(node))
+        grad = _run_hooks(node, pending.pop(node)) if node.hooks else pending.pop(node)
         if isinstance(node, Leaf) if targets is None else node in targets:
             arrived[node] = grad
         wanted = [edge is not None and (useful is None or edge in useful) for edge in node.edges]
@@ -120,7 +123,10 @@ def _derivatives(node: OpNode, grad: Tensor, wanted: Sequence[bool]) -> list[Ten
     op, saved = node.op, node.saved
     if saved is None:
         raise freed_error(op.label)
-    values = {name: _restore(value, op.label) for name, value in saved.items()}
+    values = saved.copy()
+    for name, value in saved.items():
+        if isinstance(value, _KEPT):
+            values[name] = _restore(value, op.label)
     if isinstance(values.get("out"), Tensor):
         attach(values["out"], node)  # saved without its node, which would have been a cycle
     values["grad"] = grad
@@ -134,7 +140,7 @@ def _derivatives(node: OpNode, grad: Tensor, wanted: Sequence[bool]) -> list[Ten
         values["position"] = wide["position"] = position
         names = ("grad", *derivative.arguments)
         if derivative.one_step:
-            grads.append(derivative.function(*[values[name] for name in names]))
+            grads.append(derivative.function(*map(values.__getitem__, names)))
             continue
         if (
             position in op.kernels
@@ -153,11 +159,11 @@ def _derivatives(node: OpNode, grad: Tensor, wanted: Sequence[bool]) -> list[Ten
 def _by_kernel(op: Op, position: int, arguments: list[Any], edge: Node) -> Tensor | None:
     """A derivative from its kernel, if that will do. Observers get to see it before it is rounded."""
     kernel, grad = op.kernels[position], arguments[0]
-    varies = varies_in_order(op.name, grad._device)
+    varies = op.name in grad._device.profile.varying_ops and not is_deterministic()
     if current_mode().grad_enabled or not suits_a_kernel(kernel, grad._array, varies):
         return None
     arrays = [each._array if isinstance(each, Tensor) else each for each in arguments]
-    array = in_order(varies, kernel, [(float32 if observers else edge.dtype)._numpy, *arrays], {})
+    array = (varying(kernel) if varies else kernel)((float32 if observers else edge.dtype)._numpy, *arrays)
     if array is None or not observers:
         return None if array is None else grad._like(settle(array, grad._device))
     exact = grad._like(array)
@@ -178,7 +184,9 @@ def _widened(value: Any) -> Any:
 
 def _fit(grad: Tensor, node: Node) -> Tensor:
     """Give a gradient the shape, dtype and device of the tensor that it belongs to."""
-    return on_device(as_type(_unbroadcast(grad, node), node.dtype), node.device)
+    if grad._array.shape != node.shape or grad._array.dtype is not node.dtype._numpy:
+        grad = as_type(_unbroadcast(grad, node), node.dtype)
+    return grad if grad._device is node.device else on_device(grad, node.device)
 
 
 def _unbroadcast(grad: Tensor, node: Node) -> Tensor:
@@ -195,12 +203,11 @@ def checked_gradient(grad: Any, node: Node, whose: str) -> Tensor:
 
 
 def _run_hooks(node: Node, grad: Tensor) -> Tensor:
-    if node.hooks:
-        grad = clone(grad)  # other nodes may hold the same tensor, and a hook may write to it
-        for hook in list(node.hooks.values()):
-            replacement = hook(grad)
-            if replacement is not None:
-                grad = checked_gradient(replacement, node, "register_hook: the hooked tensor")
+    grad = clone(grad)  # other nodes may hold the same tensor, and a hook may write to it
+    for hook in list((node.hooks or {}).values()):
+        replacement = hook(grad)
+        if replacement is not None:
+            grad = checked_gradient(replacement, node, "register_hook: the hooked tensor")
     return grad
 
 

@@ -16,7 +16,7 @@ from .graph import Node, Saved, attach, edge_to
 from .mode import Mode, current_mode
 from .observers import Call, notify, observers
 from .primitive import EVERY_OP, Op
-from .rounding import Array, quietly, round_to, settle, widen
+from .rounding import Array, nearest, quietly, round_to, settle, widen
 from .summation import starting_point
 from .tensor import Operand, Tensor, describe
 
@@ -30,37 +30,32 @@ class Primitive(Op):
         """Cast, compute, round, record. Inputs are tensors, Python numbers or None."""
         mode = current_mode()
         try:
-            first, device, uniform = _survey(inputs)
+            first, device, uniform, arrays = _survey(inputs)
 
             # 1. The cast policy picks the input dtypes, then type promotion settles what is left.
             if mode.policy is not None and self.autocast:
                 targets = mode.policy.input_dtypes(self.name, inputs, device)
                 if targets:
                     inputs = _cast_inputs(inputs, targets)
-                    first, _, uniform = _survey(inputs)
+                    first, _, uniform, arrays = _survey(inputs)
             if not uniform and (targets := self.promote(inputs)):
                 inputs = _cast_inputs(inputs, targets)
-                first, _, _ = _survey(inputs)
+                first, _, _, arrays = _survey(inputs)
 
-            # 2. The rule computes, in float32 if the inputs are halves. 3. The result is rounded once.
-            arrays = [x._array if isinstance(x, Tensor) else x for x in inputs]
             overflows = device.overflows
             if self.moves:
-                results = [np.asarray(self.rule(*arrays, **attrs))]
+                outputs = [first._dialect._wrap(np.asarray(self.rule(*arrays, **attrs)), device)]
             else:
-                results = self._compute(arrays, attrs, first.dtype, device, mode)
-            outputs = [first._dialect._wrap(result, device) for result in results]
+                outputs = self._compute(first, arrays, attrs, device, mode)
         except (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError) as error:
             raise _explain(error, self, inputs) from None
 
-        if self.moves and np.may_share_memory(results[0], first._array):
+        if self.moves and np.may_share_memory(outputs[0]._array, first._array):
             make_view(outputs[0], first, tracked=mode.grad_enabled)
 
         # 4. The graph remembers how to send a gradient back.
-        if mode.grad_enabled:
-            edges = [edge_to(x) for x in inputs]
-            if any(edges) and outputs[0].dtype._is_float:
-                _record(self, edges, (*outputs, *inputs), attrs.copy(), mode.save or Saved)
+        if mode.grad_enabled and any(edges := list(map(edge_to, inputs))) and outputs[0].dtype._is_float:
+            _record(self, edges, (*outputs, *inputs), attrs.copy(), mode.save or Saved)
 
         # 5. Whoever is watching sees the call.
         if observers:
@@ -69,30 +64,40 @@ class Primitive(Op):
 
     @quietly
     def _compute(
-        self, arrays: list[Any], attrs: dict[str, Any], dtype: DType, device: Device, mode: Mode
-    ) -> list[Array]:
-        profile = device.profile
+        self, first: Tensor, arrays: list[Any], attrs: dict[str, Any], device: Device, mode: Mode
+    ) -> list[Tensor]:
+        dtype, profile = first.dtype, device.profile
         narrowed = self.matrix and dtype is float32 and profile.matmul_dtype != "float32"
         if narrowed:  # the chip's matrix unit has no float32 path
             unit = as_dtype(profile.matmul_dtype)
             arrays = [a if a is None else settle(round_to(a, unit), device) for a in arrays]
 
-        varies = varies_in_order(mode.fused or self.name, device)
+        # 2. The rule computes, in float32 if the inputs are halves. A kernel does this step and the next.
+        varies = (mode.fused or self.name) in profile.varying_ops and not is_deterministic()
         kernel, result = self.kernels.get(None), None
         if kernel is not None and suits_a_kernel(kernel, arrays[0], varies):
-            result = in_order(varies, kernel, arrays, attrs)
+            result = (varying(kernel) if varies else kernel)(*arrays, **attrs)
         if result is None:
-            arrays = arrays if self.matrix else [widen(a) if isinstance(a, np.ndarray) else a for a in arrays]
-            result = in_order(varies, self.rule, arrays, attrs)
-        results = [np.asarray(each) for each in result] if self.extras else [np.asarray(result)]
-
+            for i, array in enumerate(() if self.matrix else arrays):
+                if isinstance(array, np.ndarray) and array.itemsize == 2:
+                    arrays[i] = widen(array)
+            result = (varying(self.rule) if varies else self.rule)(*arrays, **attrs)
+        result, *extras = result if self.extras else (result,)
+        result = np.asarray(result)
         for observer in observers:  # an injected fault, if any
-            results[0] = observer.alter(self, results[0])
+            result = observer.alter(self, result)
 
-        exact = widen(settle(results[0], device)) if narrowed else results[0]
-        target = attrs.get("dtype") or (dtype if exact.dtype.kind == "f" else None)
-        results[0] = exact if target is None or exact.dtype is target._numpy else round_to(exact, target)
-        return [settle(each, device) for each in results] if device.watches and not mode.fused else results
+        # 3. The result is rounded once, and the device responds to any inf or NaN.
+        if narrowed:
+            result = widen(settle(result, device))
+        target = attrs.get("dtype") or (dtype if result.dtype.kind == "f" else None)
+        if target is not None and result.dtype is not target._numpy:
+            result = nearest(result, target)
+        outputs = []
+        for array in result, *map(np.asarray, extras):
+            seen = settle(array, device) if device.watches and not mode.fused else array
+            outputs.append(first._dialect._wrap(seen, device))
+        return outputs
 
     def named(self, name: str, **changes: Any) -> "Primitive":
         """The same rule and derivatives under another of Paddle's op names."""
@@ -107,19 +112,17 @@ def primitive(name: str, **options: Any) -> Callable[[Callable[..., Any]], Primi
     return lambda rule: Primitive(name, rule, **options)
 
 
-def varies_in_order(op: str, device: Device) -> bool:
-    return op in device.profile.varying_ops and not is_deterministic()
+def varying(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same rule or kernel, with its sums starting at a term that the device's stream picks."""
 
+    def call(*arrays: Any, **attrs: Any) -> Any:
+        token = starting_point.set(order_stream.random())
+        try:
+            return function(*arrays, **attrs)
+        finally:
+            starting_point.reset(token)
 
-def in_order(varies: bool, function: Callable[..., Any], arrays: list[Any], attrs: dict[str, Any]) -> Any:
-    """Call a rule or a kernel, whose sums start at a random term if their order `varies`."""
-    if not varies:
-        return function(*arrays, **attrs)
-    token = starting_point.set(order_stream.random())
-    try:
-        return function(*arrays, **attrs)
-    finally:
-        starting_point.reset(token)
+    return call
 
 
 def suits_a_kernel(kernel: Callable[..., Any], first: Any, varies: bool) -> bool:
@@ -132,14 +135,16 @@ def suits_a_kernel(kernel: Callable[..., Any], first: Any, varies: bool) -> bool
     )
 
 
-def _survey(inputs: Sequence[Operand]) -> tuple[Tensor, Device, bool]:
-    """The first tensor, the device to run on, and whether all the tensors are floats of one dtype."""
+def _survey(inputs: Sequence[Operand]) -> tuple[Tensor, Device, bool, list[Any]]:
+    """The first tensor, the device to run on, whether the tensors are floats of one dtype, and the arrays."""
     first = None
-    for x in inputs:
+    arrays: list[Any] = [*inputs]
+    for i, x in enumerate(inputs):
         if not isinstance(x, Tensor):
             continue
+        arrays[i] = x._array
         if first is None:
-            first, device, uniform = x, x._device, x.dtype._is_float
+            first, device, uniform = x, x._device, x._array.dtype.kind in "fV"  # bfloat16's kind is V
             continue
         if x._array.dtype is not first._array.dtype:
             uniform = False
@@ -148,7 +153,7 @@ def _survey(inputs: Sequence[Operand]) -> tuple[Tensor, Device, bool]:
             device = _common_device(device, x._device)
     if first is None:
         raise TypeError("expected a Tensor; make one with paddle.to_tensor")
-    return first, device, uniform
+    return first, device, uniform, arrays
 
 
 def _common_device(a: Device, b: Device) -> Device:

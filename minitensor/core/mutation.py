@@ -111,6 +111,7 @@ def in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwar
     recorded = check_writable(op, target, *args, *kwargs.values())
     with switch(policy=None):
         source = clone(target) if recorded else target  # backward may need the values about to be lost
+        kwargs = {key: source if value is target else value for key, value in kwargs.items()}
         result = function(source, *(source if arg is target else arg for arg in args), **kwargs)
         if result._array.shape != target._array.shape or result.dtype._is_float != target.dtype._is_float:
             raise ValueError(f"{op}: the result, {describe(result)}, does not fit into {describe(target)}")

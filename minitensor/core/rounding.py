@@ -23,31 +23,34 @@ quietly = np.errstate(all="ignore")  # a decorator: inf and NaN are results here
 
 
 def _wants_kernel(array: Array) -> bool:
-    return array.size >= _KERNEL_SIZE and kernels.is_worthwhile("convert", 5 * array.size)
+    return kernels.is_worthwhile("convert", 5 * array.size)
 
 
 def widen(array: Array) -> Array:
     """Halves as float32, which is exact. Any other array is returned as it is."""
     if array.dtype not in _HALVES:
         return array
-    if _wants_kernel(array):
+    if array.size >= _KERNEL_SIZE and _wants_kernel(array):
         return kernels.convert.convert(array, float32._numpy)[0]
     return array.astype(np.float32, order="C")
 
 
-@quietly
-def round_to(array: Array, dtype: DType) -> Array:
+def nearest(array: Array, dtype: DType) -> Array:
     """`array` in `dtype`, rounded once. It is not copied if it has that dtype already."""
     if array.dtype == dtype._numpy:
         return array
-    array = widen(array)
     if not dtype._is_half:
-        return array.astype(dtype._numpy, copy=False)
-    if array.dtype != np.float32:
-        array = _round_to_odd(array.astype(np.float64, copy=False))
-    if _wants_kernel(array):
+        return widen(array).astype(dtype._numpy, copy=False)
+    if array.dtype is not float32._numpy:
+        array = (
+            widen(array) if array.dtype in _HALVES else _round_to_odd(array.astype(np.float64, copy=False))
+        )
+    if array.size >= _KERNEL_SIZE and _wants_kernel(array):
         return kernels.convert.convert(array, dtype._numpy)[0]
     return array.astype(dtype._numpy, order="C")
+
+
+round_to = quietly(nearest)  # for callers that have not silenced NumPy's warnings already
 
 
 def _round_to_odd(exact: Array) -> Array:

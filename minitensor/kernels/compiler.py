@@ -19,6 +19,8 @@ inner = register_jitable(
 )  # for a kernel's helpers: they allocate nothing, so count no references
 
 
+inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)  # a call would not vectorize
+
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 

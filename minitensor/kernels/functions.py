@@ -8,9 +8,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-_inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)
+from .compiler import inlined
 
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 _LN2_HIGH, _LN2_LOW = (
@@ -44,7 +43,7 @@ _ERFC = (
 )
 
 
-@_inlined
+@inlined
 def exp(x: Any) -> Any:
     """2**k * exp(r), with k whole and r small. Beyond 700 either way, float32 has long been 0 or inf."""
     near = -700.0 if x < -700 else 700.0 if x > 700 else np.float64(x)
@@ -57,7 +56,7 @@ def exp(x: Any) -> Any:
     return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
-@_inlined
+@inlined
 def erfc(x: Any) -> Any:
     z = 11.0 if abs(x) > 11 else abs(np.float64(x))
     inverse = 1 / (z + 3)
@@ -66,3 +65,9 @@ def erfc(x: Any) -> Any:
         series = series * t + coefficient
     tail = 0.0 if z == 11 else series * inverse * exp(-z * z)
     return 2 - tail if x < 0 else tail
+
+
+@inlined
+def ordered(bits: Any) -> Any:
+    """A float's bits as an integer that orders as the float does, or the reverse."""
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))

@@ -53,8 +53,8 @@ class Emitter:
         """A vector of those lanes of two vectors laid end to end."""
         return self.builder.shuffle_vector(first, second, ir.VectorType(_INT, len(lanes))(list(lanes)))
 
-    def call(self, name: str, *args: Any) -> Any:
-        kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
+    def call(self, name: str, *args: Any, result: Any = None) -> Any:
+        kind = ir.FunctionType(result or args[0].type, [arg.type for arg in args])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), args)
 
 
@@ -80,6 +80,29 @@ def read(typing: Any, array: Any, offset: Any) -> Any:
 def write(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     """Store one element."""
     return emitted(types.void(array, types.intp, array.dtype), Emitter.store)
+
+
+@intrinsic
+def multiply_add(typing: Any, x: Any, y: Any, total: Any) -> Any:
+    """`x * y + total` in float32, rounded once."""
+    return emitted(types.float32(*[types.float32] * 3), lambda e, *args: e.call("llvm.fma.f32", *args))
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element into the second-level cache. Any offset is safe."""
+
+    def build(e: Emitter, data: Any, i: Any) -> None:
+        e.call(
+            "llvm.prefetch.p0",
+            e.builder.bitcast(e.builder.gep(data, [i]), cgutils.voidptr_t),
+            _INT(0),
+            _INT(2),
+            _INT(1),
+            result=ir.VoidType(),
+        )
+
+    return emitted(types.void(array, types.intp), build)
 
 
 def _mover(count: int) -> Any:
@@ -192,7 +215,7 @@ def add_products(typing: Any, tile: Any, a: Any, i: Any, stride: Any, b: Any, j:
     If the operands are words, each holds two bfloat16 terms, which are added one after the other.
     """
 
-    def multiply_add(e: Emitter, total: Any, x: Any, y: Any) -> Any:
+    def add_product(e: Emitter, total: Any, x: Any, y: Any) -> Any:
         if a.dtype != types.uint32:
             return e.call(f"llvm.fma.v{LANES}f{a.dtype.bitwidth}", x, y, total)
         return e.call("llvm.x86.avx512bf16.dpbf16ps.512", total, x, y)
@@ -203,7 +226,7 @@ def add_products(typing: Any, tile: Any, a: Any, i: Any, stride: Any, b: Any, j:
             element = e.load(a, e.offset(i, row, stride), 1)
             spread = e.pick(element, element, [0] * LANES)
             sums += [
-                multiply_add(e, e.builder.extract_value(tile, 2 * row + h), spread, halves[h]) for h in (0, 1)
+                add_product(e, e.builder.extract_value(tile, 2 * row + h), spread, halves[h]) for h in (0, 1)
             ]
         return cgutils.pack_array(e.builder, sums)
 

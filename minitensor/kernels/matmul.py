@@ -20,9 +20,9 @@ from . import threads
 from .compiler import inner, kernel
 from .halves import raw
 from .lanes import CHUNK, HAS_BFLOAT16_DOT, HEIGHT, WIDTH, add_products, read, read_tile, write, write_tile
-from .panels import convert, fill_offsets, pack, round_up, unpack
+from .panels import convert, fill_offsets, find_chunks, pack, round_up, unpack
 
-DEPTH = 4096 // WIDTH  # a panel of b, DEPTH x WIDTH words, stays in the first-level cache
+DEPTH = 256  # a panel of b, DEPTH x WIDTH words, stays in the first-level cache
 MAX_ROWS = 264  # a block of a, MAX_ROWS x DEPTH, and the block's sums stay in the second
 MAX_COLUMNS = 512
 _PRODUCTS_PER_THREAD = 1 << 20
@@ -68,8 +68,8 @@ def _blocks(
         max(block_rows, block_columns, most) + 1,
         round_up(round_up(most, terms) // terms, CHUNK),
     )
-    a_rows, out_rows, b_columns, out_columns, a_ks, b_ks, starts, k_starts, bases = np.empty(
-        (9, longest + 2), np.intp
+    a_rows, out_rows, b_columns, out_columns, a_ks, b_ks, starts, a_starts, b_starts, bases = np.empty(
+        (10, longest + 2), np.intp
     )
     room = round_up(max(block_rows, WIDTH), CHUNK) * max(stride, WIDTH) + 64
     strips = block_columns // WIDTH if k > most else 1
@@ -80,7 +80,7 @@ def _blocks(
         staging[_cache_line(staging) :],
         sums[_cache_line(sums) :],
     )
-    b_panel, scratch = a_panel[room:], (staging, a_panel[2 * room :], starts, k_starts, terms)
+    b_panel, scratch = a_panel[room:], (staging, a_panel[2 * room :], starts, terms)
 
     for block in range(first, last):
         top, left = block // across % down * block_rows, block % across * block_columns
@@ -95,8 +95,10 @@ def _blocks(
             depth = min(most, k - done)
             fill_offsets(axes[0, 2], start + done, depth, a_ks)
             fill_offsets(axes[1, 1], start + done, depth, b_ks)
+            a_depths = a_ks, depth, a_starts, find_chunks(a_ks, depth, a_starts)
+            b_depths = b_ks, depth, b_starts, find_chunks(b_ks, depth, b_starts)
             a_least = pack(
-                (a, bases[0], a_last), a_rows, rows, a_ks, depth, np.bool_(True), stride, scratch, a_panel
+                (a, bases[0], a_last), a_rows, rows, a_depths, np.bool_(True), stride, scratch, a_panel
             )
             for j in range(0, columns, WIDTH):
                 width, strip = min(WIDTH, columns - j), sums[j // WIDTH % strips * block_rows * WIDTH :]
@@ -104,8 +106,7 @@ def _blocks(
                     (b, bases[1], b_last),
                     b_columns[j:],
                     width,
-                    b_ks,
-                    depth,
+                    b_depths,
                     np.bool_(False),
                     np.intp(WIDTH),
                     scratch,

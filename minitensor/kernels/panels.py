@@ -13,7 +13,18 @@ from numba.extending import overload
 
 from .compiler import inner
 from .halves import load, store
-from .lanes import CHUNK, LANES, move, move_half_chunk, pair_neighbours, pair_rows, read, transpose, write
+from .lanes import (
+    CHUNK,
+    LANES,
+    move,
+    move_half_chunk,
+    pair_neighbours,
+    pair_rows,
+    prefetch,
+    read,
+    transpose,
+    write,
+)
 
 
 @inner
@@ -60,19 +71,32 @@ def _copy_rows(
         farthest = max(farthest, read(columns, read(starts, chunk)))
     for row in range(count):
         origin = base + read(rows, row)
-        if origin + farthest + CHUNK - 1 <= last and 2 * chunks <= width:
-            for chunk in range(chunks):
-                start = read(starts, chunk)
-                move(source, origin + read(columns, start), staging, row * stride + start)
-        else:
+        if origin + farthest + CHUNK - 1 > last or 2 * chunks > width:
             for column in range(width):
                 write(staging, row * stride + column, read(source, origin + read(columns, column)))
+            continue
+        for chunk in range(chunks):
+            start = read(starts, chunk)
+            move(source, origin + read(columns, start), staging, row * stride + start)
+        prefetch(source, origin + farthest + 3 * CHUNK)
 
 
 @inner
 def convert(source: Any, target: Any, count: Any) -> None:
     for i in range(count):
         store(target, i, load(source, i))
+
+
+def _first_stop(staging: Any, words: Any) -> Any:
+    """Where to copy to: what needs no widening goes straight to the words."""
+    raise TypeError("_first_stop can only be called from a kernel")
+
+
+@overload(_first_stop, jit_options={"_nrt": False})
+def _choose_stop(staging, words):  # type: ignore[no-untyped-def]
+    return (
+        (lambda staging, words: words) if staging.dtype == words.dtype else (lambda staging, words: staging)
+    )
 
 
 def _to_words(staging: Any, words: Any, rows: Any, stride: Any, depth: Any, along_k: Any) -> Any:
@@ -85,8 +109,11 @@ def _to_words(staging: Any, words: Any, rows: Any, stride: Any, depth: Any, alon
 
 @overload(_to_words, jit_options={"_nrt": False})
 def _choose_words(staging, words, rows, stride, depth, along_k):  # type: ignore[no-untyped-def]
+    needed = staging.dtype != words.dtype
+
     def widen(staging, words, rows, stride, depth, along_k):  # type: ignore[no-untyped-def]
-        convert(staging, words, rows * stride)
+        if needed:
+            convert(staging, words, rows * stride)
         return 255
 
     def pair(staging, words, rows, stride, depth, along_k):  # type: ignore[no-untyped-def]
@@ -112,8 +139,7 @@ def pack(
     operand: Any,
     others: Any,
     count: Any,
-    ks: Any,
-    depth: Any,
+    depths: Any,
     along_k: Any,
     stride: Any,
     scratch: Any,
@@ -122,9 +148,10 @@ def pack(
     """panel[other, k] if `along_k`, or else panel[k, other], with rows `stride` words apart.
 
     `operand` is the array, the offset of the batch, and that of the last element in memory.
+    `depths` is the offsets of the ks and their count, then the same for their chunks.
     """
-    staging, turned, starts, k_starts, terms = scratch
-    chunks, k_chunks = find_chunks(others, count, starts), find_chunks(ks, depth, k_starts)
+    (staging, turned, starts, terms), (ks, depth, k_starts, k_chunks) = scratch, depths
+    chunks = find_chunks(others, count, starts)
     moves_along_k, moves_across = k_chunks * count, chunks * depth
     staged_along_k = moves_along_k <= 2 * moves_across if along_k else 2 * moves_along_k < moves_across
     words, direct = round_up(depth, terms) // terms, staged_along_k == along_k
@@ -133,8 +160,9 @@ def pack(
         rows, columns, starts, chunks, height, gap = others, ks, k_starts, k_chunks, count, length * terms
     else:
         rows, columns, height, gap = ks, others, depth, length
-    _copy_rows(operand, rows, height, columns, starts, chunks, staging, gap)
-    least = _to_words(staging, panel if direct else turned, height, gap, depth, staged_along_k)
+    target = panel if direct else turned
+    _copy_rows(operand, rows, height, columns, starts, chunks, _first_stop(staging, target), gap)
+    least = _to_words(staging, target, height, gap, depth, staged_along_k)
     if not direct:
         for i in range(0, count if staged_along_k else words, LANES):
             for j in range(0, words if staged_along_k else count, LANES):
@@ -152,6 +180,7 @@ def unpack(
         length, origin = read(starts, chunk + 1) - start, base + read(columns, start)
         for row in range(count):
             i, j = row * stride + start, origin + read(rows, row)
+            prefetch(out, j + 4 * CHUNK)
             if length == CHUNK:
                 move(strip, i, out, j)
             elif length >= CHUNK // 2:

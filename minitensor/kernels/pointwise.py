@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from . import threads
-from .compiler import kernel
-from .functions import _inlined, erfc, exp
+from .compiler import inlined, kernel
+from .functions import erfc, exp
 from .halves import flat, load, store
 
 f32 = np.float32
@@ -67,7 +67,7 @@ def tanh_gelu_gradient(grad: Any, x: Any, number: Any) -> Any:
 
 @functools.cache
 def _compiled(function: Callable[..., Any]) -> Any:
-    _inlined(function)
+    inlined(function)
 
     def loop(x: Any, y: Any, out: Any, number: Any, run: Any, period: Any, first: Any, last: Any) -> None:
         """Element i of x goes with y[i // run % period]."""

@@ -7,29 +7,29 @@ import numpy as np
 
 from . import threads
 from .compiler import kernel
+from .functions import ordered
 from .halves import flat, load, store
 from .lanes import read, write
 
 
 @kernel
 def _forward(x: Any, size: Any, places: Any, out: Any, winners: Any, first: Any, last: Any) -> None:
-    taps, steps = places.shape
-    channel, values = np.empty(size, np.float32), np.empty((2, steps), np.float32)
-    best, rivals, winner = values[0], values[1], np.empty(steps, np.int32)
+    """Each element gets an integer key: its value above, its place below, so the first of equals wins."""
+    steps, taps = places.shape
+    keys, best = np.empty(size, np.int64), np.empty(steps, np.int64)
     for n in range(first, last):
         for i in range(size):
-            write(channel, i, load(x, n * size + i))
-        for tap in range(taps):
-            for i in range(steps):
-                write(rivals, i, read(channel, read(places, tap * steps + i)))
-            for i in range(steps):  # the first of equals stays, and so does the first NaN
-                old, new = read(best, i), read(rivals, i)
-                wins = (tap == 0) | ((old == old) & (not new <= old))
-                write(best, i, new if wins else old)
-                write(winner, i, read(places, tap * steps + i) if wins else read(winner, i))
+            value = load(x, n * size + i) + np.float32(0)  # which makes -0 equal to 0
+            bits = np.float32(value).view(np.int32) if value == value else np.int32(0x7FC00000)
+            write(keys, i, np.int64(ordered(bits)) << 32 | size - i)
         for i in range(steps):
-            store(out, n * steps + i, read(best, i))
-            write(winners, n * steps + i, read(winner, i))
+            write(best, i, read(keys, read(places, i * taps)))
+        for tap in range(1, taps):
+            for i in range(steps):
+                write(best, i, max(read(best, i), read(keys, read(places, i * taps + tap))))
+        for i in range(steps):
+            store(out, n * steps + i, np.int32(ordered(np.int32(read(best, i) >> 32))).view(np.float32))
+            write(winners, n * steps + i, size - (read(best, i) & 0xFFFFFFFF))
 
 
 @kernel
@@ -50,7 +50,7 @@ def _backward(grad: Any, winners: Any, steps: Any, out: Any, size: Any, first: A
 
 def forward(x: np.ndarray, places: np.ndarray, index_dtype: Any) -> tuple[np.ndarray, np.ndarray]:
     """The maxima and where they were. `places[tap, *step]` indexes a flattened channel of `x`."""
-    shape, table = (*x.shape[:2], *places.shape[1:]), places.reshape(len(places), -1).astype(np.int32)
+    shape, table = (*x.shape[:2], *places.shape[1:]), places.reshape(len(places), -1).T.astype(np.int32, "C")
     out, winners = np.empty(shape, x.dtype), np.empty(shape, index_dtype)
     arguments = flat(x), math.prod(x.shape[2:]), table, flat(out), flat(winners)
     threads.run_ranges(_forward, math.prod(x.shape[:2]), x.size, *arguments)

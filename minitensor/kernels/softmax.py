@@ -7,16 +7,10 @@ import numpy as np
 
 from . import threads
 from .compiler import inner, kernel
-from .functions import exp
+from .functions import exp, ordered
 from .halves import flat, load, store
 from .lanes import read, write
 from .sums import SPARE, plan_row, row_sum
-
-
-@inner
-def _ordered(bits: Any) -> Any:
-    """A float's bits as an integer that orders as the float does, or the reverse."""
-    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
 
 
 @inner
@@ -24,8 +18,8 @@ def _powers(x: Any, at: Any, length: Any, row: Any, plan: Any) -> Any:
     """Fill `row` with exp(x - largest), and return the largest and the row's sum."""
     top = np.int32(-(2**31))
     for i in range(length):  # the compiler vectorizes a maximum of integers, but not one of floats
-        top = max(top, _ordered(np.float32(load(x, at + i)).view(np.int32)))
-    largest = np.int32(_ordered(top)).view(np.float32)
+        top = max(top, ordered(np.float32(load(x, at + i)).view(np.int32)))
+    largest = np.int32(ordered(top)).view(np.float32)
     for i in range(length):
         write(row, i, np.float32(exp(load(x, at + i) - largest)))
     return largest, row_sum(row, plan)

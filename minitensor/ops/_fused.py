@@ -26,7 +26,9 @@ from .nn import _classification, _pools, _softmax, activations, dense, normaliza
 def _arithmetic(name: str, commutes: bool, x: Any, y: Any) -> Array | None:
     if commutes and isinstance(y, np.ndarray) and np.size(x) < y.size:
         x, y = y, x
-    if not isinstance(x, np.ndarray) or x.itemsize != 2:  # NumPy does float32 in one pass by itself
+    if not isinstance(x, np.ndarray) or x.dtype.kind not in "fV" or x.itemsize == 8 or not x.size:
+        return None
+    if x.itemsize == 4 and x.size < 1 << 17:  # NumPy needs only one pass too, so the gain is in the threads
         return None
     y = y if isinstance(y, np.ndarray) else np.array(y, np.float32)
     return kernels.pointwise.apply(getattr(kernels.pointwise, name), x.dtype, x, y)

@@ -7,18 +7,19 @@ Each is linear in both its inputs, and its derivatives are the other two. The we
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from minitensor import kernels
 from minitensor.core.basics import Shape
 from minitensor.core.dispatch import primitive
 from minitensor.core.rounding import Array
-from minitensor.core.summation import contract
+from minitensor.core.summation import contract, starting_point
 from minitensor.core.tensor import Tensor
 
 from ._operands import only_floats
-from ._windows import Sweep, Window, channels_first, in_format, lay, patches, spatial_size
+from ._windows import Sweep, Window, channels_first, in_format, lay, padded_for, patches, spatial_size
 
 Plan = tuple[Window, int, bool]  # the window, the number of groups, and whether the channels are last
 
@@ -34,15 +35,42 @@ def _by_group(x: Array, groups: int, taps: int = 0) -> Array:
     return x.transpose(*range(1, 3 + taps), 0, *range(3 + taps, x.ndim))
 
 
+def _for_depthwise_kernel(x: Array, sweeps: Sequence[Sweep]) -> tuple[Array, Array, Array] | None:
+    """`x` padded, with the offsets of the taps and of the steps in a channel; or None, to use `contract`."""
+    cost = math.inf if starting_point.get() else 100 * x.size
+    if not (x.size and x.itemsize < 8 and kernels.is_worthwhile("depthwise", cost)):
+        return None
+    x = padded_for(x, sweeps)
+    taps = np.ix_(*(np.arange(sweep.kernel) * sweep.dilation for sweep in sweeps))
+    steps = np.ix_(*(np.arange(sweep.steps) * sweep.stride for sweep in sweeps))
+    return (
+        x,
+        np.ravel_multi_index(taps, x.shape[2:]).ravel(),
+        np.ravel_multi_index(steps, x.shape[2:]).ravel(),
+    )
+
+
+def _slide(weight: Array, x: Array, sweeps: Sequence[Sweep], out: Array) -> None:
+    """Fill `out`, for a weight of [groups, output channels of a group, input channels of a group, *taps]."""
+    groups, rank = len(weight), len(sweeps)
+    if weight.shape[:3] == (x.shape[1], 1, 1) and (thin := _for_depthwise_kernel(x, sweeps)):
+        (x, taps, steps), weight = thin, weight.reshape(groups, -1)
+        shift = -int(starting_point.get() * len(taps))
+        out[...] = kernels.depthwise.correlate(
+            x, np.roll(weight, shift, 1), np.roll(taps, shift), steps
+        ).reshape(out.shape)
+    else:
+        contract(weight, _by_group(patches(x, sweeps), groups, rank), _by_group(out, groups), 1, 1 + rank)
+
+
 @primitive("conv2d_grad", matrix=True, promote=only_floats)
 def correlate(x: Array, weight: Array, *, plan: Plan) -> Array:
     """out[n, o, step] = the sum over c and tap of weight[o, c, tap] * x[n, c, where tap is at step]"""
     window, groups, last = plan
-    x, rank = channels_first(x, last), len(window)
+    x = channels_first(x, last)
     sweeps = lay(window, x.shape[2:])
     out = np.empty((len(x), len(weight), *(sweep.steps for sweep in sweeps)), x.dtype)
-    seen = _by_group(patches(x, sweeps), groups, rank)
-    contract(_grouped(weight, 0, groups), seen, _by_group(out, groups), 1, 1 + rank)
+    _slide(_grouped(weight, 0, groups), x, sweeps, out)
     return in_format(out, last)
 
 
@@ -69,15 +97,14 @@ def _phases(sweep: Sweep, size: int) -> Iterator[tuple[slice, slice, Sweep]]:
 def spread(y: Array, weight: Array, *, plan: Plan, size: Shape) -> Array:
     """The transpose of `correlate`: each element of `y` goes back, weighted, to the elements it came from."""
     window, groups, last = plan
-    y, rank, sweeps = channels_first(y, last), len(window), lay(window, size)
+    y, sweeps = channels_first(y, last), lay(window, size)
     if y.shape[2:] != tuple(sweep.steps for sweep in sweeps):
         raise ValueError(f"an input of size {list(y.shape[2:])} cannot give an output of size {list(size)}")
     out = np.zeros((len(y), weight.shape[1] * groups, *size), y.dtype)
     weight = _grouped(weight, 0, groups).swapaxes(1, 2)
     for phase in itertools.product(*map(_phases, sweeps, size)):
         elements, taps, lined_up = zip(*phase, strict=True)
-        seen = _by_group(patches(y, lined_up), groups, rank)
-        contract(weight[..., *taps], seen, _by_group(out[..., *elements], groups), 1, 1 + rank)
+        _slide(weight[..., *taps], y, lined_up, out[..., *elements])
     return in_format(out, last)
 
 
@@ -88,6 +115,14 @@ def _weight_gradient(x: Array, y: Array, *, plan: Plan) -> Array:
     x, y, rank = channels_first(x, last), channels_first(y, last), len(window)
     sweeps = lay(window, x.shape[2:])
     out = np.empty((y.shape[1], x.shape[1] // groups, *(sweep.kernel for sweep in sweeps)), x.dtype)
+    steps = tuple(sweep.steps for sweep in sweeps)
+    if (
+        y.shape == (len(x), groups, *steps)
+        and x.shape[1] == groups
+        and (thin := _for_depthwise_kernel(x, sweeps))
+    ):
+        start = int(starting_point.get() * len(x))
+        return kernels.depthwise.weight_gradient(thin[0], y, *thin[1:], start).reshape(out.shape)
     seen = _by_group(patches(x, sweeps), groups, rank)
     contract(
         seen,

@@ -174,13 +174,16 @@ def padded(x: Array, widths: Sequence[tuple[int, int]], value: Any = 0) -> Array
     return result
 
 
-def patches(x: Array, sweeps: Sequence[Sweep]) -> Array:
-    """What each tap meets at each step along the last axes of `x`, as a view [..., *taps, *steps]."""
+def padded_for(x: Array, sweeps: Sequence[Sweep]) -> Array:
+    """`x` with its padding, so that each of its last axes is at least as long as its sweep reaches."""
     lead = x.ndim - len(sweeps)
     widths = [(s.before, s.reach - s.before - size) for s, size in zip(sweeps, x.shape[lead:], strict=True)]
-    if any(before or after > 0 for before, after in widths):
-        x = padded(x, widths)
-    # Each axis is now at least `reach` long, so the view stays inside `x`.
+    return padded(x, widths) if any(before or after > 0 for before, after in widths) else x
+
+
+def patches(x: Array, sweeps: Sequence[Sweep]) -> Array:
+    """What each tap meets at each step along the last axes of `x`, as a view [..., *taps, *steps]."""
+    x, lead = padded_for(x, sweeps), x.ndim - len(sweeps)
     axes = list(zip(x.shape[:lead], x.strides[:lead], strict=True))
     axes += [(s.kernel, s.dilation * gap) for s, gap in zip(sweeps, x.strides[lead:], strict=True)]
     axes += [(s.steps, s.stride * gap) for s, gap in zip(sweeps, x.strides[lead:], strict=True)]
