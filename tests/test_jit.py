@@ -1,3 +1,4 @@
+import inspect
 import json
 import subprocess
 import sys
@@ -168,3 +169,20 @@ def test_a_damaged_file_is_named(damage, tmp_path):
 
 def test_each_rule_has_a_key_of_its_own():
     assert all(known_ops()[key_of(op)].rule is op.rule for op in EVERY_OP)
+
+
+def test_a_file_of_format_version_1_opens():
+    loaded, expected = jit.load(SAMPLES / "version_1"), json.loads((SAMPLES / "version_1.json").read_text())
+    result = loaded(paddle.to_tensor(expected["images"]), paddle.to_tensor(expected["ids"]))
+    for ours, theirs in zip(result, expected["result"], strict=True):
+        np.testing.assert_allclose(ours.numpy(), theirs, atol=1e-5)
+
+
+def test_every_op_that_a_saved_file_may_name_is_still_there():
+    released = set((SAMPLES / "jit_ops.txt").read_text().splitlines())
+    current = {
+        " ".join([key, *op.inputs, "|", *inspect.getfullargspec(op.rule).kwonlyargs])
+        for key, op in known_ops().items()
+    }
+    assert not released - current, "changing these breaks saved models"
+    assert not current - released, "add these lines to tests/samples/jit_ops.txt"
