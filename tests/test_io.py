@@ -19,14 +19,6 @@ def values(loader):
     return [batch.tolist() for batch in loader]
 
 
-@pytest.fixture
-def unseeded_numpy():
-    before = np.random.get_bit_generator()
-    np.random.set_bit_generator(np.random.MT19937())
-    yield
-    np.random.set_bit_generator(before)
-
-
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -110,9 +102,11 @@ def test_batches_land_on_the_current_device_or_the_one_named():
     assert str(next(io.DataLoader(range(2), places=[paddle.CPUPlace()])()).place) == "Place(cpu)"
 
 
-@pytest.mark.usefixtures("unseeded_numpy")
 @pytest.mark.parametrize("seed", [paddle.seed, np.random.seed])
 def test_either_seed_alone_fixes_the_shuffle(seed):
+    paddle.seed(5)
+    np.random.seed(5)
+
     def two_epochs(number):
         seed(number)
         loader = io.DataLoader(range(30), batch_size=30, shuffle=True)
@@ -121,6 +115,13 @@ def test_either_seed_alone_fixes_the_shuffle(seed):
     first, second = two_epochs(1)
     assert first != second and sorted(first) == sorted(second) == list(range(30))
     assert two_epochs(1) == [first, second] != two_epochs(2)
+
+
+def test_paddles_seed_leaves_numpys_numbers_alone():
+    np.random.seed(0)
+    first = np.random.randn()
+    paddle.seed(1)
+    assert [first, *np.random.randn(2)] == np.random.RandomState(0).randn(3).tolist()
 
 
 def test_random_samplers():

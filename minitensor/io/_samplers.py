@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def _stream() -> Any:
-    """Paddle shuffles with NumPy's global stream. So do we once it is seeded, and until then with our own."""
+    """Paddle shuffles with NumPy's global stream. So do we, if it was seeded more recently than ours."""
     numpys: Any = np.random
     seeded = numpys.get_bit_generator().seed_seq is None  # np.random.seed drops it
     return numpys if seeded else random.generator
@@ -63,8 +63,8 @@ class SequenceSampler(Sampler[int]):
 class RandomSampler(Sampler[int]):
     """A new random order each time, of all the samples or of `num_samples`.
 
-    After `np.random.seed`, the order is the one that Paddle gives. In a process that never seeds NumPy,
-    `paddle.seed` fixes it. `generator`, if given, is an iterator whose indices are used instead.
+    Whichever of `np.random.seed` and `paddle.seed` came last fixes it. After the first, the order is the one
+    that Paddle gives. `generator`, if given, is an iterator whose indices are used instead.
     """
 
     def __init__(
