@@ -7,10 +7,10 @@ They set the process-wide switch outright, and restore nothing: `device.determin
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from minitensor.core.dispatch import make_view
 from minitensor.core.graph import Node, attach, edge_to
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import notify
+from minitensor.core.recording import make_view
 from minitensor.core.tensor import Tensor
 from minitensor.device._determinism import set_deterministic
 from minitensor.ops.arguments import check_tensor

@@ -34,7 +34,7 @@ def step(rule: Rule, it: Weights) -> None:
     wide = np.float64 if it.weight.itemsize == 8 else np.float32
     rule = type(rule)(*np.array(rule, wide))
     arrays = (it.weight, it.copy, it.grad, *it.state, None, None, None)[:6]
-    fused = kernels.is_worthwhile(type(rule), 20 * it.weight.size)
+    fused = kernels.is_worthwhile(type(rule).__name__, 20 * it.weight.size)
     fused = fused and all(array is None or array.flags.carray for array in arrays)
     overflow = (kernels.update.step if fused else _step_with_numpy)(rule, arrays, wide(it.l1), wide(it.l2))
     if overflow and it.device.watches:

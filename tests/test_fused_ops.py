@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import minitensor as paddle
 from minitensor import kernels
@@ -63,7 +65,10 @@ def results(function, shapes, dtype, specials):
     out = function(*[x.requires_grad_() for x in inputs])
     return [
         np.asarray(each)
-        for each in (out, *paddle.grad(out, inputs, paddle.randn(out.shape).astype(out.dtype)))
+        for each in (
+            out,
+            *paddle.grad(out, inputs, paddle.randn(out.shape).astype(out.dtype), allow_unused=True),
+        )
     ]
 
 
@@ -78,6 +83,36 @@ def test_the_kernel_equals_its_rule(name, dtype, monkeypatch):
         monkeypatch.setattr(kernels, "ENABLED", False)
         for ours, rule in zip(fast, results(function, shapes, dtype, specials), strict=True):
             np.testing.assert_array_equal(ours, rule, strict=True)
+
+
+SUMMING = {
+    "softmax": lambda x, w: F.softmax(x),
+    "bias": lambda x, w: x + w.reshape([-1, 1, 1]),
+    "layer_norm": lambda x, w: F.layer_norm(x.transpose([0, 2, 3, 1]), x.shape[1], w, w),
+    "batch_norm": lambda x, w: batch_norm(True)(x, w, w),
+    "instance_norm": lambda x, w: F.instance_norm(x, weight=w, bias=w),
+}
+
+
+@pytest.mark.parametrize("name", SUMMING)
+@given(
+    shape=st.tuples(
+        *[st.sampled_from(each) for each in [(1, 2, 9), (1, 3, 20), (1, 2, 7), (1, 5, 130, 9001)]]
+    ),
+    turned=st.booleans(),
+)
+def test_sums_have_one_order_at_any_shape_and_layout(name, shape, turned):
+    def function(x, w):
+        out = SUMMING[name](x.T if turned else x, w)
+        return out.T if turned else out
+
+    shapes, outcomes = [shape[::-1] if turned else shape, shape[1:2]], []
+    for enabled in True, False:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(kernels, "_WARM", 0)
+            patch.setattr(kernels, "ENABLED", enabled)
+            outcomes.append(results(function, shapes, "float32", []))
+    np.testing.assert_equal(*outcomes)
 
 
 @pytest.mark.usefixtures("always_kernels")

@@ -1,26 +1,24 @@
 """The one door that every op passes through, in the forward pass and in the backward pass."""
 
 import copy
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from minitensor import kernels
-from minitensor.device._determinism import is_deterministic, order_stream
+from minitensor.device._determinism import is_deterministic
 from minitensor.device._registry import Device
 
-from .dtypes import DType, as_dtype, bfloat16, float16, float32
-from .graph import Node, Saved, attach, edge_to
+from .dtypes import DType, as_dtype, float32
+from .graph import Saved, edge_to
 from .mode import Mode, current_mode
 from .observers import Call, notify, observers
 from .primitive import EVERY_OP, Op
+from .recording import make_view, record
 from .rounding import Array, nearest, quietly, round_to, settle, widen
-from .summation import starting_point
+from .summation import varying
 from .tensor import Operand, Tensor, describe
-
-_KERNEL_DTYPES = frozenset(dtype._numpy for dtype in (float16, bfloat16, float32))
 
 
 class Primitive(Op):
@@ -55,7 +53,7 @@ class Primitive(Op):
 
         # 4. The graph remembers how to send a gradient back.
         if mode.grad_enabled and any(edges := list(map(edge_to, inputs))) and outputs[0].dtype._is_float:
-            _record(self, edges, (*outputs, *inputs), attrs.copy(), mode.save or Saved)
+            record(self, edges, (*outputs, *inputs), attrs.copy(), mode.save or Saved)
 
         # 5. Whoever is watching sees the call.
         if observers:
@@ -75,7 +73,7 @@ class Primitive(Op):
         # 2. The rule computes, in float32 if the inputs are halves. A kernel does this step and the next.
         varies = (mode.fused or self.name) in profile.varying_ops and not is_deterministic()
         kernel, result = self.kernels.get(None), None
-        if kernel is not None and suits_a_kernel(kernel, arrays[0], varies):
+        if kernel is not None and kernels.suits(kernel, arrays[0], varies):
             result = (varying(kernel) if varies else kernel)(*arrays, **attrs)
         if result is None:
             for i, array in enumerate(() if self.matrix else arrays):
@@ -110,29 +108,6 @@ class Primitive(Op):
 def primitive(name: str, **options: Any) -> Callable[[Callable[..., Any]], Primitive]:
     """Turn an array rule into an op. The options are those of `Op`."""
     return lambda rule: Primitive(name, rule, **options)
-
-
-def varying(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same rule or kernel, with its sums starting at a term that the device's stream picks."""
-
-    def call(*arrays: Any, **attrs: Any) -> Any:
-        token = starting_point.set(order_stream.random())
-        try:
-            return function(*arrays, **attrs)
-        finally:
-            starting_point.reset(token)
-
-    return call
-
-
-def suits_a_kernel(kernel: Callable[..., Any], first: Any, varies: bool) -> bool:
-    """Kernels compute in float32. One that varies its order in its own way must not depend on past use."""
-    if not isinstance(first, np.ndarray):
-        return kernels.is_worthwhile(kernel, 0)
-    fits = first.size and first.dtype in _KERNEL_DTYPES
-    return bool(fits) and (
-        kernels.ENABLED if varies else kernels.is_worthwhile((kernel, first.dtype), 50 * first.size)
-    )
 
 
 def _survey(inputs: Sequence[Operand]) -> tuple[Tensor, Device, bool, list[Any]]:
@@ -182,53 +157,6 @@ def _explain(error: Exception, op: Op, inputs: Sequence[Operand]) -> Exception:
     shown = ", ".join(describe(x) for x in inputs[:6] if x is not None)
     explained = kind(f"{op.label}({shown}): {str(error).strip()}")
     return next((x._reworded(explained) for x in inputs if isinstance(x, Tensor)), explained)
-
-
-def make_view(view: Tensor, source: Tensor, tracked: bool) -> None:
-    """Note that two tensors share memory, so that a write through either is noticed."""
-    view._memory = source._memory
-    if tracked:
-        view._view = source._view or (weakref.ref(source), source._memory.rewrites)
-
-
-class OpNode(Node):
-    """A recorded call. `core/backward.py` runs its derivatives."""
-
-    op: Op
-    saved: dict[str, Any] | None  # the derivatives' arguments, by name
-
-    def release(self) -> None:
-        self.saved = None
-
-
-def _record(
-    op: Op, edges: list[Node | None], values: Sequence[Any], saved: dict[str, Any], save: Any
-) -> None:
-    """Give the output, `values[0]`, a node that keeps just what the needed derivatives ask for."""
-    for position, edge in enumerate(edges):
-        if edge is None:
-            continue
-        derivative = op.derivative_at(position)
-        if derivative is None:
-            edges[position] = None
-            continue
-        for name, index, shape_only in derivative.saves:
-            if name not in saved:
-                saved[name] = _keep(values[index], shape_only, save)
-    if any(edges):
-        node = OpNode(values[0])
-        node.op, node.edges, node.saved = op, edges, saved
-        attach(values[0], node)
-
-
-class SavedList(list[Any]):
-    """The variadic inputs of a call, each of them saved."""
-
-
-def _keep(value: Any, shape_only: bool, save: Callable[[Tensor], Saved]) -> Any:
-    if isinstance(value, Tensor):
-        return value._array.shape if shape_only else save(value)
-    return SavedList(_keep(item, shape_only, save) for item in value) if isinstance(value, tuple) else value
 
 
 @primitive("cast", autocast=False)

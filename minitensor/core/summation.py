@@ -5,12 +5,14 @@ a point in the terms, and each function here starts adding from there. The terms
 """
 
 import math
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from minitensor import kernels
+from minitensor.device._determinism import order_stream
 
 from .dtypes import BY_NUMPY
 from .rounding import Array, round_to, widen
@@ -20,12 +22,26 @@ starting_point = ContextVar("minitensor_starting_point", default=0.0)  # as a sh
 _add_up: Any = np.add.reduce
 
 
+def varying(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same rule or kernel, with its sums starting at a term that the device's stream picks."""
+
+    def call(*arrays: Any, **attrs: Any) -> Any:
+        token = starting_point.set(order_stream.random())
+        try:
+            return function(*arrays, **attrs)
+        finally:
+            starting_point.reset(token)
+
+    return call
+
+
 def _start(terms: int) -> int:
     return int(starting_point.get() * terms)
 
 
 def total(x: Array, axis: tuple[int, ...], keepdims: bool = False) -> Array:
-    """The sum over some axes."""
+    """The sum over some axes. NumPy's order follows the layout in memory, so that is made the usual one."""
+    x = np.asarray(x, order="C")
     if starting_point.get() and axis and x.dtype.kind == "f":
         longest = max(axis, key=lambda i: x.shape[i])
         if start := _start(x.shape[longest]):

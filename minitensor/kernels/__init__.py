@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from minitensor._errors import one_of
 
 _CHOICE = os.environ.get("MINITENSOR_KERNELS") or "numba"
@@ -28,6 +30,18 @@ def is_worthwhile(job: Hashable, nanoseconds: float) -> bool:
     if spent < _WARM:
         spent = _spent[job] = spent + max(nanoseconds, _WARM / 40)
     return spent >= _WARM and ENABLED
+
+
+def suits(job: Hashable, first: Any, varies: bool) -> bool:
+    """Whether to try an op's kernel, given its first input. They compute in float32, so float64 has none.
+
+    Where the order of sums `varies`, a kernel varies it in its own way, so past use must have no say.
+    """
+    if not isinstance(first, np.ndarray):
+        return not varies and is_worthwhile(job, 0)
+    if not first.size or first.dtype.kind not in "fV" or first.itemsize == 8:  # bfloat16's kind is V
+        return False
+    return ENABLED if varies else is_worthwhile((job, first.dtype), 50 * first.size)
 
 
 def __getattr__(name: str) -> Any:

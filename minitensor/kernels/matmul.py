@@ -170,7 +170,7 @@ def _plan(layouts: Any, itemsize: int, batch_axes: int, k_axes: int) -> Any:
 def _origin(array: np.ndarray, writeable: bool) -> np.ndarray:
     """The first element alone. Its type is the same for every layout, so the kernel compiles once."""
     origin = raw(array[(0,) * (array.ndim - 1) + (slice(1),)])
-    origin.setflags(writeable)
+    origin.setflags(write=writeable)
     return origin
 
 

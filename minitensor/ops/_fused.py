@@ -65,11 +65,7 @@ def _sum_to(x: Array, *, shape: Shape) -> Array | None:
     """A bias's gradient: the axes that are kept lie side by side."""
     padded = (1,) * (x.ndim - len(shape)) + shape
     kept = [axis for axis, length in enumerate(padded) if length > 1]
-    if (
-        not kept
-        or padded[kept[0] : kept[-1] + 1] != x.shape[kept[0] : kept[-1] + 1]
-        or not x.flags.c_contiguous
-    ):
+    if not kept or padded[kept[0] : kept[-1] + 1] != x.shape[kept[0] : kept[-1] + 1]:
         return None
     blocks = math.prod(x.shape[: kept[0]]), 1, 1, math.prod(shape), math.prod(x.shape[kept[-1] + 1 :])
     return _reshaped(kernels.sums.by_channel(x, blocks, x.dtype, starting_point.get()), shape)
@@ -87,7 +83,7 @@ def _softmax_forward(log: bool, x: Array, *, axis: int) -> Array | None:
 
 
 def _softmax_backward(log: bool, dtype: np.dtype, grad: Array, out: Array, axis: int) -> Array | None:
-    fits = axis == out.ndim - 1 and grad.flags.c_contiguous
+    fits = axis == out.ndim - 1
     return kernels.softmax.backward(grad, out, log, dtype, starting_point.get()) if fits else None
 
 
@@ -173,7 +169,7 @@ def _norm_dbias(dtype: np.dtype, grad: Array, shape: Shape, cuts: Any, groups: i
 
 
 for _kernel, _name in (_norm_dx, "x"), (_norm_dweight, "weight"), (_norm_dbias, "bias"):
-    normalization._norm.fuse(_kernel, _name)  # type: ignore[arg-type]
+    normalization._norm.fuse(_kernel, _name)
 
 
 # ---- Max pooling

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from minitensor._errors import one_of
-from minitensor.core.dispatch import OpNode
 from minitensor.core.dtypes import bool_, int64
 from minitensor.core.graph import Leaf, Node
+from minitensor.core.recording import OpNode
 from minitensor.core.rounding import Array
 
 from ._device import resolve
