@@ -35,6 +35,7 @@ def fingerprint() -> str:
     """A digest of everything that would make the last install stale."""
     files = [ROOT / "pyproject.toml"]
     if not HAS_LINKS:
+        files.append(ROOT / "pytest_minitensor.py")
         files += sorted(path for folder in SOURCES for path in (ROOT / folder).rglob("*.py"))
     digest = hashlib.sha256(os.fsencode(ROOT))
     for path in files:

@@ -104,9 +104,13 @@ def set_device(device: DeviceLike) -> Place:
     return _current.place
 
 
-def get_device() -> str:
-    """The current device, such as "gpu:0"."""
-    return _current.place._label
+def get_device(input: Any = None) -> Any:
+    """The current device, such as "gpu:0". Given a tensor, the index of its device, or -1 for the CPU."""
+    if input is None:
+        return _current.place._label
+    if not isinstance(device := getattr(input, "_device", None), Device):
+        raise TypeError(f"get_device: input must be a Tensor or None, got {type(input).__name__}")
+    return -1 if device.place.is_cpu_place() else device.place._index
 
 
 _current: Device

@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Iterable, Iterator
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
 def explain(owner: str, name: str, known: Iterable[str]) -> str:
@@ -26,8 +26,22 @@ def namespaces(module: ModuleType) -> Iterator[ModuleType]:
             yield from namespaces(inner)
 
 
+class _NoSuchModule:
+    """The last finder that Python asks, so it hears only of modules that do not exist."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        owner, _, child = name.rpartition(".")
+        asking = sys._getframe(1).f_back  # `importlib.util.find_spec` only asks, and must get None
+        if name.startswith("minitensor.") and asking and asking.f_code.co_name != "find_spec":
+            known = getattr(sys.modules.get(owner), "__all__", ())
+            raise ModuleNotFoundError(
+                explain(owner.replace("minitensor", "paddle", 1), child, known), name=name
+            )
+
+
 def explain_missing_names(package: str) -> None:
-    """Give each public namespace a `__getattr__` that says what is the matter."""
+    """Give each public namespace a `__getattr__` that says what is the matter, and do so for imports."""
+    sys.meta_path.append(_NoSuchModule())
     for module in namespaces(sys.modules[package]):
         vars(module).setdefault("__getattr__", functools.partial(refuse, module.__name__))
 

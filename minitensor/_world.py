@@ -14,7 +14,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,11 +33,17 @@ _channel: Any = None  # the MPI communicator, from `join` to `leave`
 _connected_pid: int | None = None  # a forked child inherits the connection, but is no rank
 
 
+def _launcher() -> tuple[str, ...] | None:
+    return next((names for names in _LAUNCHERS if all(name in os.environ for name in names)), None)
+
+
 def _launched() -> list[int]:
-    for names in _LAUNCHERS:
-        if all(name in os.environ for name in names):
-            return [int(os.environ[name]) for name in names]
-    return [1, 0, 0]
+    return [int(os.environ[name]) for name in names] if (names := _launcher()) else [1, 0, 0]
+
+
+def has_launcher() -> bool:
+    """Whether an MPI launcher started this process, even as the only one."""
+    return _launcher() is not None
 
 
 def size() -> int:
@@ -55,6 +61,11 @@ def local_rank() -> int:
     return _launched()[2]
 
 
+def local_size() -> int:
+    """How many processes are on this host or, if the launcher does not say, on all of them."""
+    return int(os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") or os.environ.get("MPI_LOCALNRANKS") or size())
+
+
 # ---- Beginning and ending
 
 
@@ -69,6 +80,18 @@ def leave() -> None:
     """Undo `join`."""
     global _channel
     _channel = None
+
+
+@contextlib.contextmanager
+def rejoined() -> Iterator[None]:
+    """`join` for a `with` block, whether or not the program has left."""
+    global _channel
+    before = _channel
+    join()
+    try:
+        yield
+    finally:
+        _channel = before
 
 
 def joined() -> bool:

@@ -1,6 +1,7 @@
 """The names that real Paddle models call exist, and any other name says where to look."""
 
 import functools
+import importlib.util
 
 import pytest
 
@@ -52,6 +53,22 @@ def test_a_name_that_we_lack_points_to_the_list(module, source, error):
     name = f"{module.replace('minitensor', 'paddle')}.no_such_name"
     with pytest.raises(error, match=rf"does not have {name}\..* docs/api\.md"):
         exec(source.format(module=module), {})
+
+
+@pytest.mark.parametrize("name", ["fft", "nn.quant"])
+def test_a_module_that_we_lack_points_to_the_list(name):
+    with pytest.raises(ModuleNotFoundError, match=rf"does not have paddle\.{name}\..* docs/api\.md"):
+        exec(f"import minitensor.{name}.inner")
+    assert importlib.util.find_spec(f"minitensor.{name}") is None
+
+
+def test_a_method_that_we_lack_points_to_the_list_and_leaves_its_name_free():
+    x = minitensor.ones([1])
+    with pytest.raises(AttributeError, match=r"does not have paddle\.Tensor\.lgamma\..* docs/api\.md"):
+        x.lgamma()
+    assert not hasattr(x, "value") and not hasattr(type(x), "__getattr__")
+    x.value = 3
+    assert x.value == 3
 
 
 def test_a_near_miss_is_named():

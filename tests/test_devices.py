@@ -73,7 +73,15 @@ def test_simulate_starts_clean_and_restores_everything():
         assert (paddle.get_device(), overflow().item()) == ("npu:0", np.inf)
 
 
-def test_a_new_chip_is_data():
+def test_get_device_of_a_tensor_is_its_index():
+    x = paddle.ones([1])
+    assert (paddle.get_device(x.cpu()), paddle.get_device(input=x.npu(3)), x.get_device()) == (-1, 3, 0)
+    with pytest.raises(TypeError, match="Tensor or None"):
+        paddle.get_device("gpu")
+
+
+def test_a_new_chip_is_data(monkeypatch):
+    monkeypatch.setattr(device._registry, "_profiles", device.profiles())  # a copy, which goes with the test
     chip = device.register(
         device.Profile("toy", kind="tpu", count=2, saturates=True, matmul_dtype="bfloat16")
     )

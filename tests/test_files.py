@@ -7,6 +7,7 @@ import io
 import os
 import pickle
 import stat
+import tracemalloc
 import types
 import zipfile
 from pathlib import Path
@@ -317,6 +318,19 @@ def test_safetensors_files_open_by_their_name(safetensors, tmp_path):
     with pytest.warns(UserWarning, match="will be a pickle"):
         paddle.save({"epoch": 1}, tmp_path / "pickle.safetensors")
     assert paddle.load(tmp_path / "pickle.safetensors") == {"epoch": 1}
+
+
+def test_safetensors_loads_writable_tensors_without_spare_copies(safetensors, tmp_path):
+    path, size = tmp_path / "model.safetensors", 8 << 20
+    paddle.save({str(i): paddle.ones([size // 16], "bfloat16") for i in range(8)}, path, safetensors=True)
+    with open(path, "rb") as file:
+        for source, copies in (path, 1), (file, 2):
+            tracemalloc.start()
+            state = paddle.load(source)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            assert size <= peak < (copies + 0.25) * size
+            assert (state["7"].scale_(2)[0].item(), state["0"][0].item()) == (2, 1)
 
 
 def test_safetensors_errors(safetensors, tmp_path):

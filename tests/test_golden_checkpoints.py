@@ -1,5 +1,6 @@
 """Checkpoint files written by real Paddle: we read them, resume from them, and lay ours out alike."""
 
+import contextlib
 import copy
 
 import pytest
@@ -55,7 +56,9 @@ def test_model_and_optimizer_take_the_recorded_state(stem):
     with paddle.utils.unique_name.guard():
         run = Run(paddle, SETUPS[stem])
         run.decorate()
-        assert run.model.set_state_dict(load(f"{stem}.pdparams")) == ([], [])
+        recast = stem in ("bf16_o2", "fp16_o2_save_fp32")  # their dtypes are not the model's
+        with pytest.warns(paddle.UpstreamWarning, match="cast here") if recast else contextlib.nullcontext():
+            assert run.model.set_state_dict(load(f"{stem}.pdparams")) == ([], [])
         assert describe(paddle, run.model.state_dict()) == model
         run.optimizer.set_state_dict(load(f"{stem}.pdopt"))
         assert describe(paddle, run.optimizer.state_dict()) == optimizer

@@ -35,7 +35,7 @@ Every public name of `minitensor`. After `import minitensor as paddle`, `miniten
 def members(cls: type) -> list[str]:
     """The public methods and properties that minitensor gives a class."""
     ours = [vars(base) for base in cls.__mro__ if base.__module__.startswith("minitensor")]
-    return sorted({name for each in ours for name in each if not name.startswith("_")})
+    return sorted({name for each in ours for name in each if not name.startswith("_") and hasattr(cls, name)})
 
 
 def kind(owner: ModuleType | type, name: str) -> str:

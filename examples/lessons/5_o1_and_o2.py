@@ -58,12 +58,15 @@ def arrays_alive() -> int:
 def measure(level: str, batch_size: int) -> np.ndarray:
     """The KiB of the weights, activations, gradients and optimizer: what dropping each of them frees."""
     pixels, labels = next(batches(1, batch_size))
+    amp = paddle.amp.auto_cast(enable=level != "float32", level="O2" if level == "O2" else "O1")
     tracemalloc.start()
     model, optimizer = prepare(level)
-    with paddle.amp.auto_cast(enable=level != "float32", level="O2" if level == "O2" else "O1"):
-        loss = F.cross_entropy(model(pixels), labels)
-    loss.backward(retain_graph=True)  # keep the activations, which backward would free
+    with amp:
+        loss = F.cross_entropy(model(pixels[:1]), labels[:1])
+    loss.backward()  # one digit is enough to make the gradients and the optimizer's state
     optimizer.step()
+    with amp:
+        loss = F.cross_entropy(model(pixels), labels)  # it keeps the activations alive
     left = [arrays_alive()]
     del optimizer
     left.append(arrays_alive())

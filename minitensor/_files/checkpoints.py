@@ -94,7 +94,8 @@ def load(
         file = opened if opened.seekable() else io.BytesIO(opened.read())
         head = _first_bytes(file, name)
         if safetensors or (name.endswith(".safetensors") and not _starts_a_pickle(head)):
-            return safetensor_files.deserialize(file.read(), name, return_numpy)
+            on_disk = opened is not source and file is opened
+            return safetensor_files.deserialize(name if on_disk else file, name, return_numpy)
         _refuse_foreign(head, name)
         data = unpickle(file, name, layouts.FUNCTIONS)
     return layouts.decode(data, return_numpy, keep_name_table)

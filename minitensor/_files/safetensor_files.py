@@ -1,15 +1,15 @@
 """The safetensors format, through its own library."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from minitensor._tensor import Tensor
 from minitensor._tensor.conversion import to_array
-from minitensor._tensor.creation import to_tensor
-from minitensor.core.dtypes import BY_NUMPY
+from minitensor._tensor.creation import leaf
+from minitensor.core.dtypes import BY_NUMPY, bfloat16
 
 from .plain import NotPlainError
 
@@ -41,20 +41,36 @@ def serialize(obj: Any) -> bytes:
     return _library().numpy.save({key: to_array(value) for key, value in obj.items()})
 
 
-def deserialize(content: bytes, name: str, return_numpy: bool) -> dict[str, Any]:
+def _numpy_dtype(name: str, key: str, dtype: str) -> str:
+    if dtype not in _DTYPES:
+        raise ValueError(f"{name}: {key!r} has dtype {dtype}, which minitensor lacks")
+    return _DTYPES[dtype]
+
+
+def _arrays(source: str | BinaryIO, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Each entry in memory of its own. From a path they come one by one, so nothing is held twice."""
+    if isinstance(source, str):
+        with _library().safe_open(source, "numpy") as file:
+            for key in sorted(file.keys()):
+                _numpy_dtype(name, key, file.get_slice(key).get_dtype())
+                yield key, file.get_tensor(key)
+    else:
+        for key, entry in sorted(dict(_library().deserialize(source.read())).items()):
+            dtype = _numpy_dtype(name, key, entry["dtype"])
+            yield key, np.frombuffer(entry["data"], dtype).reshape(entry["shape"])
+
+
+def deserialize(source: str | BinaryIO, name: str, return_numpy: bool) -> dict[str, Any]:
     """The entries of a file, sorted by key. One that no tensor can hold stays an array."""
-    library = _library()
+    library, loaded = _library(), dict[str, Any]()
     try:
-        entries = dict(library.deserialize(content))
+        for key, array in _arrays(source, name):
+            dtype = BY_NUMPY.get(array.dtype)
+            array = np.require(array, requirements=["A", "W"])  # a copy only if the library's is read-only
+            if return_numpy or dtype is None:
+                loaded[key] = array.view(np.uint16) if dtype is bfloat16 else array
+            else:
+                loaded[key] = leaf(array.view(dtype._numpy), None, False)
     except library.SafetensorError as error:
         raise ValueError(f"{name} is cut short, damaged or not in the safetensors format ({error})") from None
-    loaded: dict[str, Any] = {}
-    for key, entry in sorted(entries.items()):
-        if entry["dtype"] not in _DTYPES:
-            raise ValueError(f"{name}: {key!r} has dtype {entry['dtype']}, which minitensor lacks")
-        array = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
-        if return_numpy or array.dtype not in BY_NUMPY:
-            loaded[key] = np.array(array.view(np.uint16) if entry["dtype"] == "BF16" else array)
-        else:
-            loaded[key] = to_tensor(array)
     return loaded

@@ -7,7 +7,7 @@ from minitensor import ops
 from minitensor.core.basics import clone
 from minitensor.core.dtypes import DTypeLike
 from minitensor.core.tensor import Number, Tensor
-from minitensor.device._registry import DeviceLike
+from minitensor.device._registry import DeviceLike, get_device
 from minitensor.ops import in_place
 from minitensor.ops.arguments import Ints, api
 from minitensor.ops.nn._top_level import softmax
@@ -86,7 +86,7 @@ def attach_to(cls: type) -> None:
     methods = {name: getattr(ops, name) for name in ops.__all__ if name not in _NOT_METHODS}
     methods |= in_place.forms_of(vars(ops), in_place.METHODS_ONLY)
     methods |= {name: _cast_to(dtype) for name, dtype in _CASTS.items()}
-    own: list[Any] = [type_as, contiguous, repeat, softmax, random.multinomial]
+    own: list[Any] = [type_as, contiguous, repeat, softmax, random.multinomial, get_device]
     own += [new_full, _new("zeros", 0), _new("ones", 1), _new("empty", 0)]
     own += [creation.is_floating_point, creation.is_integer, creation.is_complex]
     own += [fills.fill_, fills.zero_, fills.fill_diagonal_, fills.copy_]

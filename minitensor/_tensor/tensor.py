@@ -10,7 +10,6 @@ import numpy as np
 
 from minitensor import ops
 from minitensor._errors import UpstreamWarning, warn
-from minitensor._missing import explain
 from minitensor.core import graph, mutation
 from minitensor.core.backward import accumulate, propagate
 from minitensor.core.basics import as_type, on_device
@@ -80,10 +79,6 @@ class Tensor(TensorBase):
         else:
             raise TypeError("Tensor: expected one array, or lengths; see paddle.to_tensor for more")
         self.__dict__.update(vars(self._wrap(array, resolve(place))))
-
-    def __getattr__(self, name: str) -> Any:
-        known = () if name.startswith("_") else dir(self)
-        raise AttributeError(explain("paddle.Tensor", name, known))
 
     # ---- What it is
 

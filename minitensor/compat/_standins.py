@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from minitensor import _world
+
 FOLDER = Path(__file__).parent / "standins"
 NAMES = ("apex", "paddle", "torch", "torch_npu", "torchair", "torchvision")
 
@@ -12,6 +14,7 @@ def install_standins() -> None:
     """From now on, serve `paddle`, `torch`, `torch_npu`, `apex`, `torchvision` and `torchair` ourselves.
 
     It holds for this process and for those that it starts. Calling it again does nothing.
+    Under an MPI launcher, it also sets the environment variables that torchrun would.
     """
     root = FOLDER.parents[2]
     for name in NAMES:
@@ -29,3 +32,17 @@ def install_standins() -> None:
     if folders[0] not in sys.path:
         first = 0 if sys.flags.safe_path else 1  # as with PYTHONPATH, the program's own folder stays in front
         sys.path[first:first] = folders
+    if _world.has_launcher():  # without one, RANK would tell a script that it is to run distributed
+        os.environ.update(torchrun_variables())
+
+
+def torchrun_variables() -> dict[str, str]:
+    """What scripts expect to find in the environment of a rank. Nothing here connects to the address."""
+    return {
+        "RANK": str(_world.rank()),
+        "LOCAL_RANK": str(_world.local_rank()),
+        "WORLD_SIZE": str(_world.size()),
+        "LOCAL_WORLD_SIZE": str(_world.local_size()),
+        "MASTER_ADDR": os.environ.get("MASTER_ADDR", "localhost"),
+        "MASTER_PORT": os.environ.get("MASTER_PORT", "29500"),
+    }

@@ -34,11 +34,11 @@ def reduced(tensor: Tensor, op: str) -> Tensor:
     once, and all ranks get the same bits. Each step is an op: it rounds, and may overflow, as on the device.
     """
     ranks, device, count = _world.size(), tensor._device, tensor._array.size
-    overflows = device.overflows
+    overflows, tensor = device.overflows, tensor._like(tensor._read())
     if op == "AVG" and tensor.dtype._is_float:
         tensor = tensor / ranks  # first, since the sum may overflow where the mean does not
     slices = np.zeros((ranks, -(-count // ranks)), tensor._array.dtype)
-    slices.reshape(-1)[:count] = tensor._read().reshape(-1)
+    slices.reshape(-1)[:count] = tensor._array.reshape(-1)
 
     mine = functools.reduce(_COMBINE[op], map(tensor._like, _world.all_to_all(slices)))
     if op == "AVG" and not tensor.dtype._is_float:
@@ -97,12 +97,13 @@ def broadcast(tensor: Tensor, source: int) -> None:
             overwrite(tensor, values)
 
 
-def broadcast_state(state: Mapping[str, Tensor]) -> None:
+def broadcast_state(state: Mapping[str, Tensor], what: str = "the first broadcast of a model") -> None:
     """Give a model's named tensors the values that they have on rank 0."""
-    layout = [f"{name} {describe(tensor)}" for name, tensor in state.items()]
-    check_same_model(_world.gathered(layout, "the first broadcast of a model"))
-    for tensor in state.values():
-        broadcast(tensor, 0)
+    check_same_model(_world.gathered([f"{name} {describe(tensor)}" for name, tensor in state.items()], what))
+    for tensor in state.values() if _world.joined() else ():
+        values = _world.broadcast(tensor._array, 0)
+        if values.tobytes() != tensor._array.tobytes():  # a graph may have saved a buffer that never changes
+            overwrite(tensor, values)
 
 
 def check_same_model(layouts: Sequence[Sequence[str]]) -> None:

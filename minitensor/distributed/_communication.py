@@ -1,14 +1,13 @@
 """Paddle's collectives: its names and arguments, over `_collectives.py`."""
 
-import operator
 from typing import Any
 
 from minitensor import _world
-from minitensor._files.plain import NotPlainError, check_plain, rebuild
 from minitensor._tensor import Tensor
 from minitensor.ops.arguments import check_tensor
 
 from . import _collectives
+from ._arguments import check_list, plain, rank_of
 from ._group import Group, require_group
 
 __all__ = [
@@ -46,30 +45,6 @@ def _op_name(where: str, op: Any) -> str:
     raise ValueError(f"{where}: op must be ReduceOp.SUM, MAX, MIN, PROD or AVG, got {op!r}")
 
 
-def _rank(argument: str, value: Any) -> int:
-    if not hasattr(value, "__index__") or operator.index(value) not in range(_world.size()):
-        raise ValueError(f"{argument} must be a rank from 0 to {_world.size() - 1}, got {value!r}")
-    return operator.index(value)
-
-
-def _check_list(argument: str, value: Any) -> None:
-    if not isinstance(value, list):
-        raise TypeError(f"{argument} must be a list, which gets the result; got {type(value).__name__}")
-
-
-def _plain(argument: str, data: Any) -> Any:
-    def check(value: Any, where: str) -> Any:
-        try:
-            return check_plain(value, where)
-        except NotPlainError:
-            raise TypeError(
-                f"{argument} holds a {type(value).__name__} that is not plain data; "
-                "send numbers, strings, NumPy arrays of those, and lists, tuples, sets or dicts"
-            ) from None
-
-    return rebuild(data, check)
-
-
 def all_reduce(
     tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task:
@@ -86,7 +61,7 @@ def reduce(
 ) -> Task:
     """As `all_reduce`, but `tensor` changes only on rank `dst`. `sync_op` has no effect."""
     check_tensor("reduce: tensor", tensor)
-    destination, name = _rank("reduce: dst", dst), _op_name("reduce", op)
+    destination, name = rank_of("reduce: dst", dst), _op_name("reduce", op)
     require_group("reduce", group)
     _collectives.reduce(tensor, destination, name)
     return Task()
@@ -101,7 +76,7 @@ def all_gather(
     """
     check_tensor("all_gather: tensor", tensor)
     if not isinstance(tensor_list, Tensor):
-        _check_list("all_gather: tensor_list", tensor_list)
+        check_list("all_gather: tensor_list", tensor_list)
     require_group("all_gather", group)
     _collectives.all_gather(tensor_list, tensor)
     return Task()
@@ -110,7 +85,7 @@ def all_gather(
 def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task:
     """Give `tensor`, on every rank, the values that it has on rank `src`. `sync_op` has no effect."""
     check_tensor("broadcast: tensor", tensor)
-    source = _rank("broadcast: src", src)
+    source = rank_of("broadcast: src", src)
     require_group("broadcast", group)
     _collectives.broadcast(tensor, source)
     return Task()
@@ -124,16 +99,16 @@ def barrier(group: Group | None = None) -> None:
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
     """Append each rank's `obj`, which must be plain data, to `object_list`."""
-    _check_list("all_gather_object: object_list", object_list)
-    data = _plain("all_gather_object: obj", obj)
+    check_list("all_gather_object: object_list", object_list)
+    data = plain("all_gather_object: obj", obj)
     require_group("all_gather_object", group)
     object_list.extend(_world.gathered(data, "all_gather_object()"))
 
 
 def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:
     """Replace the items of `object_list` by the plain data that it holds on rank `src`."""
-    _check_list("broadcast_object_list: object_list", object_list)
-    source = _rank("broadcast_object_list: src", src)
-    data = _plain("broadcast_object_list: object_list", object_list) if _world.rank() == source else []
+    check_list("broadcast_object_list: object_list", object_list)
+    source = rank_of("broadcast_object_list: src", src)
+    data = plain("broadcast_object_list: object_list", object_list) if _world.rank() == source else []
     require_group("broadcast_object_list", group)
     object_list[:] = _world.gathered(data, f"broadcast_object_list() from rank {source}")[source]

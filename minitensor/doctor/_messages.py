@@ -8,6 +8,7 @@ import numpy as np
 from minitensor.core.dtypes import finfo
 from minitensor.core.rounding import Array, widen
 
+from ._advice import Dialect, narrow_matrices, or_bfloat16
 from ._tracker import Site
 
 if TYPE_CHECKING:
@@ -23,8 +24,13 @@ def _beyond(cause: "Cause") -> str:
     return f"{number(cause.value)}, and {cause.dtype._name} ends at {finfo(cause.dtype).max:g}"
 
 
-def forward(cause: "Cause") -> str:
+def _is_narrowed(cause: "Cause") -> bool:
+    return cause.matrix and cause.profile.matmul_dtype != "float32"
+
+
+def forward(cause: "Cause", dialect: Dialect) -> str:
     op, half = cause.site.op, cause.dtype._name
+    otherwise = or_bfloat16(dialect, cause.profile)
     if cause.injected:
         text = f"An overflow was injected into {op}."
     elif cause.inherited:
@@ -39,15 +45,18 @@ def forward(cause: "Cause") -> str:
         )
     elif not cause.dtype._is_half or half == "bfloat16":
         text = f"The true value is {_beyond(cause)}. No loss scale can help: rescale or clip the input."
+    elif _is_narrowed(cause):
+        text = f"The true value is {_beyond(cause)}. No loss scale can help.{narrow_matrices(cause.profile)}"
     elif op == "cast":
         text = (
             f"The value being cast is {_beyond(cause)}. No loss scale can help. If it is a mask, use -1e4; "
-            "otherwise keep what uses it in float32 (amp.prescribe finds the least), or use bfloat16."
+            f"otherwise keep what uses it in float32 ({dialect.prescribe} finds the least){otherwise}."
+            f"{narrow_matrices(cause.profile)}"
         )
     else:
         text = (
             f"The true value is {_beyond(cause)}. No loss scale can help. Keep this op or its layer in "
-            "float32 (amp.prescribe finds the least that will do), or use bfloat16."
+            f"float32 ({dialect.prescribe} finds the least that will do){otherwise}."
         )
     hidden = (
         " This chip stores the largest number or 0 instead and raises its flag, which a scaler clears before "
@@ -76,15 +85,18 @@ def headroom(cause: "Cause", scale: float) -> float:
     return 2.0 ** math.floor(math.log2(scale * ratio))
 
 
-def scale_search(cause: "Cause", scale: float, searching: bool) -> str:
+def scale_search(cause: "Cause", scale: float, searching: bool, dialect: Dialect) -> str:
     text = f"{_overflowed(cause, scale)} The largest safe scale is at most {number(headroom(cause, scale))}."
     if cause.site.op == "grad_accumulation":
-        text += " decorate(master_grad=True) accumulates in float32."
+        text += f" {dialect.accumulate_wide}."
     if headroom(cause, scale) < 1:
-        return f"{text} The gradient is too large even unscaled: shrink the loss, or keep this op in float32."
+        cure = (
+            f".{narrow_matrices(cause.profile)}" if _is_narrowed(cause) else ", or keep this op in float32."
+        )
+        return f"{text} The gradient is too large even unscaled: shrink the loss{cure}"
     if searching:
         return f"{text} The scaler skips such steps and lowers the scale, which is harmless."
-    return f"{text} Nothing here will lower the scale: use a GradScaler with dynamic loss scaling."
+    return f"{text} Nothing here will lower the scale: {dialect.scale_dynamically}."
 
 
 def settled(cause: "Cause", scale: float, safe: float) -> str:
@@ -94,11 +106,11 @@ def settled(cause: "Cause", scale: float, safe: float) -> str:
     )
 
 
-def stale(origin: Site) -> str:
+def stale(origin: Site, dialect: Dialect) -> str:
     return (
         f"A gradient still holds the inf or NaN that {origin.op} made at step {origin.step}, so every later "
-        "step is spoilt too. Clear the gradients after skipped steps as well, with clear_grad() or "
-        "zero_grad(): multiplying by 0 keeps a NaN."
+        "step is spoilt too. Clear the gradients after skipped steps as well, with "
+        f"{dialect.clear_gradients}: multiplying by 0 keeps a NaN."
     )
 
 

@@ -19,8 +19,10 @@ from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
 from minitensor.core.rounding import Array, all_finite, round_to, widen
 from minitensor.core.tensor import Memory, Tensor
+from minitensor.device import Profile
 
 from . import _messages as say
+from ._advice import APEX
 from ._history import History
 from ._report import Finding, Report
 from ._tracker import Site, Tracker
@@ -32,7 +34,9 @@ class Cause:
     time: int
     value: float  # the true one; not finite if no float could hold it
     dtype: DType
-    saturates: bool
+    profile: Profile
+    saturates: bool = False
+    matrix: bool = False
     inherited: bool = False  # an input was not finite already, for no reason that we saw
     injected: bool = False
 
@@ -48,8 +52,7 @@ class Overflows(Observer):
         self._tracker, self._report, self._history = tracker, report, history
         self._causes: weakref.WeakKeyDictionary[Memory, Cause] = weakref.WeakKeyDictionary()
         self._latest: tuple[str, weakref.ref[Array], Cause | None] | None = None  # of the last op
-        self._leaves: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
-        self._checked = 0  # the last step at which their gradients were looked at
+        self._spoilt: dict[int, tuple[weakref.ref[Tensor], Cause]] = {}  # by the id of a gradient's owner
         self._search: tuple[Finding, Cause, float] | None = None
 
     def _cause_among(self, values: Iterable[Any]) -> Cause | None:
@@ -71,6 +74,7 @@ class Overflows(Observer):
             cause = (cause or self._new_cause(call)) if call.overflowed() else None
         if cause is not None:
             self._causes[out._memory] = cause
+            self._spoil(current_mode().node, cause)
         self._latest = call.op.name, weakref.ref(out._array), cause
 
     def _new_cause(self, call: Call) -> Cause | None:
@@ -94,7 +98,8 @@ class Overflows(Observer):
             return None  # an inf that the user put there, such as a mask
         if value is not None and site.layer is not None:
             self._history.count(site, np.array([value]))
-        cause = Cause(site, next(self._report._clock), 0.0, dtype, out._device.profile.saturates)
+        profile = out._device.profile
+        cause = Cause(site, next(self._report._clock), 0.0, dtype, profile, profile.saturates, call.op.matrix)
         cause.value = value or float(next(iter(exact[~np.isfinite(exact)]), np.nan))
         cause.inherited, cause.injected = inherited and value is None, value is None and all_finite(exact)
         # The rest may do no harm: a NaN can be masked out, and so can a mask that slips from the minimum.
@@ -108,7 +113,8 @@ class Overflows(Observer):
 
     def on_constant(self, exact: Array, rounded: Array) -> None:
         if not all_finite(rounded) and (value := _worst(widen(exact), dtype := BY_NUMPY[rounded.dtype])):
-            self._confirm(Cause(self._tracker.here("cast"), next(self._report._clock), value, dtype, False))
+            site = self._tracker.here("cast")
+            self._confirm(Cause(site, next(self._report._clock), value, dtype, self._tracker.profile))
 
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
         if values is None or self._latest is None:
@@ -123,17 +129,23 @@ class Overflows(Observer):
             self._confirm(cause)
             site = self._tracker.here(op)
             self._report._add("poisoned_buffer", "error", site, say.poisoned(values), once=True)
-            cause = cause or Cause(site, -1, math.nan, tensor.dtype, False)
+            cause = cause or Cause(site, -1, math.nan, tensor.dtype, tensor._device.profile)
         elif statistics:
             return
         if cause is not None and (statistics or values is result()):
             self._causes[tensor._memory] = cause
-        elif self._causes:
+        elif (self._tracker.scaling or current_mode().node) and not all_finite(values):
+            # A spoilt gradient, copied into a buffer or averaged. Its cause is reported where it arose.
+            site = self._tracker.here("grad_accumulation", "backward")
+            self._causes[tensor._memory] = Cause(site, -1, math.nan, tensor.dtype, tensor._device.profile)
+        elif self._causes and getattr(tensor._array.base, "size", 0) <= tensor._array.size:  # not just a part
             self._causes.pop(tensor._memory, None)
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         if (cause := self._cause_among([parameter._grad])) and not cause.saturates:
             self._causes[parameter._memory] = cause
+        if self._tracker.dynamic:  # APEX checks only the new part of a gradient, and steps on the sum
+            self._check_stale(parameter)
 
     # ---- Where a cause is seen to matter
 
@@ -153,22 +165,28 @@ class Overflows(Observer):
             self.on_read(result)
 
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
-        self._stale_check()
+        if self._spoilt and self._tracker.dialect is not APEX:  # which has put the old gradients aside
+            for node in arrived:
+                if isinstance(node, Leaf) and (owner := node.tensor()) is not None:
+                    self._check_stale(owner)
         for node, grad in arrived.items() if self._causes else ():
             self.on_backward([grad])
-            if isinstance(node, Leaf) and (tensor := node.tensor()) is not None:
-                self._leaves[id(tensor)] = tensor
+            self._spoil(node, self._cause_among([grad]))
 
-    def _stale_check(self) -> None:
-        """At the first backward pass of a step, every gradient left from an earlier one must be finite."""
-        if self._checked == self._tracker.step:
+    def _spoil(self, node: Any, cause: Cause | None) -> None:
+        if cause and not cause.saturates and isinstance(node, Leaf) and (owner := node.tensor()) is not None:
+            self._spoilt[id(owner)] = weakref.ref(owner), cause
+
+    def _check_stale(self, owner: Tensor) -> None:
+        """A gradient that an earlier step spoilt must have been cleared before it is added to."""
+        known, cause = self._spoilt.get(id(owner), (None, None))
+        if known is None or cause is None or cause.site.step == self._tracker.step:
             return
-        self._checked = self._tracker.step
-        for leaf in list(self._leaves.values()) if self._causes else ():
-            if (cause := self._cause_among([leaf._grad])) and not cause.saturates:
-                site = self._tracker.at(leaf, "grad_accumulation", "backward")
-                self._report._add("stale_gradient", "error", site, say.stale(cause.site), once=True)
-                return
+        del self._spoilt[id(owner)]
+        if known() is owner and owner._grad is not None and not all_finite(owner._grad._array):
+            site = self._tracker.at(owner, "grad_accumulation", "backward")
+            message = say.stale(cause.site, self._tracker.dialect)
+            self._report._add("stale_gradient", "error", site, message, once=True)
 
     # ---- Findings
 
@@ -178,14 +196,14 @@ class Overflows(Observer):
         site, scale, once = cause.site, self._tracker.scale, False
         if site.phase == "forward":
             kind, severity = "hidden_saturation" if cause.saturates else "forward_overflow", "error"
-            message = say.forward(cause)
+            message = say.forward(cause, self._tracker.dialect)
         elif not (math.isfinite(cause.value) or cause.injected) and scale < 2.0**64:
             kind, severity, message = "unscalable_gradient", "error", say.unscalable(cause)
         else:
-            searching = self._tracker.scaling and self._tracker.dynamic
+            searching = self._tracker.dynamic
             harmless = "info" if say.headroom(cause, scale) >= 1 else "warning"
             kind, severity, once = "scale_search", harmless if searching else "error", True
-            message = say.scale_search(cause, scale, searching)
+            message = say.scale_search(cause, scale, searching, self._tracker.dialect)
         finding = self._report._add(kind, severity, site, message, once=once, time=cause.time)
         if severity == "info" and finding.step == site.step and self._search is None:
             self._search = finding, cause, scale

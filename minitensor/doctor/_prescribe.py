@@ -1,46 +1,28 @@
 """Searching for the least that must stay in float32."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from minitensor._errors import one_of
-from minitensor._tensor import Tensor as PaddleTensor
 from minitensor.amp._auto_cast import forced_black
-from minitensor.amp._policy import cast_all
-from minitensor.core.dtypes import DType, float32
-from minitensor.core.mode import current_mode, switch
+from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call
 from minitensor.core.random import get_rng_state, set_rng_state
-from minitensor.core.tensor import Operand, Tensor
+from minitensor.core.tensor import Tensor
 from minitensor.device import deterministic
-from minitensor.device._registry import Device, devices
+from minitensor.device._registry import devices
 
+from . import _recipes
+from ._advice import PADDLE
 from ._diagnose import diagnose
 from ._report import Finding
 from ._tracker import Tracker
 
 _CURABLE = ("forward_overflow", "hidden_saturation", "unscalable_gradient", "precision_loss")
-
-_PADDLE_CODE = """\
-products = paddle.amp.white_list()["{dtype}"]["OD"]
-for name, layer in model.named_sublayers(include_self=True):
-    if name in {layers}:
-        in_float32 = paddle.amp.auto_cast(custom_black_list=products, level="OD", dtype="{dtype}")
-        layer.forward = in_float32(layer.forward)"""
-
-_TORCH_CODE = """\
-def in_float32(forward):
-    def run(*args, **kwargs):
-        args = [x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in args]
-        with torch.autocast("{device}", enabled=False):
-            return forward(*args, **kwargs)
-    return run
-
-for name, layer in model.named_modules():
-    if name in {layers}:
-        layer.float().forward = in_float32(layer.forward)"""
+_OPS_CODE = "custom_black_list = {ops}  # pass it to auto_cast, beside what is on the list already"
 
 
 @dataclass(frozen=True)
@@ -70,27 +52,22 @@ class Prescription:
         return f"# Cures the {first.kind} of {first._where()}. Confirmed by rerunning.\n{self.code}"
 
 
-class _AllFloat32:
-    def input_dtypes(self, op: str, inputs: Sequence[Operand], device: Device) -> Sequence[DType | None]:
-        return cast_all(inputs, float32)
-
-
 class _Stop(BaseException):
     """Ends a trial before it can change a weight, an optimizer or a scaler."""
 
 
 class _Trial(Tracker):
-    """One run with some ops and layers in float32, after which the model is as it was."""
+    """One run with some ops in float32, or with a recipe for layers, after which the model is as it was."""
 
-    def __init__(self, step: Callable[[], Any], ops: set[str], layers: set[str], shadow: bool) -> None:
+    def __init__(self, step: Callable[[], Any], ops: set[str], code: str, shadow: bool) -> None:
         super().__init__()
-        self._float32_layers, self._undo = layers, contextlib.ExitStack()
+        self._code, self._undo = code, contextlib.ExitStack()
         self._seen: set[int] = set()
-        self._switches: list[contextlib.ExitStack] = []
+        self.half_weights = self.misfit = False
         self._casts: list[tuple[Any, ...]] = []
         self.consumers: dict[tuple[Any, ...], str] = {}  # the op that each cast was for
         self.half_ops: list[str] = []  # in order of first use
-        self.half_work, self.facts = 0, {"dtype": "float16", "device": "cuda", "paddle": True}
+        self.half_work, self.facts = 0, {"dtype": "float16", "device": "cuda"}
         self._undo.callback(set_rng_state, get_rng_state())
         self._undo.callback(forced_black.reset, forced_black.set(frozenset(ops)))
         for device in devices.values():
@@ -102,28 +79,32 @@ class _Trial(Tracker):
             self,
             contextlib.suppress(_Stop),
         ):
-            step()
+            try:
+                step()
+            except RuntimeError:
+                if not code:
+                    raise
+                self.misfit = True  # torch refuses a float32 result that meets a half weight
         self.trouble = [finding for finding in report.findings if finding.kind in _CURABLE]
 
     def on_enter(self, layer: Any) -> None:
+        new = not self.depth() and layer not in self.models
         super().on_enter(layer)
-        for tensor in layer._own_tensors():
-            self._restore_later(tensor)
-        self._switches.append(stack := contextlib.ExitStack())
-        if self.here("").layer in self._float32_layers:
-            stack.enter_context(switch(policy=_AllFloat32()))
-
-    def on_exit(self, layer: Any, result: Any) -> None:
-        super().on_exit(layer, result)
-        self._switches.pop().close()
+        for _, inner in layer.named_modules() if new else [("", layer)]:
+            for tensor in inner._own_tensors():
+                self.half_weights |= tensor.dtype._is_half
+                self._restore_later(tensor)
+        if new and self._code:
+            _recipes.apply(self._code, layer, self._undo.callback)
 
     def _restore_later(self, tensor: Tensor) -> None:
         if id(tensor) not in self._seen:
             self._seen.add(id(tensor))
             self._undo.callback(setattr, tensor, "_grad", tensor._grad)
+            # Running statistics change in place, and so may a gradient that lives in a flat buffer.
+            if (kept := tensor._grad if tensor._requires_grad else tensor) is not None:
+                self._undo.callback(kept._array.__setitem__, ..., kept._array.copy())
             tensor._grad = None
-            if not tensor._requires_grad:  # running statistics
-                self._undo.callback(tensor._array.__setitem__, ..., tensor._array.copy())
 
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
         for leaf in arrived:
@@ -131,6 +112,7 @@ class _Trial(Tracker):
                 self._restore_later(tensor)
 
     def on_op(self, call: Call) -> None:
+        super().on_op(call)
         out, site = call.outputs[0], self.site(call.op)
         if current_mode().node is not None:
             return
@@ -143,7 +125,7 @@ class _Trial(Tracker):
             self.half_ops += [] if call.op.name in self.half_ops else [call.op.name]
             self.half_work += out._array.size * (100 if call.op.matrix else 1)
             device = out._device.profile.kind.replace("gpu", "cuda")
-            self.facts = {"dtype": out.dtype._name, "device": device, "paddle": isinstance(out, PaddleTensor)}
+            self.facts = {"dtype": out.dtype._name, "device": device}
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
         raise _Stop
@@ -152,10 +134,10 @@ class _Trial(Tracker):
         raise _Stop
 
 
-def _suspects(trial: _Trial, by: str) -> list[str]:
+def _suspects(trial: _Trial, by_ops: bool) -> list[str]:
     """What to try against the first cause, narrowest first."""
     first = trial.trouble[0]
-    if by == "ops":
+    if by_ops:
         op = trial.consumers.get((first.layer, first.file, first.line)) if first.op == "cast" else first.op
         ran = trial.half_ops  # an op may overflow only because one before it lost precision
         return [op, *reversed(ran[: ran.index(op)] if op in ran else ran)] if op else []
@@ -163,18 +145,19 @@ def _suspects(trial: _Trial, by: str) -> list[str]:
     return [] if first.layer is None else [".".join(parts[:count]) for count in range(len(parts), -1, -1)]
 
 
-def _search(run: Callable[[set[str]], _Trial], trial: _Trial, by: str) -> tuple[set[str], _Trial] | None:
+def _search(run: Callable[[set[str]], _Trial], trial: _Trial, by_ops: bool) -> tuple[set[str], _Trial] | None:
     """Add a suspect until the step is healthy, then drop each one that it stays healthy without."""
     chosen: list[str] = []
     while trial.trouble:
-        suspect = next((each for each in _suspects(trial, by) if each not in chosen), None)
+        suspect = next((each for each in _suspects(trial, by_ops) if each not in chosen), None)
         if suspect is None:
             return None
         chosen.append(suspect)
-        trial = run(set(chosen))
+        if not (attempt := run(set(chosen))).misfit:
+            trial = attempt
     needed = set(chosen)
     for suspect in chosen[:-1]:  # the last one is what cured it
-        if not (without := run(needed - {suspect})).trouble:
+        if not ((without := run(needed - {suspect})).trouble or without.misfit):
             needed, trial = needed - {suspect}, without
     return needed, trial
 
@@ -182,36 +165,39 @@ def _search(run: Callable[[set[str]], _Trial], trial: _Trial, by: str) -> tuple[
 def prescribe(step: Callable[[], Any], *, by: str | None = None, shadow: bool = False) -> Prescription:
     """Find ops or layers to keep in float32 so that `step()` no longer overflows, and print the code.
 
-    `step` runs a forward pass, with its own `auto_cast`, and may go on to backward. It is called many times,
+    `step` runs a forward pass, with its own casts, and may go on to backward. It is called many times,
     so it must use the same batch. It is stopped at its first unscale or optimizer step, and gradients,
     running statistics and the random stream are put back. No member of the answer can be left out.
 
     Args:
         by: "ops" or "layers". By default both are tried, and the one that leaves more work in half wins.
+            torch has no custom lists, so there it is always layers.
         shadow: Cure `precision_loss` findings too.
     """
     if not callable(step):
         raise TypeError(f"prescribe: expected a function that runs one step, got {type(step).__name__}")
     one_of("prescribe", "by", by, (None, "ops", "layers"))
-    first = _Trial(step, set(), set(), shadow)
-    runs = {
-        "ops": lambda chosen: _Trial(step, chosen, set(), shadow),
-        "layers": lambda chosen: _Trial(step, set(), chosen, shadow),
-    }
-    ways = [by] if by else list(runs) if first.facts["paddle"] else ["layers"]  # torch has no custom lists
-    cures = [(way, *found) for way in ways if first.trouble and (found := _search(runs[way], first, way))]
+    first = _Trial(step, set(), "", shadow)
+    if by == "ops" and first.dialect is not PADDLE:
+        raise ValueError("prescribe: torch has no custom_black_list to put ops on; use by='layers'")
+    ways = [_OPS_CODE] if by != "layers" and first.dialect is PADDLE else []
+    ways += _recipes.recipes_for(first.dialect, first.half_weights) if by != "ops" else []
+
+    def code(way: str, chosen: set[str]) -> str:
+        return way.format(layers=sorted(chosen), ops=sorted(chosen), **first.facts)
+
+    def run(way: str, chosen: set[str]) -> _Trial:
+        return _Trial(step, *((chosen, "") if way is _OPS_CODE else (set(), code(way, chosen))), shadow)
+
+    cures = [
+        (way, *found)
+        for way in (ways if first.trouble else ())
+        if (found := _search(functools.partial(run, way), first, by_ops=way is _OPS_CODE))
+    ]
     result = Prescription([], [], not first.trouble, "", first.trouble)
     if cures:
         way, chosen, _ = max(cures, key=lambda cure: cure[2].half_work)
-        names = sorted(chosen)
-        if way == "ops":
-            code = f"custom_black_list = {names}  # pass it to auto_cast, beside what is on the list already"
-        else:
-            code = (_PADDLE_CODE if first.facts["paddle"] else _TORCH_CODE).format(
-                layers=names, **first.facts
-            )
-        result = Prescription(
-            names if way == "ops" else [], [] if way == "ops" else names, True, code, first.trouble
-        )
+        ops, layers = (sorted(chosen), []) if way is _OPS_CODE else ([], sorted(chosen))
+        result = Prescription(ops, layers, True, code(way, chosen), first.trouble)
     print(result)
     return result

@@ -11,6 +11,7 @@ from minitensor.core.observers import Call, Observer
 from minitensor.core.rounding import Array, all_finite, quietly, widen
 from minitensor.core.tensor import Tensor
 
+from ._advice import narrow_matrices
 from ._report import Report
 from ._tracker import Site, Tracker
 
@@ -67,7 +68,7 @@ class Shadow(Observer):
                 site,
                 f"This result is {error:.0%} away from float32's, with no inf anywhere: it has "
                 f"{values[worst]:g} where the true value is {shadow[worst]:g}. Keep the op, and what feeds "
-                "it, in float32.",
+                f"it, in float32.{narrow_matrices(out._device.profile)}",
             )
         return bool(error > (_PARTED if site is not None else _PARTED / 4))
 

@@ -13,6 +13,9 @@ from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
 from minitensor.core.primitive import Op
 from minitensor.core.tensor import Tensor
+from minitensor.device._registry import resolve
+
+from ._advice import APEX, Dialect, dialect_of
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _NOT_USERS = (_PACKAGE + os.sep, os.path.realpath(_PACKAGE) + os.sep, contextlib.__file__)
@@ -50,15 +53,24 @@ class Tracker(Observer):
 
     A step ends when the optimizers have stepped or been skipped, and any scaler has updated. The count
     moves on only when work starts again, so that what follows the update still belongs to the step.
+    APEX updates its scale before the optimizer's turn, so there only the turns count.
     """
 
     def __init__(self) -> None:
         self.step, self.scale, self.dynamic = 0, 1.0, False
         self.scaling = False  # a loss has been scaled, and the scaler has not finished with it
         self.models: weakref.WeakKeyDictionary[Any, dict[int, str]] = weakref.WeakKeyDictionary()
-        self._thread, self._due, self._scaled = _Thread(), False, False
+        self.profile = resolve(None).profile  # that of the latest op
+        self._kind: type[Tensor] | None = None  # and its class of tensors
+        self._thread, self._due = _Thread(), False
+        self._scaled = False  # a scaler's update will end this step
+        self._refused = False  # APEX will skip an optimizer's turn
         self._optimizers: set[int] = set()
         self._stepped: set[int] = set()
+
+    @property
+    def dialect(self) -> Dialect:
+        return dialect_of(self._kind)
 
     def here(self, op: str, phase: str = "forward") -> Site:
         layers = self._thread.layers
@@ -106,7 +118,9 @@ class Tracker(Observer):
     def on_op(self, call: Call) -> None:
         if self._due:
             self._resume()
-        node: Any = call.outputs[0]._node
+        out = call.outputs[0]
+        self._kind, self.profile = out._dialect, out._device.profile
+        node: Any = out._node
         if node is not None:
             node.site = self.site(call.op)
 
@@ -120,16 +134,20 @@ class Tracker(Observer):
 
     def _next_step(self) -> None:
         self.step, self.scale, self._scaled, self._stepped = self.step + 1, 1.0, False, set()
+        self.dynamic = self._refused = False
 
     def on_constant(self, exact: Any, rounded: Any) -> None:
         self._resume()
 
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
         self._resume()
-        self.scale, self.dynamic, self.scaling, self._scaled = scale, dynamic, True, True
+        self.scale, self.dynamic, self.scaling = scale, dynamic, True
+        self._scaled = dialect_of(loss._dialect) is not APEX
 
     def on_scaler_end(self, overflow: bool) -> None:
-        self.scaling, self._due = False, self._due or overflow
+        self.scaling = False
+        self._due |= overflow and self._scaled
+        self._refused |= overflow and not self._scaled
 
     def on_step(self, optimizer: Any) -> None:
         self._resume()
@@ -140,6 +158,7 @@ class Tracker(Observer):
         if key in self._optimizers or self._stepped or self.step != 1:  # or else it ends the first round
             self._stepped.add(key)
         self._optimizers.add(key)
+        self._due |= self._refused  # no update will follow
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         self._due = True

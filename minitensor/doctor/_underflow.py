@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.dtypes import BY_NUMPY, float16
+from minitensor.core.dtypes import BY_NUMPY, float16, float32
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
 from minitensor.core.rounding import Array, quietly, round_to, widen
@@ -45,11 +45,16 @@ class Underflows(_Sampler):
 
     def on_op(self, call: Call) -> None:
         out = call.outputs[0]
-        if out.dtype is not float16 or call.op.moves or self._tracker.step < self._found + _REST:
+        narrowed = call.op.matrix and out.dtype is float32 and out._device.profile.matmul_dtype == "float16"
+        if (
+            not (out.dtype is float16 or narrowed)
+            or call.op.moves
+            or self._tracker.step < self._found + _REST
+        ):
             return
         if current_mode().node is None or not out._array.size:
             return
-        bits = out._array.view(np.uint16) & 0x7FFF  # they order as the sizes do
+        bits = round_to(out._array, float16).view(np.uint16) & 0x7FFF  # they order as the sizes do
         largest = float(bits.max().view(np.float16))
         if (
             not largest < (2.0**-10 if self._tracker.scaling else 1)
@@ -72,8 +77,8 @@ class Underflows(_Sampler):
         self._add(
             site,
             f"{share:.0%} of this gradient was flushed to zero {now}: a typical lost value is "
-            f"{typical:.3g}, and float16 begins at 6e-08. A GradScaler with a loss scale of "
-            f"{number(better)} would keep them.",
+            f"{typical:.3g}, and float16 begins at 6e-08. "
+            f"{self._tracker.dialect.scale_at.format(number(better))} would keep them.",
         )
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
@@ -86,8 +91,8 @@ class Underflows(_Sampler):
             self._add(
                 self._tracker.here("check_finite_and_unscale", "optimizer"),
                 f"The loss scale of {number(scale)} kept the gradients, but unscaling them in float16 "
-                f"flushes {share:.0%} to zero: a typical one is {np.median(sizes):.3g}. Use "
-                "decorate(master_grad=True).",
+                f"flushes {share:.0%} to zero: a typical one is {np.median(sizes):.3g}. "
+                f"{self._tracker.dialect.unscale_wide}.",
             )
 
     def _add(self, site: Site, message: str) -> None:
@@ -98,7 +103,7 @@ class Underflows(_Sampler):
 class LostUpdates(_Sampler):
     """Runs the rule on a sample of a half weight, in float32, to see what rounding will undo."""
 
-    _message: str | None = None
+    _lost: tuple[Array, str] | None = None  # the weights, or their buffer, and the message
 
     @quietly
     def on_rule(self, rule: Any, weights: Any) -> None:
@@ -111,16 +116,18 @@ class LostUpdates(_Sampler):
         after = rule.update(before, grad, *state)[0]
         wanted = np.abs(after - before)
         lost = (wanted > 0) & (widen(round_to(after, dtype)) == before)
-        if lost.any() and wanted[lost].sum() >= wanted.sum() / 2 and self._message is None:
-            self._message = (
-                f"{lost.sum() / np.count_nonzero(wanted):.0%} of the updates to this {dtype._name} weight "
-                f"round to no change: a typical one is {np.median(wanted[lost]):.3g}, on a weight of "
-                f"{np.median(np.abs(before[lost])):.3g}. Keep float32 master weights: give the optimizer to "
-                "amp.decorate, or set multi_precision=True."
+        if lost.any() and wanted[lost].sum() >= wanted.sum() / 2 and self._lost is None:
+            self._lost = (
+                weights.weight,
+                (
+                    f"{lost.sum() / np.count_nonzero(wanted):.0%} of the updates to this {dtype._name} "
+                    f"weight round to no change: a typical one is {np.median(wanted[lost]):.3g}, on a "
+                    f"weight of {np.median(np.abs(before[lost])):.3g}. {self._tracker.dialect.keep_masters}."
+                ),
             )
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
-        if self._message is not None and parameter.dtype._is_half:
+        if self._lost is not None and np.may_share_memory(self._lost[0], parameter._array):
             site = self._tracker.at(parameter, f"{type(optimizer).__name__.lower()}_", "optimizer")
-            self._report._add("lost_update", "warning", site, self._message, once=True)
-            self._message = None
+            self._report._add("lost_update", "warning", site, self._lost[1], once=True)
+            self._lost = None

@@ -22,7 +22,8 @@ def additive_mask(mask: Tensor | None, dtype: DType) -> Tensor | None:
     if mask is None:
         return None
     check_tensor("an attention mask", mask)
-    return as_type(mask, dtype) if mask.dtype._is_float else (as_type(mask, dtype) - 1.0) * 1e9
+    numbers: Any = as_type(mask, dtype)
+    return numbers if mask.dtype._is_float else (numbers - 1.0) * 1e9
 
 
 class MultiHeadAttention(Layer):

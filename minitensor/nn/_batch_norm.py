@@ -4,13 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from minitensor import _world
 from minitensor._errors import one_of
 from minitensor.core.dtypes import DTypeLike, dtype_or_default, float16
 from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.nn import activations
-from minitensor.ops.nn._operands import DATA_FORMATS
-from minitensor.ops.nn.normalization import batch_norm
+from minitensor.ops.nn._operands import DATA_FORMATS, channel_axis, check_lengths
+from minitensor.ops.nn._synchronized import sync_batch_norm
+from minitensor.ops.nn.normalization import batch_norm, update_running
 
 from ._creation import AttrLike, ParamAttr
 from ._layer import Layer
@@ -208,7 +210,7 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch norm over the batches of all processes. There is one process here, so it is plain batch norm.
+    """Batch norm that trains on the statistics of all ranks' batches together. Every rank must call it.
 
     An attr of False gives a frozen weight or bias instead of none.
     """
@@ -235,8 +237,17 @@ class SyncBatchNorm(_BatchNormBase):
             self.bias = frozen(is_bias=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        """As batch norm."""
-        return super().forward(x)
+        """Plain batch norm in eval mode, in a single process, and before `init_parallel_env`."""
+        if not (self.training and _world.joined()):
+            return super().forward(x)
+        check_rank(self, x, self._ranks)
+        axis = channel_axis("SyncBatchNorm", x, self._data_format)
+        check_lengths(x.shape[axis], "channel", weight=self.weight)
+        out, mean, variance, count = sync_batch_norm(x, self.weight, self.bias, axis, self._epsilon)
+        if count:
+            update_running(self._mean, mean, self._momentum)
+            update_running(self._variance, variance, self._momentum)
+        return out
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Any:

@@ -46,13 +46,13 @@ class Initializer:
         check_tensor(f"{type(self).__name__}: param", param)
         self.forward(param, block)
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
-        """Write the values into `param`."""
+    def forward(self, var: Tensor, block: Any = None) -> None:
+        """Write the values into `var`."""
         try:
-            values = np.asarray(self._values(param._array.shape, param.dtype))
+            values = np.asarray(self._values(var._array.shape, var.dtype))
         except (TypeError, ValueError) as error:
-            raise type(error)(f"{type(self).__name__} cannot initialize {describe(param)}: {error}") from None
-        mutation.overwrite(param, round_to(values, param.dtype))
+            raise type(error)(f"{type(self).__name__} cannot initialize {describe(var)}: {error}") from None
+        mutation.overwrite(var, round_to(values, var.dtype))
 
     def _values(self, shape: Shape, dtype: DType) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define one")
@@ -74,13 +74,13 @@ class Assign(Initializer):
     def __init__(self, value: Any, name: str | None = None) -> None:
         self._value = to_array(value, None if hasattr(value, "dtype") else float64)
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
-        values = round_to(self._value, param.dtype)
-        if values.shape == param._array.shape:
-            mutation.overwrite(param, values)
+    def forward(self, var: Tensor, block: Any = None) -> None:
+        values = round_to(self._value, var.dtype)
+        if values.shape == var._array.shape:
+            mutation.overwrite(var, values)
         else:
-            warn(f"Assign: {describe(param)} takes the shape of the values given, {list(values.shape)}")
-            mutation.share(param, param._like(values.copy()))
+            warn(f"Assign: {describe(var)} takes the shape of the values given, {list(values.shape)}")
+            mutation.share(var, var._like(values.copy()))
 
 
 class Uniform(Initializer):

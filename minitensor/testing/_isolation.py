@@ -14,6 +14,7 @@ from minitensor.core.dtypes import get_default_dtype, set_default_dtype
 from minitensor.core.mode import fresh_mode
 from minitensor.device import deterministic, simulate
 from minitensor.device._registry import DeviceLike
+from minitensor.doctor._advice import apex_state
 
 
 def random_states() -> dict[str, Any]:
@@ -30,12 +31,18 @@ def set_random_states(states: dict[str, Any]) -> None:
     random.setstate(states["Python"])
 
 
+def _reset_apex() -> None:
+    if apex := apex_state():  # which the block itself may have imported
+        apex._reset()
+
+
 @contextlib.contextmanager
 def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
     """A fresh start for a `with` block or decorated function, with everything put back afterwards.
 
     It has `profile` as the current device, clean flags, no cast policy, deterministic mode off, float32 as
     the default dtype, parameter names counted from 0, and every random stream started from `seed`.
+    APEX is not initialized in it.
     """
     with contextlib.ExitStack() as stack:
         stack.callback(set_random_states, random_states())
@@ -43,6 +50,9 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
         stack.callback(last_dtype.reset, last_dtype.set("float16"))
         for context in simulate(profile, order_seed=seed), deterministic(False), guard(), fresh_mode():
             stack.enter_context(context)
+        if apex := apex_state():
+            stack.callback(apex._set_aside())
+        stack.callback(_reset_apex)
         set_default_dtype("float32")
         random.seed(seed)
         np.random.seed(seed)

@@ -7,6 +7,7 @@ from typing import Any
 
 from minitensor._tensor.names import guard
 from minitensor.device import deterministic
+from minitensor.doctor._advice import apex_state, dialect_of
 
 from ._assertions import differences, fingerprints
 from ._isolation import random_states, set_random_states
@@ -22,11 +23,18 @@ def _state(run: Any) -> dict[str, Any]:
     states = [fingerprints(part, name) for name, part in parts.items() if hasattr(part, "state_dict")]
     if not states:
         raise TypeError(f"assert_resumes: build must return the model, optimizer and so on, got {run!r:.80}")
+    if stashes := [part._amp_stash for part in parts.values() if hasattr(part, "_amp_stash")]:
+        masters = [master for stash in stashes for master in stash.halves]  # no state dict holds them
+        states.append(fingerprints(masters, "APEX's master weights"))
+        if not any(getattr(part, "state_dict", None) is apex_state().state_dict for part in parts.values()):
+            states.append(fingerprints(apex_state(), "amp.state_dict()"))
     return {key: value for state in states for key, value in state.items()}
 
 
 def _streams() -> dict[str, Any]:
-    return {f"{owner}'s random state": fingerprints(state, "") for owner, state in random_states().items()}
+    states = random_states()
+    states[dialect_of(None).package] = states.pop("paddle")
+    return {f"{owner}'s random state": fingerprints(state, "") for owner, state in states.items()}
 
 
 def _listed(names: list[str]) -> str:

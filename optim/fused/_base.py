@@ -7,7 +7,6 @@ from minitensor._errors import warn
 from minitensor.core.dtypes import float16, float32
 from minitensor.core.mode import no_grad
 from minitensor.core.mutation import clear_grad
-from minitensor.core.observers import notify, observers
 from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import check_tensor, number
 
@@ -154,10 +153,8 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
     def _step_all_groups(self) -> None:
         if not self.is_states_combined:
             self._maybe_init_combined_states()
-        for index, (full, half) in enumerate(self.params_lists_indexed_by_group):
+        for index in range(len(self.params_lists_indexed_by_group)):
             self._group_step(index)
-            for parameter in full + half if observers else ():
-                notify("on_update", self, parameter)
 
     def zero_grad(self, set_to_none: bool = False) -> None:
         """Fill the flat gradients with zeros."""

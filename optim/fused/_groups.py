@@ -1,6 +1,7 @@
 """Parameter groups, state and checkpoints in torch's layout, beneath `torch.optim` and the fused family."""
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from minitensor._tensor.conversion import to_array
 from minitensor.core.graph import is_leaf
 from minitensor.core.mode import enable_grad
 from minitensor.core.mutation import clear_grad
+from minitensor.core.observers import notify, observers
 from minitensor.core.tensor import Tensor
 
 Group = dict[str, Any]
@@ -39,6 +41,13 @@ class GroupedOptimizer:
         param_groups: A dict for each group, of its "params" and its options. Each step reads them afresh.
         state: A dict for each parameter, such as its moments.
     """
+
+    _stepping = False  # in a step that observers have been told of
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if callable(step := vars(cls).get("step")):  # a user's own rule, too
+            cls.step = _observed(step)  # type: ignore[method-assign]
 
     def __init__(self, params: Params, defaults: Group) -> None:
         if isinstance(params, Tensor | dict):
@@ -140,6 +149,41 @@ class GroupedOptimizer:
             lines += [""] * bool(index) + [f"Parameter Group {index}"]
             lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
         return "\n".join([*lines, ")"])
+
+
+def _observed(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Tell observers of a step before it changes anything, but after its closure has found the gradients."""
+
+    @functools.wraps(step)
+    def call(self: GroupedOptimizer, *args: Any, **kwargs: Any) -> Any:
+        if not observers or self._stepping:  # the second, in `super().step()`
+            return step(self, *args, **kwargs)
+        announce = functools.cache(functools.partial(notify, "on_step", self))  # once
+        closure: Any = args[0] if args else kwargs.get("closure")
+
+        def closure_then_announce() -> Any:
+            loss = closure()
+            announce()
+            return loss
+
+        if not callable(closure):
+            announce()
+        elif args:
+            args = closure_then_announce, *args[1:]
+        else:
+            kwargs["closure"] = closure_then_announce
+        self._stepping = True
+        try:
+            result = step(self, *args, **kwargs)
+        finally:
+            del self._stepping
+        announce()
+        for parameter in self._all_params():
+            if parameter._grad is not None:
+                notify("on_update", self, parameter)
+        return result
+
+    return call
 
 
 @enable_grad()

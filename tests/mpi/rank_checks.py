@@ -1,40 +1,20 @@
-"""What each rank runs: `mpiexec -n 2 python rank_checks.py FOLDER [check ...]`.
-
-A launch is slow, so one makes every check, and writes the outcomes to FOLDER for `test_ranks.py`.
-"""
+"""What each rank runs: `mpiexec -n 2 python rank_checks.py FOLDER [check ...]`."""
 
 import contextlib
 import copy
 import functools
-import json
 import sys
-import traceback
-import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
+from checking import check, run, same_bits_everywhere
 from numpy.testing import assert_allclose, assert_array_equal
 
 import minitensor as paddle
 import minitensor.distributed as dist
-from minitensor import _world, nn
+from minitensor import _world, nn, testing
 
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
-CHECKS = {}
-
-
-def check(*cases):
-    def register(function):
-        for case in cases or [()]:
-            CHECKS["-".join([function.__name__, *case])] = functools.partial(function, *case)
-
-    return register
-
-
-def same_bits_everywhere(tensors):
-    first, *others = _world.gathered([tensor.numpy().tobytes() for tensor in tensors])
-    return all(other == first for other in others)
 
 
 # ---- Collectives
@@ -307,22 +287,57 @@ def one_overflow_skips_the_step_everywhere(profile, level):
         assert same_bits_everywhere(trainer.model.parameters())
 
 
-def main(folder, *names):
-    dist.init_parallel_env()
-    warnings.simplefilter("error", paddle.UpstreamWarning)
-    outcomes = {}
-    for name in names or CHECKS:
-        try:
-            CHECKS[name]()
-            outcomes[name] = "passed"
-        except (Exception, pytest.fail.Exception):
-            outcomes[name] = traceback.format_exc()
-        while True:  # a rank that failed is early, so its calls fail the others until they are here too
-            with contextlib.suppress(RuntimeError):
-                _world.gathered(None, f"the end of {name}")
-                break
-    Path(folder, f"{RANK}.json").write_text(json.dumps(outcomes))
+@check(("gpu",), ("ascend910a",))
+def an_injected_overflow_picks_its_rank_and_the_doctor_stays_quiet(profile):
+    with paddle.device.simulate(profile), contextlib.redirect_stdout(None):
+        trainer, weights = Trainer("O2", wrap=True), []
+        with paddle.amp.diagnose() as report, testing.inject_overflow(1, rank=1):
+            if RANK == 0:  # a model of its own, which it only evaluates
+                nn.Linear(2, 2)(paddle.ones([2]))
+            for batch in batches(shared=True):
+                trainer.step(*batch)
+                weights.append(trainer.weights().tobytes())
+        assert (weights[0] == weights[1] != weights[2], trainer.scale()) == (True, 512)
+        assert [finding.kind for finding in report.findings] == ["scale_search"] * RANK, str(report)
+
+
+@check(("scales",), ("weights",))
+def the_doctor_sees_ranks_part(what):
+    trainer, (batch, *_) = Trainer("O0", wrap=True), batches(shared=True)
+    with paddle.amp.diagnose() as report:
+        if what == "scales":  # the mean of the gradients is then divided by each, so the weights part too
+            trainer.scaler = paddle.amp.GradScaler(init_loss_scaling=1024 >> RANK)
+        with trainer.model.no_sync() if what == "weights" else contextlib.nullcontext():
+            trainer.step(*batch)
+    assert {finding.kind for finding in report.errors} == {"rank_divergence"}
+    *scales, weights = (finding.message for finding in report.errors)
+    assert ["1024, 512" in message for message in scales] == [True] * (what == "scales")
+    assert "_layers.0.weight on rank 1" in weights and report.errors[0].file == __file__
+
+
+@check(("NCHW",), ("NHWC",))
+def sync_batch_norm_matches_the_whole_batch(layout):
+    paddle.seed(0)
+    x, grad, own = (
+        paddle.randn([7, 3, 3, 3]) * 2 + 1,
+        paddle.randn([7, 3, 3, 3]),
+        [slice(2), slice(2, 7)][RANK],
+    )
+    alone = nn.BatchNorm2D(3, weight_attr=nn.initializer.Normal(), data_format=layout)
+    together = dist.DataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(alone)))
+    part = x[own].clone()
+    x.stop_gradient = part.stop_gradient = False
+    expected, result = alone(x), together(part)
+    expected.backward(grad)
+    result.backward(grad[own])
+    pairs = [(result, expected[own]), (part.grad, x.grad[own])]
+    for ours, theirs in zip(together.parameters(), alone.parameters(), strict=True):
+        pairs.append((ours, theirs) if ours.stop_gradient else (2 * ours.grad, theirs.grad))
+    for ours, theirs in pairs:
+        assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-5)
+    assert same_bits_everywhere(together.parameters())
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    dist.init_parallel_env()
+    run(*sys.argv[1:])

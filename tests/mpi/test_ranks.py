@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import rank_checks
+from checking import CHECKS
 
 ROOT = Path(__file__).parents[2]
 MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
@@ -34,8 +35,8 @@ def launch(*arguments, ranks=2, seconds=SECONDS):
     return job.returncode, output
 
 
-def run_checks(folder, *names, ranks=2):
-    status, output = launch(rank_checks.__file__, folder, *names, ranks=ranks)
+def run_checks(folder, *names, ranks=2, program=(rank_checks.__file__,)):
+    status, output = launch(*program, folder, *names, ranks=ranks)
     assert status == 0, output
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(ranks)]
 
@@ -45,7 +46,7 @@ def outcomes(tmp_path_factory):
     return run_checks(tmp_path_factory.mktemp("outcomes"))
 
 
-@pytest.mark.parametrize("name", rank_checks.CHECKS)
+@pytest.mark.parametrize("name", CHECKS)
 def test_on_two_ranks(outcomes, name):
     failures = [f"rank {rank}: {each[name]}" for rank, each in enumerate(outcomes) if each[name] != "passed"]
     assert not failures, "\n".join(failures)
@@ -54,6 +55,43 @@ def test_on_two_ranks(outcomes, name):
 def test_on_three_ranks_where_the_order_shows(tmp_path):
     names = "reductions", "halves_add_in_rank_order"
     assert run_checks(tmp_path, *names, ranks=3) == [dict.fromkeys(names, "passed")] * 3
+
+
+def test_the_torch_dialect_on_two_ranks(tmp_path):
+    program = "-m", "minitensor", "run", Path(__file__).with_name("torch_rank_checks.py")
+    ranks = run_checks(tmp_path, program=program)
+    failures = [
+        f"{name}, rank {rank}: {outcome}"
+        for rank, outcomes in enumerate(ranks)
+        for name, outcome in outcomes.items()
+        if outcome != "passed"
+    ]
+    assert ranks[0] and not failures, "\n".join(failures)
+
+
+TRAINING = """
+import os, sys, torch, torch.distributed as dist
+torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+dist.init_process_group("nccl")
+model = torch.nn.Linear(2, 1).cuda()
+model = torch.nn.parallel.DistributedDataParallel(model) if sys.argv[1] == "wrapped" else model
+model(torch.full((2,), dist.get_rank() + 1.0).cuda()).sum().backward()
+torch.optim.SGD(model.parameters(), 0.1).step()
+dist.destroy_process_group()
+"""
+
+
+@pytest.mark.parametrize(("ranks", "how", "found"), [(2, "wrapped", 0), (2, "bare", 1), (1, "wrapped", 0)])
+def test_the_doctor_command_compares_the_ranks(tmp_path, ranks, how, found):
+    (program := tmp_path / "train.py").write_text(TRAINING)
+    command = "-m", "minitensor", "doctor", "--json", tmp_path / "report.json", program, how
+    status, output = launch(*command, ranks=ranks)
+    assert status == found, output
+    for name in ["report.json", "report.rank1.json"][:ranks]:
+        findings = json.loads((tmp_path / name).read_text())["findings"]
+        assert [(each["kind"], each["file"]) for each in findings] == [
+            ("rank_divergence", str(program))
+        ] * found
 
 
 def script(rank_0, rank_1):

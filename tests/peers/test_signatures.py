@@ -10,6 +10,7 @@ from types import ModuleType
 import pytest
 
 import minitensor
+from minitensor._tensor import absent
 
 paddle = pytest.importorskip("paddle")
 
@@ -28,6 +29,7 @@ OUR_OWN = [
     *("device.Profile", "device.profiles", "device.register", "device.simulate"),
     *("base.disable_static", "base.in_dynamic_mode"),
     "optimizer.*.clear_gradients",
+    *("optimizer.NpuFused*", "optimizer.*combine*_tensor*"),
 ]
 
 # Patterns of names whose signatures differ on purpose, with the reason.
@@ -38,10 +40,9 @@ DIFFERENT = {
     "*enable_grad": "as `no_grad`",
     "jit.TranslatedLayer": "only `jit.load` makes one",
     "jit.TranslatedLayer.train": "it takes `mode`, as every Layer does",
-    "*get_device": "it takes no tensor; use `x.place`",
     "device.device_count": "it also counts the devices of a given kind",
     "metric.Metric.update": "a subclass may add keywords",
-    "nn.initializer.*.forward": "its first parameter is called `param`, as that of `__call__` is",
+    "nn.initializer.[DIO]*.forward": "Initializer, Dirac and Orthogonal say `var`, as all the others do",
     "regularizer.WeightDecayRegularizer": "the base class holds the coefficient",
     "utils.unique_name.switch": "there is no checker of parameter names to switch",
 }
@@ -57,6 +58,7 @@ def public_names(owner, path=()):
     else:
         ours = [vars(base) for base in owner.__mro__ if base.__module__.startswith("minitensor")]
         names = sorted({name for members in ours for name in members if not name.startswith("_")})
+        names = [name for name in names if hasattr(owner, name)]  # the others only say that they are absent
     for name in names:
         yield (*path, name)
         if isinstance(owner, ModuleType) and isinstance(inner := getattr(owner, name), ModuleType | type):
@@ -143,8 +145,8 @@ def test_the_walk_reaches_methods_in_inner_namespaces():
 
 
 def test_every_name_is_paddles_or_listed_as_our_own():
-    absent = [name for name, how in DIFFERENCES.items() if how == "absent"]
-    assert [name for name in absent if not matching(OUR_OWN, name)] == []
+    lacking = [name for name, how in DIFFERENCES.items() if how == "absent"]
+    assert [name for name in lacking if not matching(OUR_OWN, name)] == []
 
 
 def test_signatures_are_paddles():
@@ -157,3 +159,9 @@ def test_no_exception_is_stale():
     listed = [*OUR_OWN, *DIFFERENT]
     used = {pattern for name, how in DIFFERENCES.items() if how for pattern in matching(listed, name)}
     assert [pattern for pattern in listed if pattern not in used] == []
+
+
+def test_each_member_of_paddles_tensor_works_or_says_that_it_is_absent():
+    theirs = {name for name in dir(paddle.ones([1])) if not name.startswith("_")}
+    assert theirs - set(dir(minitensor.ones([1]))) == set()
+    assert [name for name in absent._NAMES.split() if hasattr(minitensor.Tensor, name)] == []

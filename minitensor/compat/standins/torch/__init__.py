@@ -23,7 +23,21 @@ globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
 
 # What follows is built on the names above.
 # ruff: noqa: E402
-from . import accelerator, amp, autograd, backends, compiler, cuda, linalg, nn, optim, random, testing, utils
+from . import (
+    accelerator,
+    amp,
+    autograd,
+    backends,
+    compiler,
+    cuda,
+    distributed,
+    linalg,
+    nn,
+    optim,
+    random,
+    testing,
+    utils,
+)
 from .amp import GradScaler
 from .amp.autocast_mode import *
 from .autograd._modes import inference_mode, is_anomaly_enabled

@@ -2,7 +2,7 @@
 
 import sys
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -55,6 +55,20 @@ def _reset() -> None:
     global opt_properties, loss_scalers, verbosity
     opt_properties, loss_scalers, verbosity = None, [], 1
     _casts.forget_everything()
+
+
+def _set_aside() -> Callable[[], None]:
+    """Forget `initialize`, but not the registrations. Return what brings it back after a `_reset`."""
+    global opt_properties, loss_scalers, verbosity
+    before, bring_back_casts = (opt_properties, loss_scalers, verbosity), _casts.set_aside()
+    opt_properties, loss_scalers, verbosity = None, [], 1
+
+    def bring_back() -> None:
+        global opt_properties, loss_scalers, verbosity
+        opt_properties, loss_scalers, verbosity = before
+        bring_back_casts()
+
+    return bring_back
 
 
 def maybe_print(message: str, rank0: bool = False) -> None:

@@ -115,6 +115,18 @@ def forget_everything() -> None:
     Casts()._deactivate()
 
 
+def set_aside() -> Callable[[], None]:
+    """Keep the registrations so far out of the reach of `forget_everything`. Return what brings them back."""
+    queued, replaced = list(_queued), dict(_replaced)
+    _replaced.clear()
+
+    def bring_back() -> None:
+        _queued[:] = queued
+        _replaced.update(replaced)
+
+    return bring_back
+
+
 @contextlib.contextmanager
 def disable_casts() -> Iterator[None]:
     """Make none of O1's casts inside this `with` block, on this thread."""

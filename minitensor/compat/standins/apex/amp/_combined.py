@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+from torch import Tensor, float16
 
 from minitensor.optimizer.fused import NpuFusedOptimizerBase
 from minitensor.optimizer.fused._buffers import FlatGradients, clip_flat, same_objects
@@ -58,7 +58,7 @@ class Combined:
         if not self.enabled:
             return
         halves = self._stash.halves
-        self._refit("float16", list(halves.values()))
+        self._refit("float16", [half for half in halves.values() if half.dtype is float16])
         if self._fused:
             self._optimizer._maybe_init_combined_params_and_grads()
         else:

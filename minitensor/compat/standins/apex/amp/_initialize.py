@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.amp._policy import map_tensors
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from minitensor import _world
 from minitensor._errors import warn
 from minitensor.core.dtypes import DType, float16, float32
 from minitensor.core.mutation import convert
@@ -140,10 +139,10 @@ def _check_model(model: Any, properties: Properties) -> None:
             f"Incoming model is an instance of {type(model).__name__}. Parallel wrappers should only be "
             "applied to the model(s) AFTER the model(s) have been returned from amp.initialize."
         )
-    if properties.combine_ddp and not _world.joined():
+    if properties.combine_ddp and not torch.distributed.is_initialized():
         raise NotImplementedError(
-            "amp.initialize: combine_ddp is not supported in a single process; start several ranks, "
-            "and call init_process_group first"
+            "amp.initialize: combine_ddp is not supported without a process group; "
+            "call torch.distributed.init_process_group first"
         )
     for name, tensor in *model.named_parameters(), *model.named_buffers():
         if tensor.dtype._is_float and (tensor.dtype is float16 or tensor.is_cpu):

@@ -62,25 +62,26 @@ def scale_loss(
                 stash.set_aside(taken)
     try:
         yield loss.float() * scale
+        # The next block will clear the flag, so it is read now even if the check is to wait.
+        flagged = scaler.dynamic and goes_by_flag(loss._device) and loss._device.overflowed
+        if delay_unscale:
+            scaler.unchecked_overflow |= flagged
+            for stash in stashes:
+                stash.finish = functools.partial(_unscale, iteration, stashes, loss_id, scaler, check=True)
+        else:
+            iteration.flagged = flagged
+            _unscale(iteration, stashes, loss_id, scaler, check=not delay_overflow_check)
     except BaseException:
         for stash in stashes:
             stash.put_back({})
         raise
-
-    # The next block will clear the flag, so it is read now even if the check is to wait.
-    scaler.unchecked_overflow |= scaler.dynamic and goes_by_flag(loss._device) and loss._device.overflowed
-    if delay_unscale:
-        for stash in stashes:
-            stash.finish = functools.partial(_unscale, iteration, stashes, loss_id, scaler, check=True)
-    else:
-        _unscale(iteration, stashes, loss_id, scaler, check=not delay_overflow_check)
 
 
 @_unrecorded
 def _unscale(
     iteration: Iteration, stashes: list[Stash], loss_id: int, scaler: LossScaler, check: bool
 ) -> None:
-    iteration.flagged = scaler.unchecked_overflow
+    iteration.flagged |= scaler.unchecked_overflow
     grads = [stash.scaled_grads() for stash in stashes]
     for each in grads:
         if each and _amp_state.initialized("scale_loss").combine_ddp:

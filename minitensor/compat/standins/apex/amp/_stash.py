@@ -13,6 +13,7 @@ from minitensor.core.backward import accumulate
 from minitensor.core.basics import as_type
 from minitensor.core.dtypes import float16, float32
 from minitensor.core.mutation import clear_grad, overwrite
+from minitensor.core.observers import notify
 from minitensor.core.rounding import round_to, settle, widen
 
 from . import _amp_state
@@ -64,9 +65,10 @@ class Stash:
             seen, self._versions[half] = self._versions.get(half), (half._memory, half._memory.version)
             if seen == self._versions[half]:
                 continue
-            changed = widen(round_to(master._array, half.dtype)) != widen(half._array)
+            values = widen(half._array)  # a parameter that was since made float32 may equal either form
+            changed = (values != widen(round_to(master._array, float16))) & (values != master._array)
             if changed.any():
-                overwrite(master, np.where(changed, widen(half._array), master._array))
+                overwrite(master, np.where(changed, values, master._array))
                 if seen is not None:
                     warn(
                         "a float16 parameter was written to during training. Its master weight follows here, "
@@ -130,6 +132,7 @@ class Stash:
             raise RuntimeError("Currently, Amp does not support closure use with optimizers.")
         result = None
         if self.skip:
+            notify("on_step", self.optimizer)  # it has had its turn
             (loss_id, scaler), self.skip = self.skip, None
             _amp_state.maybe_print(
                 f"Gradient overflow.  Skipping step, loss scaler {loss_id} "

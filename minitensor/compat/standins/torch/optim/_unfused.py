@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.observers import notify, observers
 from minitensor.core.tensor import describe
 from minitensor.device._registry import resolve
 from minitensor.optimizer._step import Weights
@@ -48,5 +47,3 @@ class UnfusedMethod(Method, Optimizer):
         parameter._memory.version += 1
         if self._counts_steps:
             state["step"] = Tensor._wrap(np.array(steps + 1, np.float32), resolve("cpu"))
-        if observers:
-            notify("on_update", self, parameter)

@@ -2,15 +2,22 @@
 
 from typing import Any, ClassVar
 
+from minitensor import _world
+from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.dtypes import int64
+from minitensor.ops.nn._operands import check_lengths
+from minitensor.ops.nn._synchronized import sync_batch_norm
+from minitensor.ops.nn.normalization import update_running
 
 from ..._creation import zeros
 from ..._tensor import Tensor
+from ...distributed._group import ProcessGroup, is_initialized
 from .. import functional as F
 from .. import init
+from .module import Module
 from .normalization import Affine
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm"]
 
 
 class _NormBase(Affine):
@@ -85,6 +92,9 @@ class _BatchNorm(_NormBase):
             momentum = 1 / float(self.num_batches_tracked) if self.momentum is None else momentum
         untouched = self.training and not self.track_running_stats
         mean, variance = (None, None) if untouched else (self.running_mean, self.running_var)
+        return self._normalize(input, mean, variance, momentum)
+
+    def _normalize(self, input: Tensor, mean: Any, variance: Any, momentum: float) -> Tensor:
         measure = self.training or mean is None
         return F.batch_norm(input, mean, variance, self.weight, self.bias, measure, momentum, self.eps)
 
@@ -105,3 +115,48 @@ class BatchNorm3d(_BatchNorm):
     """Standardizes each channel of a batch of volumes."""
 
     _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch norm that trains on the statistics of all ranks' batches together. Every rank must call it."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: ProcessGroup | None = None,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def _normalize(self, input: Tensor, mean: Any, variance: Any, momentum: float) -> Any:
+        if self.training and is_initialized() and input.is_cpu:
+            warn("SyncBatchNorm works on the CPU here, but torch's refuses to train there", UpstreamWarning)
+        if not (self.training and _world.joined()):
+            return super()._normalize(input, mean, variance, momentum)
+        check_lengths(input.shape[1], "channel", running_mean=mean, weight=self.weight)
+        out, *latest, count = sync_batch_norm(input, self.weight, self.bias, 1, self.eps)
+        if mean is not None and count > 1:
+            update_running(mean, latest[0], 1 - momentum)
+            update_running(variance, latest[1], 1 - momentum, count / (count - 1))
+        return out
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: ProcessGroup | None = None) -> Any:
+        """`module`, with each batch norm replaced by a SyncBatchNorm that shares its tensors."""
+        result = module
+        if isinstance(module, _BatchNorm):
+            options = module.eps, module.momentum, module.affine, module.track_running_stats
+            result = SyncBatchNorm(module.num_features, *options, process_group).train(module.training)
+            for name in "weight", "bias", "running_mean", "running_var", "num_batches_tracked":
+                setattr(result, name, getattr(module, name))
+        for name, child in list(module.named_children()):
+            result.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return result

@@ -2,5 +2,6 @@
 
 from ..._missing import getattr_of
 from .data_parallel import DataParallel
+from .distributed import DistributedDataParallel
 
 __getattr__ = getattr_of(__name__)

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sized
 import numpy as np
 
 from minitensor import _world
+from minitensor._errors import UpstreamWarning, warn
 
 from ..._random import Generator, source
+from ...distributed import is_initialized
 from .sampler import Sampler
 
 
@@ -26,17 +28,18 @@ class DistributedSampler(Sampler[int]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
+        if None in (num_replicas, rank) and not is_initialized():
+            warn(
+                "DistributedSampler asks the launcher for the rank here, but torch's raises without a group. "
+                "Call init_process_group first, or give num_replicas and rank.",
+                UpstreamWarning,
+            )
         self.num_replicas = _world.size() if num_replicas is None else num_replicas
         self.rank = _world.rank() if rank is None else rank
         if self.rank not in range(self.num_replicas):
             raise ValueError(f"Invalid rank {self.rank}, rank should be from 0 to {self.num_replicas - 1}")
-        self.dataset, self.shuffle, self.seed, self.drop_last, self.epoch = (
-            dataset,
-            shuffle,
-            seed,
-            drop_last,
-            0,
-        )
+        self.dataset, self.shuffle, self.seed, self.drop_last = dataset, shuffle, seed, drop_last
+        self.epoch = 0
         self.num_samples = (math.floor if drop_last else math.ceil)(len(dataset) / self.num_replicas)
         self.total_size = self.num_samples * self.num_replicas
 
