@@ -7,9 +7,18 @@ import warnings
 from collections.abc import Collection
 from typing import TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
-_LIBRARY = os.path.dirname(__file__) + os.sep, contextlib.__file__  # by file, so the stand-ins count too
+# Code that is not the user's. It goes by file, so that the stand-ins count; the last two hold our decorators.
+_PACKAGE = os.path.dirname(__file__)
+LIBRARY = (
+    _PACKAGE + os.sep,
+    os.path.realpath(_PACKAGE) + os.sep,
+    contextlib.__file__,
+    np.errstate.__call__.__code__.co_filename,
+)
 
 
 class UpstreamWarning(UserWarning):
@@ -19,7 +28,7 @@ class UpstreamWarning(UserWarning):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's line, however deep in the library the call is."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY):
+    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -1,6 +1,7 @@
 """Each kind of finding is planted, beside a near miss that must stay quiet."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -188,6 +189,8 @@ def test_poisoned_buffer(profile, phase):
     found = [(each.kind, each.layer, each.step) for each in report.findings]
     assert found[1:] == ([("poisoned_buffer", "1", 1)] if phase == "forward" else [])
     assert found[0][1:] == ("0", 1)
+    assert report.findings[0].op != "cast"
+    assert {Path(each.file).parent for each in report.findings} == {Path(__file__).parent}
 
 
 @pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])

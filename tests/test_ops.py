@@ -104,7 +104,7 @@ def test_half_gradients_follow_those_in_float64(case):
 IN_PLACE = [
     name
     for name in sorted({*dir(paddle.Tensor), *ops.__all__})
-    if name[:-1] in ops.__all__ and name[-1] == "_"
+    if name[:-1] in ops.__all__ and name[-1] == "_" and (name in ops.__all__ or hasattr(paddle.Tensor, name))
 ]
 CALLED_ALONE = {"cast_": "paddle.cast(x, 'float64')", "erfinv_": "paddle.erfinv(x)"}
 

@@ -1,13 +1,12 @@
 """Where a run is: in which step, layer and pass, and at which line of the user's code."""
 
-import contextlib
 import functools
-import os
 import sys
 import threading
 import weakref
 from typing import Any, NamedTuple
 
+from minitensor._errors import LIBRARY
 from minitensor.core.graph import Leaf
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
@@ -16,9 +15,6 @@ from minitensor.core.tensor import Tensor
 from minitensor.device._registry import resolve
 
 from ._advice import APEX, Dialect, dialect_of
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_NOT_USERS = (_PACKAGE + os.sep, os.path.realpath(_PACKAGE) + os.sep, contextlib.__file__)
 
 
 class Site(NamedTuple):
@@ -33,7 +29,7 @@ class Site(NamedTuple):
 
 @functools.cache
 def _is_ours(file: str) -> bool:
-    return file.startswith(_NOT_USERS)
+    return file.startswith(LIBRARY)
 
 
 def users_line() -> tuple[str, int]:

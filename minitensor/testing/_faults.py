@@ -48,6 +48,8 @@ class _Fault(Tracker):
         self.seen["ops"][site.op] = self.seen["layers"][site.layer] = None
         if self._op not in (None, site.op, getattr(mode.node, "op", op).label):
             return result
+        if self._op is None and site.op == "cast" and site.phase == "forward":
+            return result  # it would spoil an input or a weight's copy, not a layer's work
         if self._layer is not None and not self._in_layer(site):
             return result
         self.hits.append(site)
@@ -70,6 +72,7 @@ def inject_overflow(
     Args:
         step: The iteration or iterations, counted from 0 at the start of the block. By default, just once.
         op: An op's name, such as "matmul_v2", or that of its function. Data movement cannot overflow.
+            By default it is any op but a forward "cast".
         layer: A layer, or its name in the outermost layer's `named_sublayers`. Its sublayers count.
         phase: "backward" or "forward".
         rank: Under MPI, the only rank to inject on.
