@@ -95,6 +95,22 @@ def test_a_mask_of_minus_1e9_is_blamed_on_the_cast():
     assert quiet(train(attend(-1e4)))
 
 
+@pytest.mark.parametrize(("mask", "found"), [(-1e9, ["cast"]), (-1e4, []), (np.finfo("float32").min, [])])
+def test_a_causal_mask_that_does_not_fit_is_reported_although_no_nan_follows(mask, found):
+    layer = decorate(nn.MultiHeadAttention(16, 2), level="O2")
+    with diagnose() as report, auto_cast(level="O2"):
+        layer(paddle.randn([2, 8, 16]), attn_mask=paddle.triu(paddle.full([8, 8], mask), 1)).mean().backward()
+    assert [each.op for each in report.findings] == found
+
+
+@pytest.mark.parametrize(("diagonal", "found"), [(0, []), (-1, ["forward_overflow"])])
+def test_a_boolean_mask_is_reported_only_if_it_hides_a_whole_row(diagonal, found):
+    with diagnose() as report, auto_cast():
+        mask = paddle.tril(paddle.ones([8, 8]), diagonal) > 0
+        nn.MultiHeadAttention(16, 2)(paddle.randn([2, 8, 16]), attn_mask=mask).mean().backward()
+    assert [each.kind for each in report.findings] == found
+
+
 @pytest.mark.parametrize(
     "make", [lambda x: paddle.full([1], -1e9, x.dtype) + x, lambda x: x.masked_fill(x > 0, -1e9)]
 )

@@ -47,6 +47,12 @@ def _worst(exact: Array, dtype: DType) -> float | None:
     return float(lost[np.abs(lost).argmax()]) if lost.size else None
 
 
+def _holds_minimum(array: Array, dtype: DType) -> bool:
+    """Whether it holds `finfo.min` of its own dtype or of `dtype`, as a mask does on purpose."""
+    own = BY_NUMPY[array.dtype]
+    return own._is_float and any((widen(array) == finfo(each).min).any() for each in (own, dtype))
+
+
 class Overflows(Observer):
     def __init__(self, tracker: Tracker, report: Report, history: History) -> None:
         self._tracker, self._report, self._history = tracker, report, history
@@ -103,7 +109,7 @@ class Overflows(Observer):
         cause.value = value or float(next(iter(exact[~np.isfinite(exact)]), np.nan))
         cause.inherited, cause.injected = inherited and value is None, value is None and all_finite(exact)
         # The rest may do no harm: a NaN can be masked out, and so can a mask that slips from the minimum.
-        slipped = cause.value < 0 and any(widen(each).min(initial=0) <= finfo(dtype).min for each in arrays)
+        slipped = cause.value < 0 and any(_holds_minimum(each, dtype) for each in arrays)
         certain = (
             value is not None and not slipped if site.phase == "forward" else site.op == "grad_accumulation"
         )

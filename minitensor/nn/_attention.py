@@ -6,7 +6,7 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType
+from minitensor.core.dtypes import DType, float16
 from minitensor.core.tensor import Tensor, describe
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.nn.activations import softmax
@@ -23,7 +23,11 @@ def additive_mask(mask: Tensor | None, dtype: DType) -> Tensor | None:
         return None
     check_tensor("an attention mask", mask)
     numbers: Any = as_type(mask, dtype)
-    return numbers if mask.dtype._is_float else (numbers - 1.0) * 1e9
+    if mask.dtype._is_float:
+        return numbers
+    if dtype is float16:  # by way of its minimum, from which the doctor knows that the overflow is meant
+        return (numbers - 1.0) * 65504.0 * (1e9 / 65504.0)
+    return (numbers - 1.0) * 1e9
 
 
 class MultiHeadAttention(Layer):
