@@ -36,6 +36,8 @@ def _scan(values: Any) -> bool:
 
 def any_non_finite(array: np.ndarray) -> bool:
     """Whether a C-contiguous array holds an inf or a NaN."""
+    if array.nbytes <= 1 << 21:  # it only reads, and so is over before a second thread has started
+        return bool(_scan(flat(array)))
     return threads.run_sliced(_scan, (flat(array),))
 
 

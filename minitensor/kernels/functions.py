@@ -8,6 +8,9 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from .compiler import inlined
 
@@ -43,6 +46,19 @@ _ERFC = (
 )
 
 
+@intrinsic
+def _polynomial(typing: Any, coefficients: Any, t: Any) -> Any:
+    """Horner's rule, written out term by term: a loop would keep the loop around it from vectorizing."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        series, *rest = cgutils.unpack_tuple(builder, args[0])
+        for coefficient in rest:
+            series = builder.fadd(builder.fmul(series, args[1]), coefficient)
+        return series
+
+    return types.float64(coefficients, types.float64), emit
+
+
 @inlined
 def exp(x: Any) -> Any:
     """2**k * exp(r), with k whole and r small. Beyond 700 either way, float32 has long been 0 or inf."""
@@ -50,20 +66,14 @@ def exp(x: Any) -> Any:
     shifted = near * math.log2(math.e) + _ROUNDER
     k = shifted - _ROUNDER
     r = near - k * _LN2_HIGH - k * _LN2_LOW
-    series = 0.0
-    for coefficient in _TAYLOR:
-        series = series * r + coefficient
-    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return _polynomial(_TAYLOR, r) * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
 @inlined
 def erfc(x: Any) -> Any:
     z = 11.0 if abs(x) > 11 else abs(np.float64(x))
     inverse = 1 / (z + 3)
-    t, series = (z - 3) * inverse, 0.0
-    for coefficient in _ERFC:
-        series = series * t + coefficient
-    tail = 0.0 if z == 11 else series * inverse * exp(-z * z)
+    tail = 0.0 if z == 11 else _polynomial(_ERFC, (z - 3) * inverse) * inverse * exp(-z * z)
     return 2 - tail if x < 0 else tail
 
 
