@@ -1,13 +1,12 @@
 """Time minitensor against PyTorch, Paddle and NumPy, and against itself. It prints Markdown tables.
 
-usage: python benchmarks/speed.py [--rounds N] [section ...]
+usage: python benchmarks/speed.py [--rounds N] [--avx2] [section ...]
 
 Each side of a row runs in a process of its own. The sides take turns, and the figures are medians.
 It needs the `peers` extra, and an otherwise idle machine.
 """
 
 import argparse
-import contextlib
 import multiprocessing
 import os
 import platform
@@ -26,6 +25,15 @@ import workloads
 
 Side = tuple[Any, ...]  # the name of a function in `workloads`, then its arguments
 MAIN = ("MLP", "CNN", "Transformer")
+AVX2 = {  # what keeps each library from using anything newer
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 DEMO = """
 import minitensor as paddle
 model = paddle.nn.Conv2D(3, 2, 3, bias_attr=False)
@@ -53,7 +61,7 @@ def serve(side: Side, pipe: Any) -> None:
         if side[1] != "minitensor" and time.perf_counter() > start + 1:
             break
     while pipe.send(None) or pipe.recv():
-        pipe.send(statistics.median(seconds(work, 0.25)))
+        pipe.send(statistics.median(seconds(work, 0.1)))
 
 
 def race(rounds: int, *sides: Side) -> list[float]:
@@ -82,9 +90,28 @@ def ms(time: float) -> str:
     return f"{time * 1000:.3g} ms" if time < 1 else f"{time:.3g} s"
 
 
-def row(name: str, ours: float, against: str, theirs: float, target: float | None) -> list[str]:
+def mib(size: float) -> str:
+    return f"{size / 2**20:.3g} MiB"
+
+
+def peak(side: Side) -> int:
+    """The most bytes held at once, from building the model to the end of its second step."""
+    work = workloads.step(*side[1:])
+    for _ in range(50):  # numba's own memory is not the step's
+        work()
+    tracemalloc.start()
+    work = workloads.step(*side[1:])
+    work(), work()
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return most
+
+
+def row(
+    name: str, ours: float, against: str, theirs: float, target: float | None, unit: Any = ms
+) -> list[str]:
     verdict = "" if target is None else f"{target:.3g}, {'met' if ours / theirs <= target else '**missed**'}"
-    return [name, ms(ours), f"{against}: {ms(theirs)}", f"{ours / theirs:.2f}", verdict]
+    return [name, unit(ours), f"{against}: {unit(theirs)}", f"{ours / theirs:.2f}", verdict]
 
 
 def step(*arguments: Any) -> Side:
@@ -122,9 +149,19 @@ def shapes(rounds: int) -> Iterator[list[str]]:
         )
         yield row(f"{model}, float16 O2", ours, "PyTorch float32", theirs, 1.0)
     usual = step("minitensor", "MLP", "O2", "float16")
-    base, tiny, tenfold = race(rounds, usual, (*usual, "gpu", 2.0**-6), (*usual, "gpu", 1024.0, 10))
+    base, tiny = race(rounds, usual, (*usual, "gpu", 2.0**-6))
     yield row("MLP, subnormal gradients", tiny, "normal ones", base, None)
-    yield row("MLP, ten times the batch", tenfold, "one batch", base, 10)
+
+
+def growth(rounds: int) -> Iterator[list[str]]:
+    small = step("minitensor", "small MLP", "O2", "float16")
+    larger = {"ten times the batch": (*small, "gpu", 1024.0, 10)}
+    for name in "ten times the depth", "ten times the parameters":
+        larger[name] = step("minitensor", name, "O2", "float16")
+    base, *times = race(rounds, small, *larger.values())
+    for (name, side), each in zip(larger.items(), times, strict=True):
+        yield row(f"Time at {name}", each, "the small MLP", base, None)
+        yield row(f"Peak memory at {name}", peak(side), "the small MLP", peak(small), None, mib)
 
 
 def kernels(rounds: int) -> Iterator[list[str]]:
@@ -179,30 +216,11 @@ def start(rounds: int) -> Iterator[list[str]]:
     )
 
 
-@contextlib.contextmanager
-def traced() -> Iterator[None]:
-    tracemalloc.start()
-    yield
-    tracemalloc.stop()
-
-
 def memory(rounds: int) -> Iterator[list[str]]:
-    def peak(level: str, dtype: str) -> float:
-        workloads.step("minitensor", "deep MLP", level, dtype)()  # numba's own memory is not the step's
-        with traced():
-            work = workloads.step("minitensor", "deep MLP", level, dtype)
-            work(), work()
-            return tracemalloc.get_traced_memory()[1] / 2**20
-
-    half, full = peak("O2", "float16"), peak("O0", "float32")
-    verdict = f"0.6, {'met' if half / full <= 0.6 else '**missed**'}"
-    yield [
-        "Peak of a deep MLP's O2 step",
-        f"{half:.0f} MiB",
-        f"float32: {full:.0f} MiB",
-        f"{half / full:.2f}",
-        verdict,
-    ]
+    half, full = (
+        peak(step("minitensor", "deep MLP", *mode)) for mode in [("O2", "float16"), ("O0", "float32")]
+    )
+    yield row("Peak of a deep MLP's O2 step", half, "float32", full, 0.6, mib)
     for builder, count in (workloads.step, 10_000), (workloads.diagnosed, 100_000):
         work, blocks = builder("minitensor", "Toy", "O2", "float16"), []
         for _ in range(10):
@@ -214,7 +232,8 @@ def memory(rounds: int) -> Iterator[list[str]]:
 
 
 SECTIONS = {
-    section.__name__: section for section in (steps, peers, shapes, kernels, npus, doctor, start, memory)
+    section.__name__: section
+    for section in (steps, peers, shapes, growth, kernels, npus, doctor, start, memory)
 }
 
 
@@ -227,12 +246,14 @@ def processor() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each side (default: 7)")
+    parser.add_argument("--rounds", type=int, default=21, help="turns for each side (default: 21)")
+    parser.add_argument("--avx2", action="store_true", help="keep every side from using AVX-512")
     options = parser.parse_args()
     if options.rounds < 1 or not set(options.sections) <= SECTIONS.keys():
         parser.error(f"it takes at least one round, and sections from {', '.join(SECTIONS)}")
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # so that OpenBLAS picks its native kernel
         os.environ.pop(name, None)
+    os.environ.update(AVX2 if options.avx2 else {})
     print(f"{processor()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for name in options.sections or SECTIONS:
         print(f"\n### {name}\n\n| Work | Ours | Against | Ratio | Target |\n|---|---|---|---|---|")

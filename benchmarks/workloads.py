@@ -48,6 +48,9 @@ MODELS = {  # how to build it, the shape of a batch, and the number of labels
     "odd CNN": (lambda nn: cnn(nn, (3, 29, 61, 113), 28), (61, 3, 28, 28), 61),
     "depthwise CNN": (lambda nn: cnn(nn, separable=True), (64, 3, 32, 32), 64),
     "GELU Transformer": (lambda nn: transformer(nn, "gelu", 0.1), (8, 128, 256), 1024),
+    "small MLP": (lambda nn: mlp(nn, [256, 256, 256, 10]), (512, 256), 512),
+    "ten times the depth": (lambda nn: mlp(nn, [256] * 21 + [10]), (512, 256), 512),
+    "ten times the parameters": (lambda nn: mlp(nn, [256, 2560, 256, 10]), (512, 256), 512),
     "deep MLP": (lambda nn: mlp(nn, [256] * 17 + [10]), (8192, 256), 8192),
 }
 
