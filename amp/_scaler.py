@@ -27,10 +27,20 @@ _FIELDS = {  # Paddle's names for those of a LossScale
 }
 
 
+def _setting(key: str, value: Any) -> Any:
+    try:
+        value = number(value)
+    except TypeError as error:
+        raise TypeError(f"GradScaler: {key}: {error}") from None
+    if math.isnan(value):
+        raise ValueError(f"GradScaler: {key} must not be NaN")
+    return value
+
+
 def _changed(state: LossScale, **settings: Any) -> LossScale:
     """`state` with settings under Paddle's names, checked."""
-    value = as_float32(number(settings.pop("scale", state.value)))
-    fields: dict[str, Any] = {_FIELDS[key]: number(each) for key, each in settings.items()}
+    value = as_float32(_setting("scale", settings.pop("scale", state.value)))
+    fields: dict[str, Any] = {_FIELDS[key]: _setting(key, each) for key, each in settings.items()}
     state = replace(state, value=value, **fields)
     if not state.growth > 1:
         raise AssertionError(f"The incr_ratio must be > 1.0, got {state.growth}.")
@@ -42,7 +52,7 @@ def _changed(state: LossScale, **settings: Any) -> LossScale:
 
 
 def _usable(scale: Any) -> Any:
-    if not 0 < as_float32(number(scale)) < math.inf:
+    if not 0 < as_float32(_setting("the loss scale", scale)) < math.inf:
         raise ValueError(f"GradScaler: the loss scale must be a positive float32 number, got {scale}")
     return scale
 
@@ -166,6 +176,8 @@ class AmpScaler:
         """Take what `state_dict` returned, unless the scaler is disabled."""
         if not self._enable:
             return
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
         if not state_dict:
             raise RuntimeError(
                 "The input state dict is empty, possibly because a disabled GradScaler saved it."

@@ -11,6 +11,7 @@ from minitensor.core.mode import switch
 from minitensor.core.mutation import clear_grad
 from minitensor.core.observers import notify, observers
 from minitensor.core.rounding import Array
+from minitensor.ops._annotations import CheckedInit
 from minitensor.ops.arguments import number
 from minitensor.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
 
@@ -26,7 +27,7 @@ Pairs = list[tuple[Tensor, Tensor]]
 _RANGES = dict.fromkeys(["beta1", "beta2"], 1.0) | dict.fromkeys(["epsilon", "rho", "momentum"], float("inf"))
 
 
-class Optimizer:
+class Optimizer(CheckedInit):
     """Updates parameters from their gradients: first `grad_clip`, then `weight_decay`, then the rule.
 
     Args:
@@ -50,7 +51,10 @@ class Optimizer:
     ) -> None:
         self._kind = type(self).__name__
         if parameters is None:
-            raise AttributeError(f"{self._kind}: parameters should not be None; pass model.parameters()")
+            raise AttributeError(
+                f"{self._kind}: parameters should not be None; write parameters=model.parameters(), "
+                "since the first argument is learning_rate"
+            )
         if isinstance(parameters, Tensor | dict) or not isinstance(parameters, Iterable):
             raise TypeError(
                 f"{self._kind}: parameters must be a list of Tensors or of dicts, such as "
@@ -81,6 +85,8 @@ class Optimizer:
         for key, limit in _RANGES.items():
             if key in options and not 0 <= number(options[key]) < limit:
                 raise ValueError(f"{self._kind}: {key} must be in [0, {limit:g}), got {options[key]!r}")
+        if options.get("rho", 0) > 1:  # the mean of squares would turn negative
+            raise ValueError(f"{self._kind}: rho must be at most 1, got {options['rho']!r}")
         if not isinstance(decay := options["weight_decay"], numbers.Real | Tensor | L1Decay | L2Decay | None):
             raise TypeError(f"{self._kind}: weight_decay must be a float, L1Decay or L2Decay, got {decay!r}")
         if (clip := options["grad_clip"]) is not None and not callable(clip):
@@ -104,12 +110,17 @@ class Optimizer:
         self._check_parameters(params)
         if not set(params).isdisjoint(self._parameters()):
             raise ValueError(f"{self._kind}: some parameters appear in more than one parameter group")
+        if not isinstance(share := param_group.get("learning_rate", 1.0), numbers.Real | Tensor):
+            raise TypeError(
+                f"{self._kind}: a group's learning_rate multiplies the optimizer's, so it must be a number, "
+                f"got {share!r}"
+            )
         known = ["params", "learning_rate", *self._options]
         if unknown := [key for key in param_group if key not in (*known, "name")]:
             warn(f"{self._kind}: a group's {unknown[0]!r} has no effect; its options are {', '.join(known)}")
         self._param_groups.append(self._checked(self._options | param_group | {"params": params}))
         for parameter in params:
-            parameter.optimize_attr = {"learning_rate": param_group.get("learning_rate", 1.0)}
+            parameter.optimize_attr = {"learning_rate": share}
 
     def _groups(self) -> list[Group]:
         if self._grouped:
@@ -210,7 +221,9 @@ class Optimizer:
                     "updates are lost. Pass the optimizer to amp.decorate, or set multi_precision=True."
                 )
         if grad.shape != weight.shape:
-            raise ValueError(f"step: {parameter.name} has shape {parameter.shape}, but not so its gradient")
+            raise ValueError(
+                f"step: {parameter.name} has shape {list(weight.shape)}, but its gradient {list(grad.shape)}"
+            )
         arrays = [state.slot(slot, self._slot_dtype(dtype, slot)) for slot in slots]
         decay = self._regularizer(parameter, group)
         size = decay._coeff if isinstance(decay, WeightDecayRegularizer) else number(decay or 0.0)

@@ -107,7 +107,9 @@ def read_states(checkpoint: Mapping[str, Any], parameters: list[Tensor], slots: 
     """The state of each parameter that has any. Raise if the checkpoint is for other parameters."""
     entries = {key: value for key, value in checkpoint.items() if key != "LR_Scheduler"}
     entries.pop("StructuredToParameterName@@", None)
-    masters = dict(entries.pop("master_weights", {}))
+    if not isinstance(masters := entries.pop("master_weights", {}), Mapping):
+        raise TypeError(f"set_state_dict: master_weights must be a dict, got {type(masters).__name__}")
+    masters = dict(masters)
     found, without = [], []
     for parameter in parameters:
         state = State(parameter)

@@ -88,3 +88,7 @@ def test_multinomial_without_replacement_repeats_nothing():
 
 def test_a_seed_argument_gives_the_same_values_each_time():
     assert paddle.uniform([3], seed=5).tolist() == paddle.empty([3]).uniform_(seed=5).tolist()
+
+
+def test_tensor_is_a_namespace_as_well_as_a_function():
+    assert paddle.tensor.triu(paddle.tensor.ones([2, 2])).tolist() == paddle.tensor([[1, 1], [0, 1]]).tolist()

@@ -186,3 +186,12 @@ def test_every_op_that_a_saved_file_may_name_is_still_there():
     }
     assert not released - current, "changing these breaks saved models"
     assert not current - released, "add these lines to tests/samples/jit_ops.txt"
+
+
+def test_a_file_that_lost_a_byte_is_named(tmp_path):
+    paddle.jit.save(paddle.nn.Linear(2, 2), tmp_path / "model", [paddle.ones([1, 2])])
+    file = tmp_path / "model.mtjit"
+    whole = file.read_bytes()
+    file.write_bytes(whole[:100] + whole[101:])
+    with pytest.raises(ValueError, match=r"cannot read .*model\.mtjit"):
+        paddle.jit.load(tmp_path / "model")

@@ -113,7 +113,7 @@ def test_unused_state_is_named():
 @pytest.mark.parametrize(
     ("build", "error", "message"),
     [
-        (lambda: lr.StepDecay("0.1", 2), TypeError, "learning_rate must be a Python float"),
+        (lambda: lr.StepDecay("0.1", 2), TypeError, "learning_rate must be a number"),
         (lambda: lr.StepDecay(-0.1, 2), ValueError, "learning_rate must be 0 or more"),
         (lambda: lr.StepDecay(0.1, 2, gamma=1.0), ValueError, "gamma must be below 1"),
         (lambda: lr.CosineAnnealingDecay(0.1, 2.5), TypeError, "T_max must be a Python int"),
@@ -122,7 +122,7 @@ def test_unused_state_is_named():
         (lambda: lr.PiecewiseDecay([3], [0.1]), ValueError, "one longer"),
         (lambda: lr.LinearWarmup(0.1, 3, 0.1, 0.1), ValueError, "above start_lr"),
         (lambda: lr.LinearWarmup(lr.ReduceOnPlateau(0.1), 3, 0, 0.1), TypeError, "needs a metric"),
-        (lambda: lr.LambdaDecay(0.1, 0.5), TypeError, "function of the epoch"),
+        (lambda: lr.LambdaDecay(0.1, 0.5), TypeError, "lr_lambda must be a function"),
         (lambda: lr.CyclicLR(0.1, 0.5, 2, mode="square"), ValueError, "triangular2"),
         (lr.LRScheduler, NotImplementedError, "get_lr"),
     ],

@@ -95,6 +95,38 @@ paddle.multinomial(v, 3) | ValueError | multinomial: each row needs at least 3 p
 paddle.from_numpy([1]) | TypeError | from_numpy: expected a NumPy array
 paddle.from_dlpack([1]) | TypeError | from_dlpack: expected a DLPack capsule
 paddle.set_printoptions(-1) | TypeError | set_printoptions: precision
+paddle.einsum(x, x) | TypeError | einsum: equation must be a string, got float32[2, 3]
+i.bincount([1, 2]) | TypeError | bincount: weights must be a Tensor or None, got [1, 2]
+paddle.bernoulli(x, 'a') | TypeError | bernoulli: p must be a number or None, got 'a'
+x.lerp(x.long(), 0.5) | ValueError | lerp(float32[2, 3], int64[2, 3] | same dtype
+x.cdist(x, -1) | ValueError | cdist: p must be 0 or more
+x.scatter_add(1, x.long(), x[:1]) | ValueError | scatter_add: | as long as the indices, [2, 3] | got [1, 3]
+x.item(9) | IndexError | item: index 9
+x.set_value('a') | TypeError | set_value: expected real numbers
+x.register_hook(1) | TypeError | register_hook: hook must be a function
+paddle.grad(x, x, no_grad_vars=[1]) | TypeError | grad: no_grad_vars[0] must be a Tensor
+paddle.grad(x, x, 1.0) | TypeError | grad: the outputs' gradients must be
+nn.functional.layer_norm(x, 3, epsilon=-1) | ValueError | layer_norm: epsilon must be 0 or more
+nn.Linear(None, 2) | TypeError | Linear: in_features must be a number, got None
+nn.Linear(-1, 2) | ValueError | Linear: no length
+nn.LayerNorm(3, '1e-5') | TypeError | LayerNorm: epsilon must be a number, got '1e-5'
+nn.Conv2D(1, 1, 1)(x) | ValueError | Conv2D: x must have the 4 axes
+nn.TransformerEncoderLayer(4, 2, 4)(None) | TypeError | TransformerEncoderLayer: src must be a Tensor
+nn.TransformerEncoder(nn.ReLU(), 2) | TypeError | TransformerEncoder: | got ReLU
+nn.initializer.Normal(std=np.nan) | ValueError | Normal: std must not be NaN
+nn.utils.weight_norm(x) | TypeError | weight_norm: layer must be a Layer
+paddle.optimizer.AdamW(parameters=[x], lr_ratio=0.1) | TypeError | AdamW: lr_ratio must be a function
+paddle.optimizer.SGD(np.nan, [x]) | ValueError | SGD: learning_rate must not be NaN
+paddle.optimizer.Adam([x]) | AttributeError | Adam: | the first argument is learning_rate
+paddle.optimizer.SGD(0.1, [dict(params=x, learning_rate='1')]) | TypeError | SGD: a group's learning_rate
+paddle.optimizer.RMSProp(0.1, 1.5, parameters=[x]) | ValueError | RMSProp: rho must be at most 1
+paddle.optimizer.lr.StepDecay(0.1, 2).set_state_dict(3) | TypeError | StepDecay: the state must be a dict
+paddle.amp.GradScaler(incr_every_n_steps=np.nan) | ValueError | GradScaler: incr_every_n_steps | NaN
+paddle.amp.GradScaler(init_loss_scaling='1') | TypeError | GradScaler: the loss scale
+paddle.io.DataLoader([1], collate_fn=1) | TypeError | DataLoader: collate_fn must be a function
+paddle.metric.Accuracy().compute(x, [0, 1]) | TypeError | compute: label must be a Tensor
+paddle.vision.transforms.Resize(2, 3) | TypeError | Resize: interpolation must be a string, got 3
+paddle.vision.transforms.crop(x.numpy(), 0, 0, -1, 1) | ValueError | crop: height and width
 """
 
 
@@ -103,6 +135,7 @@ def test_message(row):
     call, error, *parts = row.split(" | ")
     names = {
         "paddle": paddle,
+        "nn": paddle.nn,
         "np": np,
         "x": paddle.ones([2, 3]),
         "v": paddle.ones([2]),
@@ -138,3 +171,12 @@ def test_the_second_derivative_of_a_singular_value_is_refused():
 def test_clip_warns_of_bounds_that_paddle_refuses():
     with pytest.warns(paddle.UpstreamWarning, match="use maximum and minimum"):
         assert paddle.ones([2]).clip(paddle.to_tensor([0.0, 2.0])).tolist() == [1, 2]
+
+
+def test_a_users_own_constructor_is_not_held_to_its_annotations():
+    class Block(paddle.nn.Layer):
+        def __init__(self, width: int = 1):
+            super().__init__()
+            self.width = width
+
+    assert Block(None).width is None

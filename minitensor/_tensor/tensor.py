@@ -18,7 +18,7 @@ from minitensor.core.rounding import Array
 from minitensor.core.tensor import check_supported, describe
 from minitensor.device import Place
 from minitensor.device._registry import Device, DeviceLike, of_kind, resolve
-from minitensor.ops.arguments import check_tensor
+from minitensor.ops.arguments import api, check_tensor
 
 from .conversion import parse_destination, to_array
 from .printing import format_values
@@ -234,6 +234,8 @@ class Tensor(TensorBase):
 
     def register_hook(self, hook: Callable[[Any], Any]) -> graph.HookHandle:
         """Call `hook` with this tensor's gradient. What it returns, unless None, replaces the gradient."""
+        if not callable(hook):
+            raise TypeError(f"register_hook: hook must be a function, got {type(hook).__name__}")
         return graph.add_hook(self, hook)
 
     def retain_grads(self) -> None:
@@ -262,6 +264,7 @@ class Tensor(TensorBase):
         array = np.array(self._read(), order="C")
         return array.view(np.uint16) if self.dtype is bfloat16 else array
 
+    @api()
     def set_value(self, value: Any) -> None:
         """Overwrite the values with an array or tensor of the same shape, outside the graph."""
         array = to_array(value, self.dtype)

@@ -40,7 +40,12 @@ class TensorBase(Operators, Tensor):
 
     def item(self, *args: int) -> Any:
         """The only element, or the one at a flat index or at coordinates, as a Python number."""
-        return self._real_values().item(*args) if args else self._only("a Python number")
+        if not args:
+            return self._only("a Python number")
+        try:
+            return self._real_values().item(*args)
+        except (TypeError, ValueError, IndexError) as error:
+            raise type(error)(f"item: {error}") from None
 
     def tolist(self) -> Any:
         """The values as nested Python lists."""

@@ -1,6 +1,6 @@
 """`grad` and `backward`: Paddle's two fronts to the backward loop."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from minitensor.core.backward import propagate
@@ -19,6 +19,8 @@ def _listed(argument: str, tensors: Any) -> Sequence[Tensor]:
 
 
 def _one_for_each(where: str, grads: Gradients, outputs: Sequence[Tensor]) -> Sequence[Tensor | None]:
+    if not isinstance(grads, Tensor | Iterable | None):
+        raise TypeError(f"{where}: the outputs' gradients must be a Tensor or a list of them, got {grads!r}")
     listed = [grads] if isinstance(grads, Tensor) else list(grads or [None] * len(outputs))
     if len(listed) != len(outputs):
         raise ValueError(f"{where}: {len(outputs)} outputs need as many gradients, got {len(listed)}")
@@ -54,7 +56,8 @@ def grad(
     if not only_inputs:
         raise ValueError("grad: only_inputs=False is not supported; use backward() to fill every .grad")
     outputs, inputs = _listed("grad: outputs", outputs), _listed("grad: inputs", inputs)
-    constants = [no_grad_vars] if isinstance(no_grad_vars, Tensor) else no_grad_vars or ()
+    given = list(no_grad_vars) if isinstance(no_grad_vars, set) else no_grad_vars
+    constants = _listed("grad: no_grad_vars", given) if isinstance(given, Tensor) or given else ()
     nodes = [edge_to(x) for x in inputs]
     found = propagate(
         outputs,

@@ -10,6 +10,7 @@ from minitensor._tensor import Tensor
 from minitensor._tensor.conversion import to_array
 from minitensor.core.tensor import Tensor as AnyTensor
 from minitensor.device._registry import resolve
+from minitensor.ops._annotations import CheckedInit
 
 from ._collate import collate, gather_rows
 from ._datasets import IterableDataset, no_length
@@ -20,7 +21,7 @@ def get_worker_info() -> None:
     """None, as in Paddle's main process: all loading happens in the process that iterates."""
 
 
-class DataLoader:
+class DataLoader(CheckedInit):
     """Batches of a dataset, as tensors. Iterate over the loader, or over `loader()`.
 
     Tuples become lists and dicts keep their keys. Arrays keep their dtype, so a Python float gives float64.

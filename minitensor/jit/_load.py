@@ -58,6 +58,8 @@ class TranslatedLayer(Layer):
 
 def load(path: PathLike) -> TranslatedLayer:
     """Read what `jit.save` wrote with the same `path`, onto the current device."""
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"jit.load: path must be the one given to jit.save, got {path!r}")
     file = os.fspath(path).removesuffix(SUFFIX) + SUFFIX
     if not os.path.isfile(file):
         raise ValueError(
@@ -77,9 +79,10 @@ def load(path: PathLike) -> TranslatedLayer:
         zipfile.BadZipFile,
         zlib.error,
         EOFError,
+        OSError,  # a damaged offset makes zipfile seek before the start
+        RuntimeError,  # a damaged flag says that it is encrypted, or packed in an unknown way
         LookupError,
         TypeError,
         ValueError,
-        NotImplementedError,
     ) as error:
         raise ValueError(f"jit.load: cannot read {file}: {error}") from None

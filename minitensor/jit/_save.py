@@ -46,7 +46,7 @@ def save(
         raise TypeError(f"jit.save: expected a Layer or a function, got {type(layer).__name__}")
     if unknown := configs.keys() - _NO_EFFECT:
         raise ValueError(f"jit.save: {min(unknown)} is not supported; the whole of forward is always saved")
-    if not os.path.basename(path):
+    if not isinstance(path, str | os.PathLike) or not os.path.basename(path):
         raise ValueError(f"jit.save: path must end in a file prefix, such as 'out/model', got {path!r}")
     signature = Signature(remembered_spec(layer) if input_spec is None else input_spec)
     model = layer if isinstance(layer, Layer) else Layer()

@@ -32,6 +32,8 @@ def to_static(
     """Let `jit.save` know the inputs of a layer or function. The other arguments have no effect."""
     if function is None:
         return functools.partial(to_static, input_spec=input_spec)
+    if not callable(function):
+        raise TypeError(f"to_static: expected a layer or a function, got {type(function).__name__}")
     memory = _Memory(input_spec)
     if isinstance(function, Layer):
         function._static_inputs = memory

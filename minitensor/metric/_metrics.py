@@ -92,6 +92,7 @@ class Accuracy(Metric):
         self.topk, self.maxk, self._name = topk, max(topk), name or "acc"
         self.reset()
 
+    @api(torch_names=False)
     def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:
         """Which of the best guesses are right. Labels are [N], [..., 1] or one-hot; `args` have no effect."""
         if label.ndim == 1:

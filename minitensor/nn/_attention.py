@@ -8,7 +8,7 @@ from minitensor import ops
 from minitensor.core.basics import as_type
 from minitensor.core.dtypes import DType, float16
 from minitensor.core.tensor import Tensor, describe
-from minitensor.ops.arguments import check_tensor
+from minitensor.ops.arguments import api, check_tensor
 from minitensor.ops.nn.activations import softmax
 from minitensor.ops.nn.dense import dropout
 
@@ -52,7 +52,7 @@ class MultiHeadAttention(Layer):
         self,
         embed_dim: int,
         num_heads: int,
-        dropout: float = 0.0,
+        dropout: float | None = 0.0,
         kdim: int | None = None,
         vdim: int | None = None,
         need_weights: bool = False,
@@ -95,6 +95,7 @@ class MultiHeadAttention(Layer):
             key, value = key._like(empty), key._like(empty)
         return self.Cache(key, value)
 
+    @api(torch_names=False)
     def forward(
         self,
         query: Tensor,

@@ -6,6 +6,7 @@ from typing import Any
 from minitensor import ops
 from minitensor.core.mode import switch
 from minitensor.core.tensor import Tensor
+from minitensor.ops._annotations import CheckedInit
 from minitensor.ops.nn.clipping import scale_gradients, total_norm
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
@@ -13,7 +14,7 @@ __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 Pairs = list[tuple[Any, Any]]
 
 
-class ClipGradBase:
+class ClipGradBase(CheckedInit):
     """Takes (parameter, gradient) pairs and returns them clipped, leaving out those with no gradient."""
 
     def __call__(self, params_grads: Iterable[tuple[Any, Any]]) -> Pairs:

@@ -213,8 +213,8 @@ class Unflatten(Layer):
         super().__init__()
         self.axis, self.shape, self.name = axis, shape, name
 
+    @api()
     def forward(self, input: Tensor) -> Tensor:
-        check_tensor("Unflatten: input", input)
         axis, sizes = axis_of(self.axis, input.ndim), input._array.shape
         return with_shape(input, shape=(*sizes[:axis], *integers(self.shape), *sizes[axis + 1 :]))
 

@@ -12,6 +12,7 @@ from minitensor._tensor.conversion import parse_destination
 from minitensor._tensor.names import generate
 from minitensor.core.dtypes import DTypeLike, as_dtype, bfloat16, float16, float32, float64, get_default_dtype
 from minitensor.device._registry import Device, DeviceLike, of_kind
+from minitensor.ops._annotations import CheckedInit
 from minitensor.ops.arguments import Ints, api
 
 from ._creation import AttrLike, new_parameter
@@ -30,7 +31,7 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
 
 
-class Layer(ModuleBase):
+class Layer(ModuleBase, CheckedInit):
     """The base of every layer and model. Make the parts in `__init__`, and use them in `forward`.
 
     Parameters and layers that are set as attributes are registered. Any other tensor becomes a buffer

@@ -12,6 +12,7 @@ from minitensor import ops
 from minitensor._errors import one_of
 from minitensor._tensor.creation import full
 from minitensor.core.tensor import Tensor
+from minitensor.ops.arguments import api
 from minitensor.ops.nn import activations
 
 from ._attention import MultiHeadAttention, additive_mask
@@ -111,6 +112,7 @@ class TransformerEncoderLayer(_Block):
 
     _attentions = ("self_attn",)
 
+    @api(torch_names=False)
     def forward(self, src: Tensor, src_mask: Tensor | None = None, cache: Any = None) -> Any:
         mask = additive_mask(src_mask, src.dtype)
         src, cache = self._attend(self.self_attn, self.norm1, self.dropout1, src, None, mask, cache)
@@ -127,6 +129,7 @@ class TransformerDecoderLayer(_Block):
 
     _attentions = ("self_attn", "cross_attn")
 
+    @api(torch_names=False)
     def forward(
         self,
         tgt: Tensor,
@@ -153,6 +156,8 @@ class TransformerDecoderLayer(_Block):
 class _Stack(Layer):
     def __init__(self, first: Layer, num_layers: int, norm: Layer | None) -> None:
         super().__init__()
+        if num_layers > 1 and not hasattr(first, "_config"):
+            raise TypeError(f"expected an encoder or decoder layer to repeat, got {type(first).__name__}")
         self.layers = LayerList(type(first)(**first._config) if i else first for i in range(num_layers))
         self.num_layers, self.norm = num_layers, norm
 
@@ -174,6 +179,7 @@ class TransformerEncoder(_Stack):
     def __init__(self, encoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(encoder_layer, num_layers, norm)
 
+    @api(torch_names=False)
     def forward(self, src: Tensor, src_mask: Tensor | None = None, cache: Any = None) -> Any:
         return self._run(src, cache, src_mask=additive_mask(src_mask, src.dtype))
 
@@ -188,6 +194,7 @@ class TransformerDecoder(_Stack):
     def __init__(self, decoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(decoder_layer, num_layers, norm)
 
+    @api(torch_names=False)
     def forward(
         self,
         tgt: Tensor,
@@ -245,6 +252,7 @@ class Transformer(Layer):
             custom_decoder = TransformerDecoder(decoder_layer, num_decoder_layers, LayerNorm(d_model))
         self.encoder, self.decoder, self.d_model, self.nhead = custom_encoder, custom_decoder, d_model, nhead
 
+    @api(torch_names=False)
     def forward(
         self,
         src: Tensor,

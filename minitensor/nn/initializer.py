@@ -17,6 +17,7 @@ from minitensor.core.dtypes import DType, float64
 from minitensor.core.random import draw_normal, draw_uniform, generator
 from minitensor.core.rounding import Array, round_to
 from minitensor.core.tensor import Tensor, describe
+from minitensor.ops._annotations import CheckedInit
 from minitensor.ops.arguments import check_tensor, number
 
 __all__ = [
@@ -38,7 +39,7 @@ __all__ = [
 ]
 
 
-class Initializer:
+class Initializer(CheckedInit):
     """The base of the initializers. A subclass of your own defines `forward`."""
 
     def __call__(self, param: Tensor, block: Any = None) -> None:

@@ -109,6 +109,8 @@ class _WeightNorm:
 
 
 def _hooks_for(layer: Layer, name: str) -> list[tuple[Any, _WeightNorm]]:
+    if not isinstance(layer, Layer):
+        raise TypeError(f"layer must be a Layer, got {type(layer).__name__}")
     hooks = layer._forward_pre_hooks.items()
     return [(handle, hook) for handle, hook in hooks if isinstance(hook, _WeightNorm) and hook.name == name]
 

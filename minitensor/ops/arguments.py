@@ -17,6 +17,8 @@ from minitensor.core.observers import round_constant
 from minitensor.core.promotion import to_float
 from minitensor.core.tensor import Number, Tensor, describe
 
+from ._annotations import explained
+
 F = TypeVar("F", bound=Callable[..., Any])
 Ints = int | Sequence[int | Tensor] | Tensor
 
@@ -59,9 +61,11 @@ def api(
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
+            body: Any = function
             try:
                 if dim_first and (isinstance(args[1], int | np.integer) if args[1:] else "dim" in kwargs):
-                    return dim_first(*args, **kwargs)
+                    body = dim_first
+                    return body(*args, **kwargs)
                 target = kwargs.pop("out", None) if out or out_at else None
                 if out_at and len(args) > out_at:
                     target, args = args[out_at], args[:out_at] + args[out_at + 1 :]
@@ -76,10 +80,13 @@ def api(
                         check_tensor(key, args[i] if i < len(args) else kwargs[key])
                 result = function(*args, **kwargs)
                 return result if target is None else write_out(target, result)
-            except (TypeError, ValueError, IndexError) as error:
-                if not (name.startswith("_") or str(error).startswith((f"{name}(", f"{name}:"))):
-                    error.args = (f"{name}: {error}",)
-                raise
+            except (TypeError, ValueError, IndexError, AttributeError) as error:
+                if name.startswith("_"):
+                    raise
+                called = type(args[0]).__name__ if name == "forward" else name
+                if (better := explained(error, called, body, args, kwargs)) is error:
+                    raise
+                raise better from None
 
         if out or out_at:
             listed = list(parameters.values())

@@ -9,7 +9,7 @@ from minitensor._errors import one_of
 from minitensor.core import basics
 from minitensor.core.dispatch import pass_through, primitive
 from minitensor.core.mutation import in_place
-from minitensor.core.promotion import promoted, to_float
+from minitensor.core.promotion import promoted, same, to_float
 from minitensor.core.rounding import Array, in_float64
 from minitensor.core.tensor import Number, Tensor
 
@@ -251,7 +251,7 @@ def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     return _add_n(*tensor_list("inputs", [inputs] if isinstance(inputs, Tensor) else inputs))
 
 
-@primitive("lerp")
+@primitive("lerp", promote=same)
 def _lerp(x: Array, y: Array, weight: Array) -> Array:
     return x + weight * (y - x)
 

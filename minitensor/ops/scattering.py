@@ -3,6 +3,7 @@
 Where several values are assigned to one place, the last one stays, and only it gets a gradient.
 """
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -62,7 +63,12 @@ def put_along_axis(
     """The reverse of `take_along_axis`: a copy of `arr` with `values` assigned or added."""
     indices, pattern = along_axis(arr, indices, axis, broadcast)
     values = constant(values, arr)
-    if not broadcast and values.ndim == indices.ndim and values._array.size != 1:
+    if not broadcast and values._array.size != 1:
+        if values.ndim != indices.ndim or any(map(operator.lt, values.shape, indices.shape)):
+            raise ValueError(
+                f"the values must be as long as the indices, {list(indices.shape)}, on every axis; "
+                f"got {list(values.shape)}"
+            )
         values = view_of(values, pattern=(*map(slice, indices.shape), ...))
     if one_of("put_along_axis", "reduce", reduce, ("assign", "add")) == "assign":
         return _put_along_axis(arr, values, indices, pattern=pattern)

@@ -186,4 +186,6 @@ def cdist(
     """The p-norm distance from each row of `x` to each row of `y`. `compute_mode` has no effect."""
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
         raise ValueError(f"expected matrices with equally long rows, got {list(x.shape)} and {list(y.shape)}")
+    if not p >= 0:
+        raise ValueError(f"p must be 0 or more, got {p}")
     return vector_norm(x[..., None, :] - y[..., None, :, :], p, -1)

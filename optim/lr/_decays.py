@@ -154,10 +154,6 @@ class _ByFunction(LRScheduler):
         last_epoch: int = -1,
         verbose: bool = False,
     ) -> None:
-        if not callable(lr_lambda):
-            raise TypeError(
-                f"{type(self).__name__}: lr_lambda must be a function of the epoch, got {lr_lambda!r}"
-            )
         self.lr_lambda = lr_lambda
         super().__init__(learning_rate, last_epoch, verbose)
 

@@ -1,13 +1,15 @@
 """What every schedule shares: its position, its saved state and its argument checks."""
 
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
 from minitensor._errors import warn
 from minitensor.core.tensor import Tensor
+from minitensor.ops._annotations import CheckedInit
 
 
-class LRScheduler:
+class LRScheduler(CheckedInit):
     """A learning rate that changes with each `step`. Calling the scheduler gives the current rate.
 
     A subclass sets its own attributes, calls this constructor, and defines `get_lr`. An "epoch" is
@@ -72,6 +74,11 @@ class LRScheduler:
 
     def _require_keys(self, state_dict: Mapping[str, Any], *more: str) -> None:
         self.state_keys()
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"{type(self).__name__}: the state must be a dict, got {state_dict!r}")
+        for key in "last_epoch", "last_lr":
+            if key in state_dict and not isinstance(state_dict[key], numbers.Real | Tensor):
+                raise TypeError(f"{type(self).__name__}: {key} must be a number, got {state_dict[key]!r}")
         if missing := [key for key in (*self.keys, *more) if key not in state_dict]:
             raise RuntimeError(
                 f"{type(self).__name__}: the state has no {', '.join(map(repr, missing))}; "

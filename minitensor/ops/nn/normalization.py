@@ -101,6 +101,12 @@ def _group_mean(blocks: Tensor) -> Tensor:
     return reduction.mean(blocks, _OF_GROUP, keepdim=True)
 
 
+def _epsilon(value: float) -> float:
+    if not number(value) >= 0:
+        raise ValueError(f"epsilon must be 0 or more, got {value}")
+    return number(value)
+
+
 def _standardized(blocks: Tensor, mean: Tensor, inverse_std: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
     """The input as the forward pass standardized it with its own statistics, and the factor that it used."""
     if is_grad_enabled():  # the saved statistics are constants, but a second derivative must go through them
@@ -199,7 +205,7 @@ def batch_norm(
     check_lengths(
         channels, "channel", running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
     )
-    attrs = {"cuts": (0, axis, axis + 1), "groups": channels, "epsilon": number(epsilon)}
+    attrs = {"cuts": (0, axis, axis + 1), "groups": channels, "epsilon": _epsilon(epsilon)}
     if not training if use_global_stats is None else use_global_stats:
         return _batch_norm(x, weight, bias, running_mean, running_var, **attrs)[0]
     if not (running_mean.dtype._is_float and running_var.dtype._is_float):
@@ -234,10 +240,10 @@ def layer_norm(
             "layer_norm: Paddle needs an axis before normalized_shape; add one with unsqueeze(0)",
             UpstreamWarning,
         )
-    if not 0 <= epsilon <= 1e-3:
+    if _epsilon(epsilon) > 1e-3:
         warn(f"layer_norm: Paddle takes an epsilon from 0 to 0.001 only, not {epsilon}", UpstreamWarning)
     check_lengths(math.prod(sizes), "normalized position", weight=weight, bias=bias)
-    attrs = {"cuts": (start, start, x.ndim), "groups": 1, "epsilon": number(epsilon)}
+    attrs = {"cuts": (start, start, x.ndim), "groups": 1, "epsilon": _epsilon(epsilon)}
     return _layer_norm(x, weight, bias, None, None, **attrs)[0]
 
 
@@ -271,7 +277,7 @@ def group_norm(
     if groups < 1 or x.shape[axis] % groups:
         raise ValueError(f"num_groups must divide the {x.shape[axis]} channels of x, got {groups}")
     check_lengths(x.shape[axis], "channel", weight=weight, bias=bias)
-    attrs = {"cuts": (1, axis, axis + 1), "groups": groups, "epsilon": number(epsilon)}
+    attrs = {"cuts": (1, axis, axis + 1), "groups": groups, "epsilon": _epsilon(epsilon)}
     return _group_norm(x, weight, bias, None, None, **attrs)[0]
 
 
@@ -299,7 +305,7 @@ def instance_norm(
             UpstreamWarning,
         )
     check_lengths(x.shape[axis], "channel", weight=weight, bias=bias)
-    attrs = {"cuts": (1, axis, axis + 1), "groups": x.shape[axis], "epsilon": number(eps)}
+    attrs = {"cuts": (1, axis, axis + 1), "groups": x.shape[axis], "epsilon": _epsilon(eps)}
     return _instance_norm(x, weight, bias, None, None, **attrs)[0]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.tensor import Tensor
+from minitensor.ops._annotations import CheckedInit
 
 from . import functional as F
 from ._images import Size, channels_last, height_and_width, pair
@@ -32,7 +33,7 @@ __all__ = [
 Keys = Sequence[str] | None
 
 
-class Compose:
+class Compose(CheckedInit):
     """Applies `transforms` one after another."""
 
     def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
@@ -47,7 +48,7 @@ class Compose:
         return "".join([f"{type(self).__name__}(", *(f"\n    {each}" for each in self.transforms), "\n)"])
 
 
-class BaseTransform:
+class BaseTransform(CheckedInit):
     """A transform of an image, or of a tuple whose first fields `keys` names. Further fields pass through.
 
     A subclass defines `_apply_image`, and `_apply_<key>` for any other key, such as "mask". What its

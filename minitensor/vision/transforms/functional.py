@@ -15,6 +15,7 @@ from minitensor._errors import UpstreamWarning, one_of, warn
 from minitensor._tensor import creation
 from minitensor.core.tensor import Tensor
 from minitensor.nn import functional as F
+from minitensor.ops.arguments import api
 
 from ._images import Size, channels_last, height_and_width, is_pil, kind_of, pair
 from ._resampling import as_pixels, resample
@@ -28,6 +29,7 @@ _INTERPOLATIONS = {
 }
 
 
+@api()
 def to_tensor(pic: Any, data_format: str = "CHW") -> Tensor:
     """A tensor [C, H, W], or [H, W, C] for "HWC". uint8 becomes float32 from 0 to 1; other dtypes stay."""
     channels_first = one_of("to_tensor", "data_format", data_format, ("CHW", "HWC")) == "CHW"
@@ -43,6 +45,7 @@ def to_tensor(pic: Any, data_format: str = "CHW") -> Tensor:
     return creation.to_tensor(array.transpose(2, 0, 1) if channels_first else array)
 
 
+@api()
 def normalize(img: Any, mean: Any, std: Any, data_format: str = "CHW", to_rgb: bool = False) -> Any:
     """(img - mean) / std, with a value of each for every channel. A PIL image becomes an array.
 
@@ -67,6 +70,7 @@ def normalize(img: Any, mean: Any, std: Any, data_format: str = "CHW", to_rgb: b
     return ((image[..., ::-1] if to_rgb else image) - mean) / std
 
 
+@api()
 def resize(img: Any, size: Size, interpolation: str = "bilinear") -> Any:
     """The image at `size`: (height, width), or the length of the shorter side.
 
@@ -90,9 +94,12 @@ def _as_batch(img: Tensor, function: Any) -> Tensor:
     return function(img) if img.ndim == 4 else ops.squeeze(function(ops.unsqueeze(img, 0)), 0)
 
 
+@api()
 def crop(img: Any, top: int, left: int, height: int, width: int) -> Any:
     """A rectangle of the image. Beyond its edges a PIL image is filled with 0, and the others stop short."""
     kind = kind_of("crop", img)
+    if min(height, width) < 0:
+        raise ValueError(f"height and width must not be negative, got {height} and {width}")
     if kind == "pil":
         return img.crop((left, top, left + width, top + height))
     if min(top, left) < 0:
@@ -105,6 +112,7 @@ def crop(img: Any, top: int, left: int, height: int, width: int) -> Any:
     return img[window] if kind == "array" else img[..., *window]
 
 
+@api()
 def center_crop(img: Any, output_size: Size) -> Any:
     """The middle of the image: (height, width), or a square."""
     (height, width), (rows, columns) = pair("center_crop", output_size), height_and_width("center_crop", img)
@@ -120,16 +128,19 @@ def _flip(where: str, img: Any, axis: int) -> Any:
     return np.flip(img, axis).copy() if kind == "array" else ops.flip(img, axis - 2)
 
 
+@api()
 def hflip(img: Any) -> Any:
     """The image with left and right swapped."""
     return _flip("hflip", img, 1)
 
 
+@api()
 def vflip(img: Any) -> Any:
     """The image upside down."""
     return _flip("vflip", img, 0)
 
 
+@api()
 def pad(img: Any, padding: int | Sequence[int], fill: Any = 0, padding_mode: str = "constant") -> Any:
     """The image with a border: one width, (left and right, top and bottom), or (left, top, right, bottom).
 
@@ -173,6 +184,7 @@ def _pil_like(array: Any, like: Any) -> Any:
     return image if image.mode == like.mode else Image.frombytes(like.mode, image.size, array.tobytes())
 
 
+@api()
 def to_grayscale(img: Any, num_output_channels: int = 1) -> Any:
     """The brightness of an RGB image, in one channel or repeated in three."""
     kind = kind_of("to_grayscale", img)
