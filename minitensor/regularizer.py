@@ -1,9 +1,11 @@
 """Weight decay that is added to the gradient (`paddle.regularizer`)."""
 
+from minitensor.ops._annotations import CheckedInit
+
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 
 
-class WeightDecayRegularizer:
+class WeightDecayRegularizer(CheckedInit):
     """The base of `L1Decay` and `L2Decay`."""
 
     def __init__(self, coeff: float = 0.0) -> None:

@@ -123,6 +123,10 @@ paddle.optimizer.RMSProp(0.1, 1.5, parameters=[x]) | ValueError | RMSProp: rho m
 paddle.optimizer.lr.StepDecay(0.1, 2).set_state_dict(3) | TypeError | StepDecay: the state must be a dict
 paddle.amp.GradScaler(incr_every_n_steps=np.nan) | ValueError | GradScaler: incr_every_n_steps | NaN
 paddle.amp.GradScaler(init_loss_scaling='1') | TypeError | GradScaler: the loss scale
+paddle.seed('a') | TypeError | seed: the seed must be an integer, got 'a'
+paddle.regularizer.L2Decay('a') | TypeError | L2Decay: coeff must be a number
+paddle.io.BatchSampler(1.5) | TypeError | BatchSampler: dataset must have a length
+paddle.io.ConcatDataset(None) | TypeError | ConcatDataset: expected a list of datasets
 paddle.io.DataLoader([1], collate_fn=1) | TypeError | DataLoader: collate_fn must be a function
 paddle.metric.Accuracy().compute(x, [0, 1]) | TypeError | compute: label must be a Tensor
 paddle.vision.transforms.Resize(2, 3) | TypeError | Resize: interpolation must be a string, got 3

@@ -1,6 +1,5 @@
 """The one stream of random numbers, shared by every device."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,11 @@ generator = np.random.Generator(np.random.PCG64())
 
 def seed(seed: int) -> None:
     """Restart the stream behind initializers, dropout, shuffling and the random functions."""
-    generator.bit_generator.state = np.random.PCG64(operator.index(seed) % 2**64).state
+    try:
+        whole = int(seed)  # as upstream, which so takes time.time() and "42"
+    except (TypeError, ValueError, OverflowError):
+        raise TypeError(f"seed: the seed must be an integer, got {seed!r}") from None
+    generator.bit_generator.state = np.random.PCG64(whole % 2**64).state
     # Shuffling follows whichever was seeded last, so drop the trace of np.random.seed. Its numbers stay.
     numpys: Any = np.random
     if numpys.get_bit_generator().seed_seq is None:

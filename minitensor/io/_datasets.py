@@ -77,6 +77,8 @@ class Subset(Dataset[T]):
 
 
 def _parts(whole: Dataset[Any], datasets: Iterable[Any]) -> list[Any]:
+    if not isinstance(datasets, Iterable):
+        raise TypeError(f"{type(whole).__name__}: expected a list of datasets, got {type(datasets).__name__}")
     parts, streams = list(datasets), isinstance(whole, IterableDataset)
     if not parts:
         raise ValueError(f"{type(whole).__name__}: expected at least one dataset")

@@ -149,6 +149,8 @@ class BatchSampler(Sampler[list[int]]):
             raise ValueError("BatchSampler: give either a dataset or a sampler, as in sampler=...")
         if isinstance(dataset, IterableDataset):
             raise TypeError("BatchSampler: an IterableDataset has no indices; give DataLoader a batch_size")
+        if sampler is None and not hasattr(dataset, "__len__"):
+            raise TypeError(f"BatchSampler: dataset must have a length, got {type(dataset).__name__}")
         if sampler is None:
             sampler = RandomSampler(dataset) if shuffle else SequenceSampler(dataset)
         elif shuffle:
