@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
-from torchvision import datasets, transforms, utils
+from torchvision import datasets, models, transforms, utils
 
 Image = pytest.importorskip("PIL.Image")
 
@@ -115,3 +115,39 @@ def test_a_grid_is_saved(tmp_path):
     expected[1, 3], expected[3, 1] = 128, 255
     with Image.open(tmp_path / "a.png") as image:
         np.testing.assert_array_equal(image, expected)
+
+
+def test_a_random_resized_crop_keeps_to_its_area_or_takes_the_middle():
+    image, nearest = torch.arange(64.0).view(1, 8, 8), transforms.InterpolationMode.NEAREST
+    quarter = transforms.RandomResizedCrop(8, (0.25, 0.25), (1, 1), nearest)(image)
+    assert quarter.shape == (1, 8, 8) and len(quarter.unique()) == 16
+    assert torch.equal(transforms.RandomResizedCrop((2, 8), (1, 1), (4, 4))(image), image[:, 3:5])
+
+
+def test_an_image_folder_numbers_its_classes_by_name(tmp_path):
+    with pytest.raises(FileNotFoundError, match="a folder for each class"):
+        datasets.ImageFolder(tmp_path)
+    for name in "dog/deep/b.PNG", "dog/a.png", "cat/c.png":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(PIXELS[0]).save(tmp_path / name)
+    (tmp_path / "cat/notes.txt").touch()
+    data = datasets.ImageFolder(tmp_path, transforms.PILToTensor())
+    assert [(path[-5], label) for path, label in data.samples] == [("c", 0), ("a", 1), ("b", 1)]
+    np.testing.assert_array_equal(data[2][0], [PIXELS[0]] * 3)
+
+
+def test_fake_data_depends_only_on_the_index():
+    first, later = (list(datasets.FakeData(3, (1, 4, 5), 7, np.array, random_offset=n)) for n in (0, 2))
+    np.testing.assert_equal(first[2], later[0])
+    assert first[0][0].shape == (4, 5) and (first[0][0] != first[1][0]).any()
+
+
+# The counts are those of torchvision's manual.
+@pytest.mark.parametrize(("name", "count", "strided"), [("resnet18", 11689512, 1), ("resnet50", 25557032, 2)])
+def test_a_resnet_has_torchvisions_parameters(name, count, strided):
+    model = vars(models)[name]()
+    assert sum(p.numel() for p in model.parameters()) == count
+    assert model.get_submodule(f"layer2.0.conv{strided}").stride == (2, 2)
+    assert "layer4.0.downsample.1.running_var" in model.state_dict()
+    with pytest.raises(NotImplementedError, match="trained weights"):
+        vars(models)[name](pretrained=True)

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.data import Dataset
 
 from minitensor._files.atomic import PathLike, write_atomically
 from minitensor._files.download import fetch, is_intact
 from minitensor.vision import datasets as engine
 from minitensor.vision.datasets._mnist import _read_idx
+
+from .folder import _Pictures
 
 
 def _resources(like: type[engine.MNIST]) -> list[tuple[str, str]]:
@@ -21,7 +22,7 @@ def _resources(like: type[engine.MNIST]) -> list[tuple[str, str]]:
     return [(getattr(like, f"{part}_URL").rpartition("/")[2], getattr(like, f"{part}_MD5")) for part in parts]
 
 
-class MNIST(Dataset[tuple[Any, Any]]):
+class MNIST(_Pictures):
     """Handwritten digits (LeCun, Cortes and Burges). A sample is a PIL image, which needs Pillow, and an int.
 
     The IDX files are in `root/MNIST/raw`. `download` fetches those that are missing, and needs tqdm.
@@ -48,8 +49,8 @@ class MNIST(Dataset[tuple[Any, Any]]):
         target_transform: Callable[[Any], Any] | None = None,
         download: bool = False,
     ) -> None:
+        super().__init__(transform, target_transform)
         self.root, self.train = os.path.expanduser(root), train
-        self.transform, self.target_transform = transform, target_transform
         if download:
             self.download()
         paths = [self._unpacked(name) for name, _ in (self.resources[:2] if train else self.resources[2:])]
@@ -103,11 +104,7 @@ class MNIST(Dataset[tuple[Any, Any]]):
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         from PIL import Image
 
-        image, target = Image.fromarray(self.data[index].numpy()), int(self.targets[index])
-        return (
-            image if self.transform is None else self.transform(image),
-            target if self.target_transform is None else self.target_transform(target),
-        )
+        return self._transformed(Image.fromarray(self.data[index].numpy()), int(self.targets[index]))
 
     def __len__(self) -> int:
         return len(self.data)

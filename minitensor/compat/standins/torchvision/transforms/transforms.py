@@ -1,6 +1,7 @@
 """Image transforms as modules. The random ones follow `torch.manual_seed`."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -23,6 +24,7 @@ __all__ = [
     "Pad",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomResizedCrop",
     "RandomRotation",
     "RandomVerticalFlip",
     "Resize",
@@ -103,6 +105,28 @@ def _random_crop(
     return F.crop(img, top, left, height, width)
 
 
+def _random_resized_crop(
+    img: Any,
+    size: Size,
+    scale: Sequence[float] = (0.08, 1.0),
+    ratio: Sequence[float] = (3 / 4, 4 / 3),
+    interpolation: InterpolationMode = InterpolationMode.BILINEAR,
+    antialias: bool | None = True,
+) -> Any:
+    """A random crop, resized. `scale` bounds its share of the area, and `ratio` its width over its height."""
+    rows, columns = height_and_width("RandomResizedCrop", img)
+    for _ in range(10):
+        area = generator.uniform(scale[0], scale[1]) * rows * columns
+        aspect = math.exp(generator.uniform(math.log(ratio[0]), math.log(ratio[1])))
+        height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+        if 0 < height <= rows and 0 < width <= columns:
+            img = _random_crop(img, (height, width))
+            break
+    else:  # the largest that `ratio` allows
+        img = F.center_crop(img, (min(rows, round(columns / ratio[0])), min(columns, round(rows * ratio[1]))))
+    return F.resize(img, pair("RandomResizedCrop", size), interpolation, antialias=antialias)
+
+
 def _random_rotation(
     img: Any,
     degrees: float | Sequence[float],
@@ -128,4 +152,5 @@ CenterCrop = _transform("CenterCrop", _center_crop)
 RandomCrop = _transform("RandomCrop", _random_crop)
 RandomHorizontalFlip = _transform("RandomHorizontalFlip", _random_hflip)
 RandomVerticalFlip = _transform("RandomVerticalFlip", _random_vflip)
+RandomResizedCrop = _transform("RandomResizedCrop", _random_resized_crop)
 RandomRotation = _transform("RandomRotation", _random_rotation)

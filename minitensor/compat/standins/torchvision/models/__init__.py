@@ -1,0 +1,8 @@
+"""The ResNets, untrained."""
+
+from torch import _missing
+
+from .resnet import ResNet, resnet18, resnet34, resnet50, resnet101, resnet152
+
+# Scripts offer every lower-case callable here as an architecture, so this imports no other.
+__getattr__ = _missing.getattr_of(__name__)
