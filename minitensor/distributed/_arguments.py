@@ -18,10 +18,12 @@ def check_list(argument: str, value: Any) -> None:
         raise TypeError(f"{argument} must be a list, which gets the result; got {type(value).__name__}")
 
 
-def plain(argument: str, data: Any) -> Any:
+def plain(argument: str, data: Any, *also: type) -> Any:
+    """A copy of `data`, which may hold plain data and instances of `also`."""
+
     def check(value: Any, where: str) -> Any:
         try:
-            return check_plain(value, where)
+            return value if isinstance(value, also) else check_plain(value, where)
         except NotPlainError:
             raise TypeError(
                 f"{argument} holds a {type(value).__name__} that is not plain data; "

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch_npu
-from apex import amp, optimizers
+from apex import amp, optimizers, parallel
 from checking import check, run, same_bits_everywhere
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel as DDP
@@ -61,6 +61,31 @@ def collectives(name, device):
         dist.broadcast_object_list(message := [RANK + 7])
         assert (objects, message) == ([{"rank": 0}, {"rank": 1}], [7])
         dist.barrier(dist.new_group([0, 1], backend="gloo"))
+
+
+@check()
+def one_rank_gathers_tensors_and_objects():
+    mine = torch.tensor([RANK + 2.0], requires_grad=True) * 2
+    parts, objects = ([torch.zeros(1), torch.zeros(1)], [None, None]) if RANK else (None, None)
+    dist.gather(mine, parts, dst=1)
+    dist.gather_object({"loss": mine}, objects, dst=1)
+    assert not RANK or [each.item() for each in parts] == [each["loss"].item() for each in objects] == [4, 6]
+
+
+@check()
+def spawn_gives_each_rank_its_own_call():
+    calls = []
+    torch.multiprocessing.spawn(lambda *args: calls.append(args), ("x",), nprocs=2)
+    assert calls == [(RANK, "x")]
+
+
+@check()
+def the_apex_wrapper_shares_parameters_and_gradients_but_no_buffers():
+    layer = nn.Linear(1, 1, bias=False)
+    nn.init.constant_(layer.weight, RANK + 5)
+    layer.register_buffer("own", torch.tensor(RANK))
+    parallel.DistributedDataParallel(layer, delay_allreduce=True)(torch.tensor([RANK + 1.0])).backward()
+    assert (layer.weight.item(), layer.weight.grad.item(), layer.own.item()) == (5, 1.5, RANK)
 
 
 @check()

@@ -3,6 +3,6 @@
 import torch_npu
 from torch._missing import getattr_of
 
-from . import amp, optimizers
+from . import amp, optimizers, parallel
 
 __getattr__ = getattr_of(__name__)

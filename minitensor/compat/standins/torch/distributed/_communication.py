@@ -7,7 +7,6 @@ from typing import Any
 from minitensor import _world
 from minitensor.distributed import _collectives
 from minitensor.distributed._arguments import check_list, plain, rank_of
-from minitensor.ops.arguments import check_tensor
 
 from .._tensor import Tensor
 from ._group import ProcessGroup, require_group
@@ -22,7 +21,10 @@ __all__ = [
     "barrier",
     "broadcast",
     "broadcast_object_list",
+    "gather",
+    "gather_object",
     "reduce",
+    "reduce_op",
 ]
 
 Group = ProcessGroup | None
@@ -32,6 +34,9 @@ class ReduceOp(enum.Enum):
     """How `all_reduce` and `reduce` combine the ranks' elements."""
 
     SUM, AVG, PRODUCT, MIN, MAX = "SUM", "AVG", "PROD", "MIN", "MAX"
+
+
+reduce_op = ReduceOp  # its name in older scripts
 
 
 class Work:
@@ -44,8 +49,15 @@ class Work:
     is_completed = wait
 
 
+def _check_tensor(argument: str, value: Any) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(
+            f"{argument} must be a Tensor, got {type(value).__name__}; make one with torch.tensor"
+        )
+
+
 def _begin(where: str, group: Group, tensor: Tensor) -> None:
-    check_tensor(f"{where}: tensor", tensor)
+    _check_tensor(f"{where}: tensor", tensor)
     require_group(group, tensor)
 
 
@@ -111,7 +123,7 @@ def all_gather_into_tensor(
 ) -> Work | None:
     """Fill `output_tensor` with the ranks' tensors, one after another."""
     _begin("all_gather_into_tensor", group, input_tensor)
-    check_tensor("all_gather_into_tensor: output_tensor", output_tensor)
+    _check_tensor("all_gather_into_tensor: output_tensor", output_tensor)
     _collectives.all_gather(output_tensor, input_tensor)
     return _done(async_op)
 
@@ -139,7 +151,7 @@ def barrier(
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Group = None) -> None:
-    """Put each rank's `obj`, which must be plain data, into its place in `object_list`."""
+    """Put each rank's `obj`, which holds tensors and plain data, into its place in `object_list`."""
     require_group(group)
     check_list("all_gather_object: object_list", object_list)
     if len(object_list) < _world.size():
@@ -147,8 +159,46 @@ def all_gather_object(object_list: list[Any], obj: Any, group: Group = None) -> 
             f"all_gather_object: object_list must have a place for each of {_world.size()} ranks"
         )
     object_list[: _world.size()] = _world.gathered(
-        plain("all_gather_object: obj", obj), "all_gather_object()"
+        plain("all_gather_object: obj", obj, Tensor), "all_gather_object()"
     )
+
+
+def _is_destination(where: str, into: Any, dst: int | None, group_dst: int | None) -> bool:
+    destination = 0 if dst is group_dst is None else _either(where, "dst", dst, group_dst)
+    if (here := _world.rank() == destination) != bool(into):
+        raise ValueError(
+            f"{where}: rank {destination}, and no other, must give the list that gets the result"
+        )
+    _world.gathered(None, f"{where}() to rank {destination}")
+    return here
+
+
+def gather(
+    tensor: Tensor,
+    gather_list: list[Any] | None = None,
+    dst: int | None = None,
+    group: Group = None,
+    async_op: bool = False,
+    group_dst: int | None = None,
+) -> Work | None:
+    """As `all_gather`, but only rank `dst`, or 0, gives a list."""
+    _begin("gather", group, tensor)
+    if not _is_destination("gather", gather_list, dst, group_dst):
+        gather_list = [tensor.detach().clone() for _ in range(_world.size())]
+    return all_gather(gather_list or [], tensor, group, async_op)
+
+
+def gather_object(
+    obj: Any,
+    object_gather_list: list[Any] | None = None,
+    dst: int | None = None,
+    group: Group = None,
+    group_dst: int | None = None,
+) -> None:
+    """As `all_gather_object`, but only rank `dst`, or 0, gives a list."""
+    require_group(group)
+    _is_destination("gather_object", object_gather_list, dst, group_dst)
+    all_gather_object(object_gather_list or [None] * _world.size(), obj, group)
 
 
 def broadcast_object_list(
@@ -158,9 +208,9 @@ def broadcast_object_list(
     device: Any = None,
     group_src: int | None = None,
 ) -> None:
-    """Replace the items by the plain data that they are on rank `src`, or 0. `device` has no effect."""
+    """Replace the items by what they are on rank `src`, or 0. `device` has no effect."""
     require_group(group)
     source = 0 if src is group_src is None else _either("broadcast_object_list", "src", src, group_src)
     check_list("broadcast_object_list: object_list", object_list)
-    data = plain("broadcast_object_list: object_list", object_list) if _world.rank() == source else []
+    data = plain("broadcast_object_list: object_list", object_list, Tensor) if _world.rank() == source else []
     object_list[:] = _world.gathered(data, f"broadcast_object_list() from rank {source}")[source]

@@ -1,0 +1,48 @@
+"""Python's `multiprocessing`, and a `spawn` that leaves it to `mpiexec` to start the processes."""
+
+import multiprocessing
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from minitensor import _world
+from minitensor._errors import one_of
+
+from ._missing import getattr_of, lacks
+
+globals().update({name: getattr(multiprocessing, name) for name in multiprocessing.__all__})
+
+
+def spawn(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    nprocs: int = 1,
+    join: bool = True,
+    daemon: bool = False,
+    start_method: str = "spawn",
+) -> None:
+    """Call `fn(local_rank, *args)` in this process, which must be one of `nprocs` ranks on its host.
+
+    It returns once every rank's call has. `daemon` and `start_method` have no effect.
+    """
+    if not join:
+        raise lacks("torch.multiprocessing.spawn(join=False)")
+    if nprocs != _world.local_size():
+        raise RuntimeError(
+            f"spawn: nprocs is {nprocs!r}, but this host has {_world.local_size()} of the job's ranks, and "
+            f"spawn starts none here. Launch with `mpiexec -n {nprocs} minitensor run train.py`. If nprocs "
+            "is device_count(), CUDA_VISIBLE_DEVICES or ASCEND_RT_VISIBLE_DEVICES lowers it."
+        )
+    fn(_world.local_rank(), *args)
+    with _world.rejoined():  # what follows may read a file that another rank's call wrote
+        _world.gathered(None, "the end of spawn()")
+
+
+start_processes = spawn
+
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """No effect: a tensor that is sent to another process is always copied."""
+    one_of("set_sharing_strategy", "new_strategy", new_strategy, ("file_descriptor", "file_system"))
+
+
+__getattr__ = getattr_of(__name__)
