@@ -51,6 +51,7 @@ def run_source(folder, source, *options):
         (["-m", "app"], "1 / 0", 1),
         (["app"], "sys.exit('why')", 1),
         (["-m", "absent"], "", 1),
+        (["-c", "import sys; print(sys.argv, sys.path[0], __name__, sorted(globals())); 1 / 0"], "", 1),
     ],
 )
 def test_a_program_runs_as_under_plain_python(program, ending, status, tmp_path):
@@ -84,6 +85,12 @@ if __name__ == "__main__":
 """
     out = run_source(tmp_path, source, "--device", "ascend910a")
     assert out.splitlines() == ["tensor([65504.], device='npu:0', dtype=torch.float16)", "npu:0"]
+
+
+def test_the_transfer_variable_needs_no_import_of_torch_npu(tmp_path, monkeypatch):
+    monkeypatch.setitem(ENVIRONMENT, "TORCH_TRANSFER_TO_NPU", "1")
+    source = "import torch; print(torch.ones(1).cuda().device)"
+    assert run_source(tmp_path, source, "--device", "ascend910a") == "npu:0\n"
 
 
 def test_paddle_is_minitensor_itself(tmp_path):

@@ -39,13 +39,15 @@ def program_command(
         name,
         help=summary,
         description=f"{summary[0].upper()}{summary[1:]}.",
-        usage="%(prog)s [options] (script.py | -m module) [args ...]",
+        usage="%(prog)s [options] (script.py | -m module | -c code) [args ...]",
         allow_abbrev=False,
     )
     parser.add_argument(
         "--device", metavar="PROFILE", help=f"the simulated device: one of {', '.join(profiles())}"
     )
-    parser.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m does")
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m does")
+    kinds.add_argument("-c", dest="code", action="store_true", help="run a string, as python -c does")
     parser.add_argument("program", nargs=argparse.REMAINDER, help="the script or module, then its arguments")
     parser.set_defaults(refuse=parser.error)
     return parser
@@ -62,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
         except ValueError as error:
             options.refuse(f"--device: {error}")
         os.environ["MINITENSOR_DEVICE"] = options.device  # for the processes that the program starts
-    run_program(program[0], program[1:], module=options.module)
+    run_program(program[0], program[1:], module=options.module, code=options.code)
     return 0
 
 

@@ -36,9 +36,13 @@ def check_options(options: Group, *unchecked: str) -> Group:
     for name, label in _NOT_NEGATIVE.items():
         value = options.get(name, required)
         if name not in unchecked and value is not required and not isinstance(value, LRScheduler):
-            _require(number(value) >= 0, label, value, "0 or more")
-    for index, beta in enumerate(options.get("betas", ())):
-        _require(0 <= number(beta) < 1, f"beta parameter at index {index}", beta, "in [0, 1)")
+            _require(_number(name, value) >= 0, label, value, "0 or more")
+    betas = options.get("betas", (0, 0))
+    _require(hasattr(betas, "__len__") and len(betas) == 2, "betas", betas, "a pair, such as (0.9, 0.999)")
+    for index, beta in enumerate(betas):
+        _require(
+            0 <= _number("each of betas", beta) < 1, f"beta parameter at index {index}", beta, "in [0, 1)"
+        )
     for name in options.keys() & {"b1", "b2"}:
         _require(0 <= options[name] < 1, f"{name} parameter", options[name], "in [0, 1)")
     _require(0 <= options.get("rho", 0) <= 1, "rho value", options.get("rho"), "in [0, 1]")
@@ -49,6 +53,14 @@ def check_options(options: Group, *unchecked: str) -> Group:
     if options.get("nesterov") and (options["momentum"] <= 0 or options["dampening"]):
         raise ValueError("Nesterov momentum requires a momentum and zero dampening")
     return options
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return number(value)
+    except TypeError:
+        advice = "; convert text with float()" if isinstance(value, str) else ""  # YAML reads 1e-3 as text
+        raise TypeError(f"the optimizer's {name} must be a number, got {describe(value)}{advice}") from None
 
 
 def _require(holds: bool, label: str, value: Any, wanted: str) -> None:

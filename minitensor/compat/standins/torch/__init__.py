@@ -1,5 +1,6 @@
 """minitensor's stand-in for PyTorch: torch's names, defaults and layouts on minitensor's engine."""
 
+import os as _os
 from math import e, inf, nan, pi
 
 from minitensor.core.dtypes import DType as dtype
@@ -8,6 +9,7 @@ from minitensor.core.dtypes import bool_ as bool
 from minitensor.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 
 from . import _creation, _methods, _missing
+from ._accelerator import OutOfMemoryError
 from ._conversion import channels_last, contiguous_format, memory_format, preserve_format, strided
 from ._creation import *
 from ._device import device, get_default_device, set_default_device
@@ -31,16 +33,21 @@ from . import (
     compiler,
     cuda,
     distributed,
+    jit,
     linalg,
+    multiprocessing,
     nn,
     optim,
+    profiler,
     random,
     testing,
     utils,
+    xpu,
 )
 from .amp import GradScaler
 from .amp.autocast_mode import *
 from .autograd._modes import inference_mode, is_anomaly_enabled
+from .backends import mps
 from .compiler import compile
 from .nn.functional import (
     conv1d,
@@ -58,3 +65,5 @@ from .version import __version__
 
 # As torch does, load the backend that is installed; but only once a script asks for it.
 __getattr__ = _missing.getattr_of(__name__, npu="torch_npu")
+if _os.environ.get("TORCH_TRANSFER_TO_NPU") == "1":  # for a script that never names the NPU
+    __import__("torch_npu")

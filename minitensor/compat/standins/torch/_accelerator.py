@@ -1,14 +1,24 @@
 """The queries that `torch.cuda` and `torch.npu` have in common."""
 
 import contextlib
+import itertools
+import os
 import time
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any, Self
 
 from minitensor.device import _registry
 
 from . import _creation, _device, _random
 from ._device import DeviceLike
+
+_VISIBLE = {"cuda": "CUDA_VISIBLE_DEVICES", "npu": "ASCEND_RT_VISIBLE_DEVICES"}
+_MEMORY = 32 * 2**30  # a nominal size, for scripts that print it or choose a batch size by it
+
+
+class OutOfMemoryError(RuntimeError):
+    """For scripts that catch it. Nothing here raises it."""
 
 
 class Stream:
@@ -56,7 +66,7 @@ class Event:
 class Accelerator:
     """One type of device. `globals().update(Accelerator("cuda").namespace())` makes a module of it."""
 
-    Event, Stream = Event, Stream
+    Event, OutOfMemoryError, Stream = Event, OutOfMemoryError, Stream
 
     def __init__(self, type: str) -> None:
         self._type = type
@@ -79,8 +89,12 @@ class Accelerator:
     is_initialized = is_available
 
     def device_count(self) -> int:
-        """How many such devices the simulated machine has."""
-        return self._find(None).profile.count if self.is_available() else 0
+        """How many such devices the simulated machine has, or how many of them the environment names."""
+        count = self._find(None).profile.count if self.is_available() else 0
+        if not (visible := os.environ.get(_VISIBLE[self._type])):
+            return count
+        named = (each.strip() for each in visible.split(","))
+        return len(set(itertools.takewhile(lambda each: each.isdecimal() and int(each) < count, named)))
 
     def current_device(self) -> int:
         """The index that the bare device type stands for."""
@@ -104,6 +118,14 @@ class Accelerator:
     def get_device_name(self, device: DeviceLike = None) -> str:
         """The name of the device's profile."""
         return self._find(device).profile.name
+
+    def get_device_properties(self, device: DeviceLike = None) -> SimpleNamespace:
+        """The device's `name`, and a nominal `total_memory`."""
+        return SimpleNamespace(name=self.get_device_name(device), total_memory=_MEMORY)
+
+    def mem_get_info(self, device: DeviceLike = None) -> tuple[int, int]:
+        """The free and the total bytes, which are the same nominal number."""
+        return _MEMORY, _MEMORY
 
     def is_bf16_supported(self, including_emulation: bool = True) -> bool:
         """Whether the device can hold bfloat16. `including_emulation` has no effect."""
@@ -136,6 +158,8 @@ class Accelerator:
     def current_stream(self, device: DeviceLike = None) -> Any:
         """A stream, which has no effect."""
         return Stream()
+
+    default_stream = current_stream
 
     def stream(self, stream: Any) -> Any:
         """A `with` block that has no effect."""

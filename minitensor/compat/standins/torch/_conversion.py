@@ -146,7 +146,12 @@ def pin_memory(input: Tensor) -> Tensor:
     return input
 
 
+def record_stream(input: Tensor, stream: Any) -> None:
+    """No effect, as streams have none."""
+
+
 METHODS = {name.lower(): _cast_to(dtype) for dtype, name in TYPE_NAMES.items()} | {"type": type_}
 METHODS |= {
-    each.__name__: each for each in (to, cpu, cuda, npu, type_as, is_contiguous, contiguous, pin_memory)
+    each.__name__: each
+    for each in (to, cpu, cuda, npu, type_as, is_contiguous, contiguous, pin_memory, record_stream)
 }

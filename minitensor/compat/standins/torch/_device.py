@@ -85,9 +85,11 @@ def resolve(where: DeviceLike) -> Device:
     if kind in _ABSENT:
         raise lacks(f"the device type {kind!r}")
     if not is_available(kind):
+        profile = _registry.resolve(None).profile
+        transfer = ", or send 'cuda' to the NPU with TORCH_TRANSFER_TO_NPU=1" if profile.kind == "npu" else ""
         raise RuntimeError(
-            f"There is no {named.type} device under the profile {_registry.resolve(None).profile.name!r}; "
-            f"use `minitensor run --device {_registry.kinds()[kind].name}`"
+            f"There is no {named.type} device under the profile {profile.name!r}; "
+            f"use `minitensor run --device {_registry.kinds()[kind].name}`{transfer}"
         )
     try:
         return _registry.of_kind(kind, chosen.get(kind) if named.index is None else named.index)

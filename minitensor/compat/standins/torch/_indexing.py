@@ -37,6 +37,13 @@ def _axes_taken(item: Any) -> int:
     return mask.ndim if mask.dtype == bool else 1
 
 
+def _from_the_start(name: str, index: Tensor) -> Tensor:
+    """The engine would count a negative index from the end, and so hide a stray `ignore_index`."""
+    if isinstance(index, Tensor) and (least := index._array.min(initial=0)) < 0:
+        raise RuntimeError(f"{name}: index {least} is out of bounds; mask or clamp the negative ones first")
+    return index
+
+
 def _prepared(x: Tensor, index: Any) -> tuple[Tensor, tuple[Any, ...]]:
     """A view of `x` and an index into it, which mean to NumPy what `x[index]` means to torch."""
     items = list(index) if isinstance(index, tuple) else [index]
@@ -125,7 +132,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 @functions
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each position of `index`, the element that it names along one axis. `sparse_grad` has no effect."""
-    return ops.take_along_axis(input, index, dim, broadcast=False)
+    return ops.take_along_axis(input, _from_the_start("gather", index), dim, broadcast=False)
 
 
 @functions
@@ -143,7 +150,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
 @functions
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices at `index` along an axis."""
-    return ops.index_select(input, index, dim)
+    return ops.index_select(input, _from_the_start("index_select", index), dim)
 
 
 @functions.with_in_place
@@ -152,19 +159,21 @@ def scatter(
 ) -> Tensor:
     """The reverse of `gather`: a copy with `src` or a number assigned or, with `reduce="add"`, added."""
     src = _from(input, _filler(input, value if src is None else src))
-    return ops.put_along_axis(input, index, src, dim, reduce or "assign", broadcast=False)
+    return ops.put_along_axis(
+        input, _from_the_start("scatter", index), src, dim, reduce or "assign", broadcast=False
+    )
 
 
 @functions.with_in_place
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`scatter`, adding."""
-    return ops.scatter_add(input, dim, index, _from(input, src))
+    return ops.scatter_add(input, dim, _from_the_start("scatter_add", index), _from(input, src))
 
 
 @functions.with_in_place
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
     """The reverse of `index_select`: a copy plus `alpha` times the slices of `source` at `index`."""
-    return ops.index_add(input, index, dim, _from(input, source), alpha)
+    return ops.index_add(input, _from_the_start("index_add", index), dim, _from(input, source), alpha)
 
 
 @functions.with_in_place

@@ -5,9 +5,20 @@ import dis
 import importlib
 import sys
 from collections.abc import Callable, Iterable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 from minitensor.compat._standins import NAMES
+
+# Scripts import these at the top, for an option that is seldom chosen. They fail only when a name is used.
+_EMPTY = (
+    "apex.fp16_utils",
+    "torch.hub",
+    "torch.onnx",
+    "torch.utils.model_zoo",
+    "torch_npu.profiler",
+)
 
 
 def explain(what: str, known: Iterable[str] = ()) -> str:
@@ -48,9 +59,18 @@ def getattr_of(module: str, **plug_ins: str) -> Callable[[str], Any]:
 class _NoSuchModule:
     """The last finder that Python asks, so it hears only of modules that do not exist."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name in _EMPTY:
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
         if name.partition(".")[0] in NAMES:
             raise ModuleNotFoundError(explain(name), name=name)
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leave it to Python."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = getattr_of(module.__name__)
 
 
 sys.meta_path.append(_NoSuchModule())

@@ -9,7 +9,7 @@ import os
 import pickle
 import zipfile
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,14 +27,7 @@ from ._tensor import Size, Tensor
 from .nn import Parameter
 
 _OURS = Tensor, Size, DType, device
-_WEIGHTS_ONLY = (
-    dict,
-    OrderedDict,
-    Counter,
-    list,
-    tuple,
-    set,
-)  # the containers that real torch takes by default
+_weights_only = [dict, OrderedDict, Counter, list, tuple, set]  # the containers that real torch would take
 
 
 def _opened(f: Any, open_path: Callable[[Any], Any], method: str) -> Any:
@@ -248,8 +241,13 @@ def _unpack(file: Any, name: str, map_location: Any) -> Any:
         raise pickle.UnpicklingError(f"torch.load: {message}") from None
 
 
+def add_safe_globals(safe_globals: Iterable[Any]) -> None:
+    """Note that real torch would now load these types. What is not plain data is still refused here."""
+    _weights_only.extend(safe_globals)
+
+
 def _warn_unless_weights(value: Any, where: str) -> Any:
-    if not isinstance(value, _OURS) and type(value) not in _WEIGHTS_ONLY:
+    if not isinstance(value, _OURS) and type(value) not in _weights_only:
         warn(
             f"torch.load: {where} is a {type(value).__name__}, so real torch needs weights_only=False",
             UpstreamWarning,

@@ -99,6 +99,10 @@ def state_dict(destination: dict[str, Any] | None = None) -> dict[str, Any]:
 def load_state_dict(state_dict: Mapping[str, Any]) -> None:
     """Take what `state_dict` returned. Entries go to the scalers in order, whatever their numbers."""
     initialized("load_state_dict")
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(
+            f"amp.load_state_dict: expected amp.state_dict()'s dict, got {type(state_dict).__name__}"
+        )
     if unexpected := [key for key in state_dict if "loss_scaler" not in str(key)]:
         raise RuntimeError(f"Error(s) in loading state_dict. Unexpected key(s) in state_dict: {unexpected}")
     saved = [(float(entry["loss_scale"]), int(entry["unskipped"])) for entry in state_dict.values()]

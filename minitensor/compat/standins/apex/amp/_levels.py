@@ -1,5 +1,6 @@
 """The four optimization levels, and the rules for overriding what they choose."""
 
+import contextlib
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -62,9 +63,10 @@ def properties_of(opt_level: str, **overrides: Any) -> Properties:
 
 def usable_scale(argument: str, value: Any) -> float:
     """`value` as a float. Raise if no loss could be scaled by it."""
-    if not 0 < as_float32(float(value)) < float("inf"):
-        raise ValueError(f"amp.initialize: {argument} must be a positive float32 number, got {value!r}")
-    return float(value)
+    with contextlib.suppress(TypeError, ValueError):
+        if 0 < as_float32(float(value)) < float("inf"):
+            return float(value)
+    raise ValueError(f"amp.initialize: {argument} must be a positive float32 number, got {value!r}")
 
 
 def _as_bool(value: Any) -> bool:

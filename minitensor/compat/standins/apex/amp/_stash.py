@@ -42,6 +42,7 @@ class Stash:
         self.finish: Callable[[], None] | None = None  # what ends a `scale_loss` with `delay_unscale`
         self.skip: tuple[int, Any] | None = None  # the loss_id and scaler of an overflow, until `step`
         self._versions: dict[Tensor, Any] = {}  # of each parameter, when its master last explained it
+        self._has_scaled = False  # whether a `scale_loss` has ever named this optimizer
         self.combined = Combined(self, properties)
         self._make_masters()
         optimizer._amp_stash = self
@@ -92,6 +93,7 @@ class Stash:
 
         Those of the parameters that are `taken` are another optimizer's to unscale.
         """
+        self._has_scaled = True
         self._make_masters()
         for master, half in self.halves.items():
             if half not in self._versions and half._grad is not None:  # from before the first scaled loss
@@ -139,6 +141,11 @@ class Stash:
                 f"reducing loss scale to {scaler.loss_scale()}"
             )
         else:
+            if not self._has_scaled and any(half._grad is not None for half in self.halves.values()):
+                warn(
+                    "step() leaves the float16 parameters as they are, here as in APEX: their gradients "
+                    "reach the master weights only if backward() is called inside amp.scale_loss."
+                )
             self._follow_writes()
             with disable_casts():
                 result = step(*args, **kwargs)

@@ -1,8 +1,5 @@
 """The queries in which `torch.npu` differs from `torch.cuda`."""
 
-import itertools
-import os
-
 from torch._accelerator import Accelerator
 from torch._device import DeviceLike
 from torch.amp import autocast_mode
@@ -13,14 +10,6 @@ from .._chips import is_first_generation
 
 
 class Npu(Accelerator):
-    def device_count(self) -> int:
-        """How many NPUs the simulated machine has, or how many of them ASCEND_RT_VISIBLE_DEVICES names."""
-        count = super().device_count()
-        if not (visible := os.environ.get("ASCEND_RT_VISIBLE_DEVICES")):
-            return count
-        named = (each.strip() for each in visible.split(","))
-        return len(set(itertools.takewhile(lambda each: each.isdecimal() and int(each) < count, named)))
-
     def get_device_name(self, device_name: DeviceLike = None) -> str:
         """The vendor's name for the chip: "Ascend910A" or "Ascend910B1"."""
         if isinstance(device_name, int) and not 0 <= device_name < self.device_count():

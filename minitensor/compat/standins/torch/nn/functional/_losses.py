@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from minitensor._errors import warn
-from minitensor.core.dtypes import int64, uint8
+from minitensor.core.dtypes import int32, int64, uint8
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.nn import activations, losses
 
@@ -189,7 +189,8 @@ def _check_classes(input: Tensor, target: Tensor) -> None:
     ):
         problem = "0D or 1D target tensor expected, multi-target not supported. " * (input.ndim < 3)
         raise RuntimeError(f"{problem}Expected target size {list(wanted)}, got {list(target.shape)}")
-    if target.dtype not in (int64, uint8):
+    # Ascend's kernels take int32 too, and its model zoo's scripts convert their labels to that.
+    if target.dtype not in (int64, uint8) and not (target.dtype is int32 and target.is_npu):
         raise RuntimeError(
             f"expected target dtype to be Long or Byte, but got {target.dtype}; use target.long()"
         )

@@ -36,3 +36,16 @@ class DataParallel(Module):
             inputs, kwargs = _moved((inputs, kwargs), first._device)
         outputs = self.module(*inputs, **kwargs)
         return outputs if self.output_device is None else _moved(outputs, self.output_device)
+
+
+def data_parallel(
+    module: Module,
+    inputs: Any,
+    device_ids: Sequence[Any] | None = None,
+    output_device: Any = None,
+    dim: int = 0,
+    module_kwargs: dict[str, Any] | None = None,
+) -> Any:
+    """One call of a `DataParallel`. `inputs` is one input, or a tuple of them."""
+    inputs = inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,)
+    return DataParallel(module, device_ids, output_device, dim)(*inputs, **module_kwargs or {})

@@ -1,0 +1,28 @@
+"""TorchScript's decorators, which compile nothing. There is no tracing, and no saved program."""
+
+from typing import Any
+
+from ._missing import getattr_of
+
+
+def script(obj: Any) -> Any:
+    """The function, class or module itself, to run eagerly."""
+    return obj
+
+
+export = unused = script
+
+
+def ignore(drop: Any = False) -> Any:
+    """A decorator that has no effect, with or without parentheses."""
+    return drop if callable(drop) else script
+
+
+def is_scripting() -> bool:
+    """False: everything runs eagerly."""
+    return False
+
+
+is_tracing = is_scripting
+
+__getattr__ = getattr_of(__name__)
