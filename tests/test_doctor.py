@@ -264,3 +264,90 @@ def test_the_history_is_bounded_and_keeps_every_skip():
             optimizer.clear_grad()
     points = report._history.points
     assert len(points) <= 1024 and [point.step for point in points if point.skipped] == [776]
+
+
+def micro_batches(count, forward):
+    """Diagnose two steps of a float16 layer on a saturating chip."""
+    with paddle.device.simulate("ascend910b-saturate"):
+        layer, scaler = ones_layer(), GradScaler(init_loss_scaling=8)
+        optimizer = paddle.optimizer.SGD(0.0, layer.parameters())
+        with diagnose() as report:
+            for _ in range(2):
+                for _ in range(count):
+                    with auto_cast():
+                        loss = forward(layer(paddle.ones([2, 4])))
+                    scaler.scale(loss).backward()
+                scaler.minimize(optimizer, loss)
+                optimizer.clear_grad()
+    return report
+
+
+def test_a_mask_of_inf_is_named_when_its_flag_skips_every_step():
+    def masked(x):
+        return F.softmax(x + paddle.to_tensor([0, 0, 0, -np.inf], "float16"))[0, 0]
+
+    assert not micro_batches(1, masked).findings
+    report = micro_batches(2, masked)
+    finding = only(report, "hidden_saturation")
+    assert (finding.op, finding.count, report.to_dict()["skipped"]) == ("elementwise_add", 2, 2)
+    assert "use -1e4" in finding.message and "is skipped" in finding.message
+
+
+@pytest.mark.parametrize(("count", "outcome"), [(1, "training goes on"), (2, "is skipped")])
+def test_saturation_says_whether_the_scaler_saw_it(count, outcome):
+    report = micro_batches(count, lambda x: (x.detach() * 1e5).mean() + x.mean())
+    assert outcome in only(report, "hidden_saturation").message
+
+
+@pytest.mark.parametrize("clear", [True, False])
+def test_a_saturated_gradient_goes_stale_too(clear):
+    with paddle.device.simulate("ascend910a"):
+        report = train(scale=2.0**19, steps=4, clear=clear)
+    assert [finding.kind for finding in report.findings] == ["scale_search", "stale_gradient"][: 2 - clear]
+
+
+def test_a_chip_with_no_inf_and_no_flag_has_no_harmless_overflow():
+    with paddle.device.simulate(paddle.device.Profile("mute", saturates=True, float_status=False)):
+        finding = only(train(scale=2.0**20), "scale_search")
+    assert finding.severity == "error" and "no scaler can tell" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("profile", "kind"), [("gpu", "forward_overflow"), ("ascend910a", "hidden_saturation")]
+)
+def test_an_update_that_overflows_is_blamed_on_the_optimizer(profile, kind):
+    with paddle.device.simulate(profile):
+        finding = only(train(rate=1e6, steps=1), kind)  # each gradient is 0.25
+        assert not train(rate=1e5, steps=1).findings
+    assert (finding.op, finding.layer, finding.phase) == ("sgd_", "0", "optimizer")
+
+
+@pytest.mark.parametrize("profile", ["gpu", "ascend910a"])
+def test_an_inf_in_a_weight_is_no_mask(profile):
+    with paddle.device.simulate(profile):
+        model = nn.Sequential(nn.Linear(4, 4, nn.initializer.Constant(np.inf)), nn.Softmax())
+        with diagnose() as report, auto_cast():
+            model(paddle.ones([2, 4])).mean().backward()
+    assert [(finding.layer, finding.phase) for finding in report.findings] == [("0", "forward")]
+
+
+@pytest.mark.parametrize("function", [paddle.tanh, paddle.exp])
+def test_an_inf_from_a_hook_is_not_blamed_on_the_next_derivative(function):
+    def hooked(x):
+        out = function(x)
+        out.register_hook(lambda grad: paddle.full_like(grad, np.inf))
+        return out
+
+    assert "hook" in only(train(hooked), "unscalable_gradient").message
+    assert "singular" in only(train(paddle.sqrt, value=0.0), "unscalable_gradient").message
+
+
+def test_one_wild_batch_does_not_make_the_next_scale_safe():
+    finding = only(train(scale=1024.0, value=[1.0, 4000.0, 1.0]), "scale_search")
+    assert "at most 64" in finding.message  # a weight's gradient is 1000, and 65504 / 1000 is 65.5
+
+
+def test_a_block_in_which_nothing_ran_is_not_called_healthy():
+    with diagnose() as report:
+        pass
+    assert "no op ran" in str(report) and report.to_dict()["steps"] == 0

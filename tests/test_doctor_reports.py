@@ -101,3 +101,18 @@ def test_a_healthy_step_and_an_incurable_one():
     assert (healthy.confirmed, healthy.ops, healthy.layers) == (True, [], [])
     incurable = paddle.amp.prescribe(lambda: paddle.full([1], 1e9).astype("float16"))
     assert not incurable.confirmed and "1e+09" in str(incurable)
+
+
+def test_prescribe_calls_no_step_healthy_that_is_not():
+    with pytest.raises(ValueError, match="ran no op"):
+        paddle.amp.prescribe(lambda: None)
+    assert not paddle.amp.prescribe(lambda: {"loss": paddle.log(paddle.to_tensor([-1.0]))}).confirmed
+
+    model = nn.Sequential(nn.Linear(1, 1, nn.initializer.Constant(1e-3)))
+
+    def step():  # the weight's gradient is 4 * 30000
+        with paddle.amp.auto_cast():
+            model(paddle.full([4, 1], 30000.0)).sum().backward()
+
+    prescription = paddle.amp.prescribe(step, by="layers")
+    assert prescription.confirmed and prescription.layers == ["0"]

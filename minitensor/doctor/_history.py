@@ -41,11 +41,11 @@ class History(Observer):
     def __init__(self, tracker: Tracker) -> None:
         self._tracker, self._stride, self._last_skip, self._last_step = tracker, 1, -1, 0
         self.points: list[Point] = []
-        self.skipped = 0
+        self.skipped, self.idle = 0, True
         self.exponents: dict[tuple[str, str], dict[str, Array]] = defaultdict(dict)  # (model, layer), phase
 
     def steps(self) -> int:
-        return self._last_step + 1
+        return 0 if self.idle and not self.points else self._last_step + 1
 
     def _note(self, loss: Tensor) -> None:
         step = self._last_step = self._tracker.step
@@ -88,7 +88,11 @@ class History(Observer):
         row = self.exponents[site.model, site.layer or ""]
         row[site.phase] = row.get(site.phase, 0) + counts
 
+    def on_constant(self, exact: Array, rounded: Array) -> None:
+        self.idle = False
+
     def on_op(self, call: Call) -> None:
+        self.idle = False
         if call.op.moves or not self._sampling() or not call.outputs[0].dtype._is_float:
             return
         mode, site = current_mode(), self._tracker.site(call.op)
@@ -101,4 +105,4 @@ class History(Observer):
             self.count(site, call.outputs[0]._array)
 
     def on_step(self, optimizer: Any) -> None:
-        self._last_step = self._tracker.step
+        self._last_step, self.idle = self._tracker.step, False

@@ -7,9 +7,9 @@ import numpy as np
 
 from minitensor.core.dtypes import finfo
 from minitensor.core.rounding import Array, widen
+from minitensor.device import Profile
 
 from ._advice import Dialect, narrow_matrices, or_bfloat16
-from ._tracker import Site
 
 if TYPE_CHECKING:
     from ._overflow import Cause
@@ -28,11 +28,35 @@ def _is_narrowed(cause: "Cause") -> bool:
     return cause.matrix and cause.profile.matmul_dtype != "float32"
 
 
+def is_silent(profile: Profile) -> bool:
+    """Whether an overflow shows neither in the values nor in a flag."""
+    return profile.saturates and not profile.float_status
+
+
+def _on_saturation(cause: "Cause") -> str:
+    stores = " This chip stores the largest number or 0 instead"
+    if not cause.saturates:
+        return ""
+    if is_silent(cause.profile):
+        return f"{stores}, and has no flag, so training goes on with wrong values."
+    if cause.skips:
+        return (
+            f"{stores} and raises its flag. A scaler clears that only before a step's first backward pass, "
+            "and this came later, so the step is skipped and the scale falls for nothing."
+        )
+    return (
+        f"{stores} and raises its flag, which a scaler clears before backward, so training goes on with "
+        "wrong values."
+    )
+
+
 def forward(cause: "Cause", dialect: Dialect) -> str:
     op, half = cause.site.op, cause.dtype._name
     otherwise = or_bfloat16(dialect, cause.profile)
     if cause.injected:
         text = f"An overflow was injected into {op}."
+    elif cause.inherited and cause.skips and cause.value == -math.inf:
+        text = f"{op} was given -inf. If it is a mask, use -1e4."
     elif cause.inherited:
         text = (
             f"{op} gave {cause.value} from an input that already held inf or NaN. Check the data and the "
@@ -58,14 +82,24 @@ def forward(cause: "Cause", dialect: Dialect) -> str:
             f"The true value is {_beyond(cause)}. No loss scale can help. Keep this op or its layer in "
             f"float32 ({dialect.prescribe} finds the least that will do){otherwise}."
         )
-    hidden = (
-        " This chip stores the largest number or 0 instead and raises its flag, which a scaler clears before "
-        "backward, so training goes on with wrong values."
+    return text + _on_saturation(cause)
+
+
+def update(cause: "Cause") -> str:
+    return (
+        f"The update took this weight out of the range of {cause.dtype._name}, which ends at "
+        f"{finfo(cause.dtype).max:g}. A scaler checks only gradients, so it cannot prevent that. Lower the "
+        f"learning rate or clip the gradients, and check the optimizer's epsilon.{_on_saturation(cause)}"
     )
-    return text + hidden if cause.saturates else text
 
 
 def unscalable(cause: "Cause") -> str:
+    if cause.inherited:
+        return (
+            f"The derivative of {cause.site.op} gave {cause.value} because it was handed an inf or NaN that "
+            "no op made, so no loss scale can help. Check any hook or hand-written backward just after this "
+            "op, and the op's own inputs."
+        )
     return (
         f"The gradient of {cause.site.op} is {cause.value} before any rounding, so no loss scale can make it "
         "finite. Keep its input away from the singular point, as in sqrt(x + 1e-6)."
@@ -94,6 +128,8 @@ def scale_search(cause: "Cause", scale: float, searching: bool, dialect: Dialect
             f".{narrow_matrices(cause.profile)}" if _is_narrowed(cause) else ", or keep this op in float32."
         )
         return f"{text} The gradient is too large even unscaled: shrink the loss{cure}"
+    if is_silent(cause.profile):
+        return f"{text} This chip shows no inf and has no flag, so no scaler can tell: fix a lower scale."
     if searching:
         return f"{text} The scaler skips such steps and lowers the scale, which is harmless."
     return f"{text} Nothing here will lower the scale: {dialect.scale_dynamically}."
@@ -106,7 +142,14 @@ def settled(cause: "Cause", scale: float, safe: float) -> str:
     )
 
 
-def stale(origin: Site, dialect: Dialect) -> str:
+def stale(cause: "Cause", dialect: Dialect) -> str:
+    origin = cause.site
+    if cause.saturates:
+        return (
+            f"A gradient still holds what {origin.op} saturated at step {origin.step}. It is finite and "
+            "raises no flag, so the optimizer will apply it. Clear the gradients after skipped steps as "
+            f"well, with {dialect.clear_gradients}."
+        )
     return (
         f"A gradient still holds the inf or NaN that {origin.op} made at step {origin.step}, so every later "
         "step is spoilt too. Clear the gradients after skipped steps as well, with "

@@ -20,6 +20,7 @@ from minitensor.core.observers import Call, Observer
 from minitensor.core.rounding import Array, all_finite, round_to, widen
 from minitensor.core.tensor import Memory, Tensor
 from minitensor.device import Profile
+from minitensor.device._registry import Device, devices
 
 from . import _messages as say
 from ._advice import APEX
@@ -39,6 +40,7 @@ class Cause:
     matrix: bool = False
     inherited: bool = False  # an input was not finite already, for no reason that we saw
     injected: bool = False
+    skips: bool = False  # it raised the flag after the scaler had cleared it, and so cost the step
 
 
 def _worst(exact: Array, dtype: DType) -> float | None:
@@ -53,6 +55,12 @@ def _holds_minimum(array: Array, dtype: DType) -> bool:
     return own._is_float and any((widen(array) == finfo(each).min).any() for each in (own, dtype))
 
 
+def _had_finite_inputs(call: Call) -> bool:
+    numbers = [x for x in (*call.inputs, *call.attrs.values()) if isinstance(x, float)]
+    arrays = [x._array for x in call.inputs if isinstance(x, Tensor)]
+    return all(map(all_finite, arrays)) and all(map(math.isfinite, numbers))
+
+
 class Overflows(Observer):
     def __init__(self, tracker: Tracker, report: Report, history: History) -> None:
         self._tracker, self._report, self._history = tracker, report, history
@@ -60,6 +68,10 @@ class Overflows(Observer):
         self._latest: tuple[str, weakref.ref[Array], Cause | None] | None = None  # of the last op
         self._spoilt: dict[int, tuple[weakref.ref[Tensor], Cause]] = {}  # by the id of a gradient's owner
         self._search: tuple[Finding, Cause, float] | None = None
+        self._formula: list[Call] = []  # the steps of the derivative that is about to be rounded
+        self._flag_counts = False  # a scaler has cleared the flag, and has not yet read it
+        self._flagger: Cause | None = None  # the first forward op to raise it meanwhile
+        self._overflows_before: dict[Device, int] = {}  # the latest optimizer's step
 
     def _cause_among(self, values: Iterable[Any]) -> Cause | None:
         found = []
@@ -82,32 +94,37 @@ class Overflows(Observer):
             self._causes[out._memory] = cause
             self._spoil(current_mode().node, cause)
         self._latest = call.op.name, weakref.ref(out._array), cause
+        if current_mode().fused:
+            self._formula.append(call)
+        elif self._formula:
+            self._formula.clear()
 
     def _new_cause(self, call: Call) -> Cause | None:
         out, site, exact = call.outputs[0], self._tracker.site(call.op), call.exact()
         dtype, arrays = out.dtype, [x._array for x in call.inputs if isinstance(x, Tensor)]
-        numbers = [x for x in (*call.inputs, *call.attrs.values()) if isinstance(x, float)]
-        inherited = not (all(map(all_finite, arrays)) and all(map(math.isfinite, numbers)))
+        inherited = not _had_finite_inputs(call)
         value = _worst(exact, dtype)
         if value is None and call.op.matrix and not inherited and all_finite(exact):
             dtype = as_dtype(out._device.profile.matmul_dtype)  # it is the chip's matrix unit that overflowed
             value = next(filter(None, (_worst(widen(each), dtype) for each in (*arrays, exact))), None)
         if value is None and not inherited and not call.op.matrix:
             value = _worst(call.exact(np.float64), dtype)
-        if (
-            value is None
-            and inherited
-            and not all_finite(exact)
-            and site.phase == "forward"
-            and not np.isnan(exact).any()
-        ):
-            return None  # an inf that the user put there, such as a mask
         if value is not None and site.layer is not None:
             self._history.count(site, np.array([value]))
         profile = out._device.profile
         cause = Cause(site, next(self._report._clock), 0.0, dtype, profile, profile.saturates, call.op.matrix)
         cause.value = value or float(next(iter(exact[~np.isfinite(exact)]), np.nan))
         cause.inherited, cause.injected = inherited and value is None, value is None and all_finite(exact)
+        if site.phase == "backward":  # the rounding only passes on what a step of the formula made, or met
+            first = next((step for step in self._formula if step.overflowed()), None)
+            cause.inherited &= first is None or not _had_finite_inputs(first)
+        else:
+            if cause.saturates and self._flag_counts:
+                self._flagger = self._flagger or cause
+            if weights := self._bad_weights(call):
+                self._causes.update({weight._memory: cause for weight in weights})
+            elif cause.inherited and not cause.injected and not np.isnan(exact).any():
+                return None  # an inf that the user put there, such as a mask
         # The rest may do no harm: a NaN can be masked out, and so can a mask that slips from the minimum.
         slipped = cause.value < 0 and any(_holds_minimum(each, dtype) for each in arrays)
         certain = (
@@ -116,6 +133,10 @@ class Overflows(Observer):
         if certain or (cause.saturates and not slipped):
             self._confirm(cause)
         return cause
+
+    def _bad_weights(self, call: Call) -> list[Tensor]:
+        trained = [x for x in call.inputs if isinstance(x, Tensor) and isinstance(x._node, Leaf)]
+        return [x for x in trained if not all_finite(x._array) and self._tracker.owner(x)]
 
     def on_constant(self, exact: Array, rounded: Array) -> None:
         if not all_finite(rounded) and (value := _worst(widen(exact), dtype := BY_NUMPY[rounded.dtype])):
@@ -147,16 +168,38 @@ class Overflows(Observer):
         elif self._causes and getattr(tensor._array.base, "size", 0) <= tensor._array.size:  # not just a part
             self._causes.pop(tensor._memory, None)
 
+    def on_step(self, optimizer: Any) -> None:
+        self._overflows_before = {device: device.overflows for device in devices.values()}
+
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         if (cause := self._cause_among([parameter._grad])) and not cause.saturates:
             self._causes[parameter._memory] = cause
+        elif cause is None and self._left_its_range(parameter) and not self._cause_among([parameter]):
+            site = self._tracker.at(parameter, f"{type(optimizer).__name__.lower()}_", "optimizer")
+            profile, time = parameter._device.profile, next(self._report._clock)
+            cause = Cause(site, time, math.nan, parameter.dtype, profile, profile.saturates)
+            self._causes[parameter._memory] = cause
+            self._confirm(cause)
         if self._tracker.dynamic:  # APEX checks only the new part of a gradient, and steps on the sum
             self._check_stale(parameter)
+
+    def _left_its_range(self, weight: Tensor) -> bool:
+        """Whether the update that it has just had overflowed."""
+        device = weight._device
+        if device.watches and device.overflows == self._overflows_before.get(device):
+            return False
+        if device.profile.saturates:
+            return bool((np.abs(widen(weight._array)) == finfo(weight.dtype).max).any())
+        return not all_finite(weight._array)
 
     # ---- Where a cause is seen to matter
 
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
+        self._flag_counts = True
         self.on_backward([loss])
+
+    def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
+        self._flag_counts = False
 
     def on_backward(self, outputs: Sequence[Tensor]) -> None:
         if (cause := self._cause_among(outputs)) and not cause.saturates:
@@ -180,7 +223,10 @@ class Overflows(Observer):
             self._spoil(node, self._cause_among([grad]))
 
     def _spoil(self, node: Any, cause: Cause | None) -> None:
-        if cause and not cause.saturates and isinstance(node, Leaf) and (owner := node.tensor()) is not None:
+        if cause is None or not isinstance(node, Leaf) or (owner := node.tensor()) is None:
+            return
+        # A saturated gradient is known only by not being zero, and APEX's is checked after the next is added.
+        if not cause.saturates or (cause.site.phase == "backward" and self._tracker.dialect is not APEX):
             self._spoilt[id(owner)] = weakref.ref(owner), cause
 
     def _check_stale(self, owner: Tensor) -> None:
@@ -189,9 +235,11 @@ class Overflows(Observer):
         if known is None or cause is None or cause.site.step == self._tracker.step:
             return
         del self._spoilt[id(owner)]
-        if known() is owner and owner._grad is not None and not all_finite(owner._grad._array):
+        if known() is not owner or owner._grad is None:
+            return
+        if widen(owner._grad._array).any() if cause.saturates else not all_finite(owner._grad._array):
             site = self._tracker.at(owner, "grad_accumulation", "backward")
-            message = say.stale(cause.site, self._tracker.dialect)
+            message = say.stale(cause, self._tracker.dialect)
             self._report._add("stale_gradient", "error", site, message, once=True)
 
     # ---- Findings
@@ -200,21 +248,29 @@ class Overflows(Observer):
         if cause is None or cause.time < 0 or cause.site.step < self._tracker.step:
             return
         site, scale, once = cause.site, self._tracker.scale, False
-        if site.phase == "forward":
+        if site.phase != "backward":
             kind, severity = "hidden_saturation" if cause.saturates else "forward_overflow", "error"
-            message = say.forward(cause, self._tracker.dialect)
+            once = site.phase == "optimizer"
+            message = say.update(cause) if once else say.forward(cause, self._tracker.dialect)
         elif not (math.isfinite(cause.value) or cause.injected) and scale < 2.0**64:
             kind, severity, message = "unscalable_gradient", "error", say.unscalable(cause)
         else:
-            searching = self._tracker.dynamic
+            searching = self._tracker.dynamic and not say.is_silent(cause.profile)
             harmless = "info" if say.headroom(cause, scale) >= 1 else "warning"
             kind, severity, once = "scale_search", harmless if searching else "error", True
             message = say.scale_search(cause, scale, searching, self._tracker.dialect)
         finding = self._report._add(kind, severity, site, message, once=once, time=cause.time)
+        if cause.skips:  # the first micro-batch may have reported it, as unseen by the scaler
+            finding.message = message
         if severity == "info" and finding.step == site.step and self._search is None:
             self._search = finding, cause, scale
 
     def on_scaler_end(self, overflow: bool) -> None:
+        flagger, self._flagger, self._flag_counts = self._flagger, None, False
+        if flagger is not None and overflow:
+            flagger.skips = True
+            self._confirm(flagger)
         if self._search is not None and not overflow:
-            finding, cause, scale = self._search
-            finding.message, self._search = say.settled(cause, scale, self._tracker.scale), None
+            (finding, cause, scale), self._search = self._search, None
+            if self._tracker.scale <= say.headroom(cause, scale):  # or else only the batch has changed
+                finding.message = say.settled(cause, scale, self._tracker.scale)

@@ -9,7 +9,7 @@ from typing import Any
 from minitensor._errors import one_of
 from minitensor.amp._auto_cast import forced_black
 from minitensor.core.mode import current_mode
-from minitensor.core.observers import Call
+from minitensor.core.observers import Call, notify
 from minitensor.core.random import get_rng_state, set_rng_state
 from minitensor.core.tensor import Tensor
 from minitensor.device import deterministic
@@ -56,6 +56,15 @@ class _Stop(BaseException):
     """Ends a trial before it can change a weight, an optimizer or a scaler."""
 
 
+def _look_at(result: Any) -> None:
+    """A NaN counts once it is read, and a step's result is there to be read."""
+    if isinstance(result, Tensor):
+        notify("on_read", result)
+    elif isinstance(result, dict | list | tuple):
+        for item in result.values() if isinstance(result, dict) else result:
+            _look_at(item)
+
+
 class _Trial(Tracker):
     """One run with some ops in float32, or with a recipe for layers, after which the model is as it was."""
 
@@ -80,12 +89,18 @@ class _Trial(Tracker):
             contextlib.suppress(_Stop),
         ):
             try:
-                step()
+                _look_at(step())
             except RuntimeError:
                 if not code:
                     raise
                 self.misfit = True  # torch refuses a float32 result that meets a half weight
-        self.trouble = [finding for finding in report.findings if finding.kind in _CURABLE]
+        self.idle = report._history.idle
+        self.trouble = list(filter(self._may_be_cured, report.findings))
+
+    def _may_be_cured(self, finding: Finding) -> bool:
+        if finding.kind == "scale_search":  # only if the gradient is too large even unscaled
+            return finding.severity == "warning" or (finding.severity == "error" and self.scale == 1)
+        return finding.kind in _CURABLE
 
     def on_enter(self, layer: Any) -> None:
         new = not self.depth() and layer not in self.models
@@ -178,6 +193,8 @@ def prescribe(step: Callable[[], Any], *, by: str | None = None, shadow: bool = 
         raise TypeError(f"prescribe: expected a function that runs one step, got {type(step).__name__}")
     one_of("prescribe", "by", by, (None, "ops", "layers"))
     first = _Trial(step, set(), "", shadow)
+    if first.idle:
+        raise ValueError("prescribe: step() ran no op. It must run the forward pass itself, at every call")
     if by == "ops" and first.dialect is not PADDLE:
         raise ValueError("prescribe: torch has no custom_black_list to put ops on; use by='layers'")
     ways = [_OPS_CODE] if by != "layers" and first.dialect is PADDLE else []

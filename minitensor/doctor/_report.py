@@ -96,8 +96,13 @@ class Report:
             return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"
 
         history = self._history
+        if not history.steps() and not self.findings:
+            return "no op ran, so nothing was checked"
         skipped = f", {history.skipped} skipped" if history.skipped else ""
         return f"{counted(len(self.findings), 'finding')} in {counted(history.steps(), 'step')}{skipped}"
+
+    def __repr__(self) -> str:
+        return f"<Report: {self._headline()}>"
 
     def __str__(self) -> str:
         worst = sorted(self.findings, key=lambda finding: finding.severity != "error")[:_SHOWN]

@@ -83,13 +83,17 @@ class Tracker(Observer):
         forward = getattr(node, "site", None) or self.here(getattr(node, "op", op).name)
         return forward._replace(phase="backward", step=self.step)
 
-    def at(self, tensor: Tensor | None, op: str, phase: str) -> Site:
-        """Here, but in the layer that owns a parameter."""
+    def owner(self, tensor: Tensor | None) -> dict[str, Any]:
+        """The layer and the model that have this parameter, if any has."""
         for model in list(self.models):
             for name, layer in model.named_modules():
                 if any(each is tensor for each in layer._parameters.values()):
-                    return self.here(op, phase)._replace(layer=name, model=type(model).__name__)
-        return self.here(op, phase)
+                    return {"layer": name, "model": type(model).__name__}
+        return {}
+
+    def at(self, tensor: Tensor | None, op: str, phase: str) -> Site:
+        """Here, but in the layer that owns a parameter."""
+        return self.here(op, phase)._replace(**self.owner(tensor))
 
     def depth(self) -> int:
         """How many layers are being called."""
