@@ -1,8 +1,9 @@
 """The process-wide deterministic switch, and the stream that varies the order of sums while it is off."""
 
-import contextlib
 import random
 from collections.abc import Iterator
+
+from ._blocks import block
 
 _switch = False
 
@@ -20,7 +21,7 @@ def set_deterministic(enabled: bool) -> None:
     _switch = bool(enabled)
 
 
-@contextlib.contextmanager
+@block
 def deterministic(enabled: bool = True) -> Iterator[None]:
     """Add in a fixed order inside this `with` block or decorated function, on all threads."""
     before = _switch

@@ -46,12 +46,21 @@ class Profile:
             raise ValueError(f"Profile: count must be a positive integer, got {self.count!r}")
         for field in "amp", "saturates", "float_status", "bfloat16":
             one_of("Profile", field, getattr(self, field), (True, False))
+        object.__setattr__(self, "matmul_dtype", getattr(self.matmul_dtype, "_name", self.matmul_dtype))
         one_of("Profile", "matmul_dtype", self.matmul_dtype, ("float32", "float16", "bfloat16"))
         for field in "varying_ops", "missing_kernels", "composed_ops":
             if isinstance(items := getattr(self, field), str) or not isinstance(items, Collection):
                 raise TypeError(f"Profile: {field} must be a set or a list, got {items!r}")
             frozen = frozenset(tuple(item) if isinstance(item, list) else item for item in items)
             object.__setattr__(self, field, frozen)
+        for name in (*self.varying_ops, *self.composed_ops):
+            if not isinstance(name, str):
+                raise TypeError(f"Profile: an op goes by its name, such as 'matmul_v2', got {name!r}")
+        for pair in self.missing_kernels:
+            if not (isinstance(pair, tuple) and pair[1:] in (("float16",), ("bfloat16",))):
+                raise ValueError(
+                    f"Profile: missing_kernels takes pairs like ('mean', 'float16'), got {pair!r}"
+                )
 
 
 CPU = Profile("cpu", kind="cpu", count=1, amp=False, float_status=False)

@@ -42,6 +42,8 @@ def register(profile: Profile) -> Profile:
     """Make a profile known by its name, to `set_device`, `simulate` and the rest. Return it."""
     if not isinstance(profile, Profile):
         raise TypeError(f"register: expected a Profile, got {profile!r}")
+    if profile.name not in _profiles and profile.name in {each.kind for each in _profiles.values()}:
+        raise ValueError(f"register: {profile.name!r} already means a type of place; pick a new name")
     if _profiles.setdefault(profile.name, profile) != profile:
         raise ValueError(f"register: a different profile is already called {profile.name!r}; pick a new name")
     return profile

@@ -1,15 +1,15 @@
 """Trying a chip for the length of a `with` block."""
 
-import contextlib
 import operator
 from collections.abc import Iterator
 
+from ._blocks import block
 from ._determinism import deterministic, is_deterministic, order_stream
 from ._place import Place
 from ._registry import DeviceLike, devices, installed, resolve, set_device
 
 
-@contextlib.contextmanager
+@block
 def simulate(profile: DeviceLike, *, order_seed: int | None = None) -> Iterator[Place]:
     """Make `profile`, a name or a `Profile`, the current device, with a clean float status.
 

@@ -126,3 +126,13 @@ def test_the_environment_picks_the_starting_profile():
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "npu:0 65504.0\n"
     )
+
+
+def test_a_profile_that_could_have_no_effect_is_refused():
+    with pytest.raises(ValueError, match="type of place"):
+        device.register(device.Profile("npu"))
+    with pytest.raises(ValueError, match="takes pairs"):
+        device.Profile("chip", missing_kernels=["mean"])
+    with pytest.raises(TypeError, match="by its name"):
+        device.Profile("chip", varying_ops=[paddle.matmul])
+    assert device.Profile("chip", matmul_dtype=paddle.float16).matmul_dtype == "float16"
