@@ -1,8 +1,13 @@
 """minitensor's pytest plugin. It stands outside the package so that nothing is imported until a test asks."""
 
-from collections.abc import Iterator
+import inspect
+import unittest
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
 
 import pytest
+
+_PROFILE = pytest.StashKey[Any]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -39,18 +44,45 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "amp_profiles(*profiles): the profiles that `amp_profile` takes")
 
 
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    chosen = metafunc.config.getoption("minitensor_device")
-    marker = metafunc.definition.get_closest_marker("amp_profiles")
-    if not (chosen or marker or "amp_profile" in metafunc.fixturenames):
-        return
+def _profiles_for(test: pytest.Item, has_fixture: bool) -> Sequence[Any]:
+    """Those that a test is to run on, or none if it has not asked."""
+    chosen = test.config.getoption("minitensor_device")
+    marker = test.get_closest_marker("amp_profiles")
+    if not (chosen or marker or has_fixture):
+        return ()
     from minitensor.device import profiles
 
-    if "amp_profile" not in metafunc.fixturenames:
-        metafunc.fixturenames.insert(0, "amp_profile")
-    every = [name for name, profile in profiles().items() if profile.amp]
-    values = marker.args if marker else chosen or every
-    metafunc.parametrize("amp_profile", values, indirect=True, ids=lambda each: getattr(each, "name", each))
+    return (marker and marker.args) or chosen or [name for name, each in profiles().items() if each.amp]
+
+
+def _name(profile: Any) -> str:
+    return str(getattr(profile, "name", profile))
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if profiles := _profiles_for(metafunc.definition, "amp_profile" in metafunc.fixturenames):
+        if "amp_profile" not in metafunc.fixturenames:
+            metafunc.fixturenames.insert(0, "amp_profile")
+        metafunc.parametrize("amp_profile", profiles, indirect=True, ids=_name)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, None]:
+    """pytest does not parametrize the methods of a unittest.TestCase, so they are copied here."""
+    report = (yield).get_result()
+    if isinstance(collector, pytest.Class) and report.passed and issubclass(collector.obj, unittest.TestCase):
+        originals = [test for test in report.result if not test.name.endswith("]")]  # not a base's copies
+        report.result = [copy for test in originals for copy in _copies(test, collector) or [test]]
+
+
+def _copies(test: pytest.Function, case: pytest.Class) -> list[pytest.Function]:
+    copies = []
+    for profile in _profiles_for(test, "amp_profile" in test.fixturenames):
+        name = f"{test.name}[{_name(profile)}]"
+        setattr(case.obj, name, inspect.getattr_static(case.obj, test.name))  # unittest looks it up by name
+        copies.append(type(test).from_parent(case, name=name))
+        copies[-1].stash[_PROFILE] = profile
+    return copies
 
 
 @pytest.fixture
@@ -59,16 +91,12 @@ def amp_profile(request: pytest.FixtureRequest) -> Iterator[object]:
     from minitensor.device._registry import resolve
     from minitensor.testing import isolated
 
-    with isolated(getattr(request, "param", None)):
+    with isolated(getattr(request, "param", request.node.stash.get(_PROFILE, None))):
         yield resolve(None).profile
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
     """pytest prunes a fixture that a test did not name, so one that was added above must be put back."""
-    if (
-        isinstance(item, pytest.Function)
-        and "amp_profile" not in item.fixturenames
-        and hasattr(item, "callspec")
-        and "amp_profile" in item.callspec.params
-    ):
+    asked = _PROFILE in item.stash or (hasattr(item, "callspec") and "amp_profile" in item.callspec.params)
+    if asked and isinstance(item, pytest.Function) and "amp_profile" not in item.fixturenames:
         item.fixturenames.insert(0, "amp_profile")

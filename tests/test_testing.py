@@ -1,5 +1,6 @@
 """The test kit and the pytest plugin."""
 
+import dataclasses
 import subprocess
 import sys
 
@@ -147,3 +148,59 @@ def test_marked():
     assert "it[ascend910a] PASSED" in run_pytest(
         tmp_path, source, "--minitensor-standins", "--minitensor-device=ascend910a"
     )
+
+
+def test_the_plugin_runs_unittest_cases_on_each_profile(tmp_path):
+    source = """
+import minitensor as paddle, pytest, unittest
+seen = []
+class Case(unittest.TestCase):
+    def setUp(self):
+        self.doubled = (paddle.full([1], 6e4, "float16") * 2).item()
+    @pytest.mark.amp_profiles("ascend910a", "ascend910b")
+    def test_marked(self):
+        seen.append(self.doubled)
+    def test_plain(self):
+        assert paddle.get_device() == "gpu:0"
+def test_afterwards():
+    assert seen == [65504, float("inf")]
+"""
+    output = run_pytest(tmp_path, source)
+    assert "4 passed" in output and "test_marked[ascend910a] PASSED" in output
+
+
+def test_assert_close_lets_no_overflow_pass():
+    with pytest.raises(AssertionError, match="is inf for 1000000"):
+        testing.assert_close(paddle.to_tensor([np.inf], "float16"), [1e6])
+    with pytest.raises(AssertionError, match="for 2000000"):
+        testing.assert_close([1e6], [2e6], dtype="float16")
+    testing.assert_close(paddle.to_tensor([1.5], "bfloat16").numpy(), [1.5], ulps=0)
+
+
+def test_assert_deterministic_looks_inside_a_dataclass():
+    holder, sizes = dataclasses.make_dataclass("Holder", ["x"]), iter([1e-20, 2e-20])
+    with pytest.raises(AssertionError, match=r"result\['x'\] differs"):
+        testing.assert_deterministic(lambda: holder(paddle.to_tensor([1.0, next(sizes)])), runs=2)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: testing.assert_close([1.0], [2.0], ulps=np.nan), "ulps >= 0"),
+        (lambda: testing.assert_close({"a": 1.0}, 1.0), "actual must be one tensor"),
+        (lambda: testing.assert_deterministic(object), "cannot compare result"),
+        (lambda: testing.assert_deterministic(paddle.ones([1])), "function must be something to call"),
+        (lambda: testing.assert_resumes(Run, None, print, print), "step must be something to call"),
+        (lambda: testing.inject_overflow(-1).__enter__(), "step must be at least 0"),
+        (lambda: testing.inject_overflow("1").__enter__(), "step must be an integer"),
+        (lambda: testing.inject_overflow(op=paddle.matmul).__enter__(), "op must be a name"),
+        (lambda: testing.inject_overflow(layer=0).__enter__(), "layer must be a layer or its name"),
+        (lambda: testing.isolated(seed=None).__enter__(), "seed must be an integer"),
+        (lambda: testing.isolated(skipped_steps), "with its parentheses"),
+        (lambda: testing.inject_overflow(skipped_steps), "with its parentheses"),
+        (lambda: paddle.device.deterministic(skipped_steps), "with its parentheses"),
+    ],
+)
+def test_wrong_arguments_are_refused(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()

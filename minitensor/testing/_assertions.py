@@ -1,20 +1,24 @@
 """Assertions about closeness, overflow and determinism."""
 
 import contextlib
+import dataclasses
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from minitensor._tensor.names import guard
-from minitensor.core.dtypes import DTypeLike, as_dtype
+from minitensor.core.dtypes import DTypeLike, as_dtype, bfloat16
 from minitensor.core.observers import Call
 from minitensor.core.rounding import Array, round_to, widen
 from minitensor.core.tensor import Tensor
 from minitensor.doctor import Report, diagnose
 from minitensor.doctor._tracker import Site, Tracker
 
+from ._arguments import check_count, check_functions
 from ._isolation import random_states, set_random_states
 
 _OVERFLOWS = {
@@ -30,6 +34,13 @@ def _array(value: Any) -> Array:
     return value._array if isinstance(value, Tensor) else np.asarray(value)
 
 
+def _numbers(name: str, value: Any) -> Array:
+    array = _array(value)
+    if array.dtype.kind not in "biuf" and array.dtype != bfloat16._numpy:
+        raise TypeError(f"assert_close: {name} must be one tensor, array or number, got {value!r:.80}")
+    return array.view(bfloat16._numpy) if array.dtype == np.uint16 else array  # as `Tensor.numpy` gives it
+
+
 def _ordinals(array: Array) -> Array:
     """Each float's place among all those of its dtype, with both zeros at 0."""
     bits = np.array(array).view(f"i{array.itemsize}")
@@ -42,23 +53,23 @@ def assert_close(actual: Any, expected: Any, ulps: float = 1, *, dtype: DTypeLik
     """Assert that each element is within `ulps` units in the last place of what is expected.
 
     Both are rounded to `dtype`, by default that of `actual`, and the floats between them are counted.
-    An inf or a NaN matches only itself. The shapes must be equal, unless `expected` is one number.
+    An inf, a NaN or a value too large for `dtype` matches only itself. The shapes must be equal, unless
+    `expected` is one number.
 
     >>> assert_close(paddle.to_tensor([0.1], "float16") * 3, [0.3])
     """
     __tracebackhide__ = True
-    ours, theirs = _array(actual), _array(expected)
+    ours, theirs = _numbers("actual", actual), _numbers("expected", expected)
     unit = as_dtype(ours.dtype if dtype is None else dtype)
-    if not unit._is_float or ulps < 0:
-        raise ValueError(f"assert_close: expected a float dtype and ulps >= 0, got {unit._name} and {ulps}")
+    if not (unit._is_float and isinstance(ulps, Real) and ulps >= 0):
+        raise ValueError(f"assert_close: expected a float dtype and ulps >= 0, got {unit._name} and {ulps!r}")
     if theirs.ndim and ours.shape != theirs.shape:
         raise AssertionError(f"the shape is {list(ours.shape)}, but {list(theirs.shape)} was expected")
-    a, b = (round_to(each, unit).ravel() for each in np.broadcast_arrays(ours, theirs))
-    x, y = widen(a), widen(b)
+    x, y = (widen(each).ravel() for each in np.broadcast_arrays(ours, theirs))
+    a, b = round_to(x, unit), round_to(y, unit)
+    fits = np.isfinite(widen(a)) & np.isfinite(widen(b))
     special = np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.inf)
-    apart = np.where(
-        np.isfinite(x) & np.isfinite(y), np.abs(_ordinals(a) - _ordinals(b)).astype(float), special
-    )
+    apart = np.where(fits, np.abs(_ordinals(a) - _ordinals(b)).astype(float), special)
     if count := np.count_nonzero(apart > ulps):
         worst = int(apart.argmax())
         raise AssertionError(
@@ -92,7 +103,11 @@ def fingerprints(value: Any, name: str) -> dict[str, Any]:
         return {name: (array.dtype, array.shape, array.tobytes())}
     if callable(getattr(value, "state_dict", None)):
         return fingerprints(value.state_dict(), name)
-    return {name: repr(value)}
+    if dataclasses.is_dataclass(value):  # its repr would round the tensors in it, and leave most out
+        return fingerprints(
+            {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}, name
+        )
+    return fingerprints(vars(value), name) if isinstance(value, SimpleNamespace) else {name: repr(value)}
 
 
 def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
@@ -112,12 +127,12 @@ class _Checksums(Tracker):
 def assert_deterministic(function: Callable[[], Any], runs: int = 5) -> None:
     """Assert that `function()` returns the same bits each time, from the same random state.
 
-    It may return tensors, arrays, numbers or things with a `state_dict`, in lists and dicts. The failure
-    names the first op whose result varied.
+    It may return tensors, arrays, numbers or things with a `state_dict`, in lists, dicts and dataclasses.
+    The failure names the first op whose result varied.
     """
     __tracebackhide__ = True
-    if runs < 2:
-        raise ValueError(f"assert_deterministic: it takes at least 2 runs to compare, got {runs}")
+    check_functions("assert_deterministic", function=function)
+    check_count("assert_deterministic", "runs", runs, 2)
     states, outcomes = random_states(), list[Any]()
     for run in range(runs):
         set_random_states(states)
@@ -127,6 +142,11 @@ def assert_deterministic(function: Callable[[], Any], runs: int = 5) -> None:
             raise TypeError("assert_deterministic: the function must return what is to be compared, got None")
         outcomes[1:] = [(fingerprints(result, "result"), checksums.ops)]
         (first, first_ops), (latest, ops) = outcomes[0], outcomes[-1]
+        if opaque := [name for name, each in latest.items() if isinstance(each, str) and " at 0x" in each]:
+            raise TypeError(
+                f"assert_deterministic: cannot compare {opaque[0]}, which is {latest[opaque[0]]}. "
+                "Return tensors, arrays or numbers, in lists and dicts"
+            )
         if changed := differences(first, latest):
             site = next((site for (site, a), (_, b) in zip(first_ops, ops, strict=False) if a != b), None)
             layer = f" in layer {site.layer}" if site and site.layer else ""

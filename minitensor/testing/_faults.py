@@ -1,7 +1,5 @@
 """Making an op overflow on purpose."""
 
-import contextlib
-import operator
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -12,7 +10,10 @@ from minitensor._errors import one_of
 from minitensor.core.mode import current_mode
 from minitensor.core.primitive import Op
 from minitensor.core.rounding import Array
+from minitensor.device._blocks import block
 from minitensor.doctor._tracker import Site, Tracker
+
+from ._arguments import check_count
 
 
 class _Fault(Tracker):
@@ -56,7 +57,7 @@ class _Fault(Tracker):
         return np.full_like(result, np.inf)
 
 
-@contextlib.contextmanager
+@block
 def inject_overflow(
     step: int | Collection[int] | None = None,
     *,
@@ -79,9 +80,12 @@ def inject_overflow(
     """
     one_of("inject_overflow", "phase", phase, ("backward", "forward"))
     one_of("inject_overflow", "rank", rank, (None, *range(_world.size())))
-    steps = (
-        None if step is None else set(map(operator.index, step if isinstance(step, Collection) else [step]))
-    )
+    if not isinstance(op, str | None):
+        raise TypeError(f"inject_overflow: op must be a name, such as 'matmul_v2', got {op!r:.80}")
+    if not (isinstance(layer, str | None) or hasattr(layer, "named_modules")):
+        raise TypeError(f"inject_overflow: layer must be a layer or its name, such as '0', got {layer!r:.80}")
+    listed = step if isinstance(step, Collection) and not isinstance(step, str) else [step]
+    steps = None if step is None else {check_count("inject_overflow", "step", each, 0) for each in listed}
     if rank not in (None, _world.rank()):
         yield
         return

@@ -13,8 +13,11 @@ from minitensor.core import random as engine_random
 from minitensor.core.dtypes import get_default_dtype, set_default_dtype
 from minitensor.core.mode import fresh_mode
 from minitensor.device import deterministic, simulate
+from minitensor.device._blocks import block
 from minitensor.device._registry import DeviceLike
 from minitensor.doctor._advice import apex_state
+
+from ._arguments import check_count
 
 
 def random_states() -> dict[str, Any]:
@@ -36,7 +39,7 @@ def _reset_apex() -> None:
         apex._reset()
 
 
-@contextlib.contextmanager
+@block
 def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
     """A fresh start for a `with` block or decorated function, with everything put back afterwards.
 
@@ -44,6 +47,7 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
     the default dtype, parameter names counted from 0, and every random stream started from `seed`.
     APEX is not initialized in it.
     """
+    check_count("isolated", "seed", seed, 0)
     with contextlib.ExitStack() as stack:
         stack.callback(set_random_states, random_states())
         stack.callback(set_default_dtype, get_default_dtype())

@@ -9,6 +9,7 @@ from minitensor._tensor.names import guard
 from minitensor.device import deterministic
 from minitensor.doctor._advice import apex_state, dialect_of
 
+from ._arguments import check_count, check_functions
 from ._assertions import differences, fingerprints
 from ._isolation import random_states, set_random_states
 
@@ -68,7 +69,9 @@ def assert_resumes(
         load: `load(run, path)` reads it into a new run.
     """
     __tracebackhide__ = True
-    if not 0 < stop_at < steps:
+    check_functions("assert_resumes", build=build, step=step, save=save, load=load)
+    check_count("assert_resumes", "steps", steps, 2)
+    if not 0 < check_count("assert_resumes", "stop_at", stop_at, 0) < steps:
         raise ValueError(f"assert_resumes: stop_at must be above 0 and below steps ({steps}), got {stop_at}")
     start, midway, ends = random_states(), [], []
     with tempfile.TemporaryDirectory() as folder, deterministic():
