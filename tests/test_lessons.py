@@ -165,3 +165,12 @@ def test_an_op_an_optimizer_and_a_chip_of_ones_own(lesson):
     assert all(param.tolist() == [0.5, 1, 1.5] for param in seen["params"])
     assert (seen["chips"]["gpu"][:2], seen["chips"]["toy"][:2]) == ((257, np.inf), (256, 65504))
     assert min(chip[2] for chip in seen["chips"].values()) > 0.95
+
+
+@pytest.mark.parametrize("script", SCRIPTS.values(), ids=lambda script: script.stem)
+def test_the_names_that_a_page_cites_are_in_the_files_that_it_links(script):
+    page = lesson_pages.page_of(script)
+    paragraph = page.read_text(encoding="utf-8").split("**In the source.**")[1].split("\n\n")[0]
+    source = "".join((page.parent / link).read_text("utf-8") for link in re.findall(r"]\((.+?)\)", paragraph))
+    for name in re.findall(r"`[\w.]*?(\w+)`", paragraph):
+        assert re.search(rf"(def|class) {name}\b|\b{name}:", source), name
