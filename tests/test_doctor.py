@@ -209,6 +209,14 @@ def test_poisoned_buffer(profile, phase):
     assert {Path(each.file).parent for each in report.findings} == {Path(__file__).parent}
 
 
+def test_an_overflow_in_sums_over_scaled_gradients_says_to_unscale():
+    def between(model, optimizer, scaler):
+        for each in model.parameters():
+            (each.grad * each.grad).sum()
+
+    assert "unscale the gradients first" in train(between=between, scale=8192.0).findings[0].message
+
+
 @pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])
 @pytest.mark.parametrize("unscale_first", [False, True])
 def test_clip_before_unscale(clip, unscale_first):

@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from minitensor import _world
 from minitensor._version import __version__
@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def program_command(
     commands: "argparse._SubParsersAction", name: str, summary: str
 ) -> argparse.ArgumentParser:
-    """Add a command that ends in a program and its arguments. `run` takes what it parses."""
+    """Add a command that ends in a program and its arguments. `prepare` takes what it parses."""
     parser = commands.add_parser(
         name,
         help=summary,
@@ -53,8 +53,8 @@ def program_command(
     return parser
 
 
-def run(options: argparse.Namespace) -> int:
-    """Run the program on the chosen device. What it raises comes out of here, `SystemExit` too."""
+def prepare(options: argparse.Namespace) -> Callable[[], None]:
+    """Choose the device, and return what runs the program. That lets its errors out, `SystemExit` too."""
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         options.refuse("name a script, or a module after -m")
@@ -64,7 +64,11 @@ def run(options: argparse.Namespace) -> int:
         except ValueError as error:
             options.refuse(f"--device: {error}")
         os.environ["MINITENSOR_DEVICE"] = options.device  # for the processes that the program starts
-    run_program(program[0], program[1:], module=options.module, code=options.code)
+    return lambda: run_program(program[0], program[1:], module=options.module, code=options.code)
+
+
+def run(options: argparse.Namespace) -> int:
+    prepare(options)()
     return 0
 
 
@@ -73,12 +77,11 @@ def doctor(options: argparse.Namespace) -> int:
     files = {kind: os.path.abspath(name) for kind in ("html", "json") if (name := getattr(options, kind))}
     if folders := [name for name in files.values() if os.path.isdir(name)]:
         options.refuse(f"{folders[0]} is a folder; name a file")
-    if not options.program:
-        options.refuse("name a script, or a module after -m")
+    program = prepare(options)
     try:
         with diagnose(shadow=options.shadow) as report:
             try:
-                run(options)
+                program()
             except SystemExit as ending:
                 if ending.code:
                     raise

@@ -67,6 +67,11 @@ def forward(cause: "Cause", dialect: Dialect) -> str:
             f"{op} gave {cause.value}, as it would from these inputs in any precision. Guard it against a "
             "zero or a negative input, and note that float16 rounds an epsilon under 3e-08 to zero."
         )
+    elif cause.of_gradient:
+        text = (
+            f"The true value is {_beyond(cause)}. It comes from a gradient: unscale the gradients first, "
+            "and do such sums in float32."
+        )
     elif not cause.dtype._is_half or half == "bfloat16":
         text = f"The true value is {_beyond(cause)}. No loss scale can help: rescale or clip the input."
     elif _is_narrowed(cause):

@@ -40,6 +40,7 @@ class Cause:
     matrix: bool = False
     inherited: bool = False  # an input was not finite already, for no reason that we saw
     injected: bool = False
+    of_gradient: bool = False  # the user computed it from a `.grad`, between backward and the update
     skips: bool = False  # it raised the flag after the scaler had cleared it, and so cost the step
 
 
@@ -119,6 +120,7 @@ class Overflows(Observer):
             first = next((step for step in self._formula if step.overflowed()), None)
             cause.inherited &= first is None or not _had_finite_inputs(first)
         else:
+            cause.of_gradient = self._tracker.scaling and any(map(self._tracker.is_gradient, call.inputs))
             if cause.saturates and self._flag_counts:
                 self._flagger = self._flagger or cause
             if weights := self._bad_weights(call):

@@ -95,6 +95,11 @@ class Tracker(Observer):
         """Here, but in the layer that owns a parameter."""
         return self.here(op, phase)._replace(**self.owner(tensor))
 
+    def is_gradient(self, x: Any) -> bool:
+        """Whether it is the `.grad` of a parameter, or a view of one."""
+        grads = (each._grad for model in list(self.models) for _, each in model.named_parameters())
+        return isinstance(x, Tensor) and any(each is not None and each._memory is x._memory for each in grads)
+
     def depth(self) -> int:
         """How many layers are being called."""
         return len(self._thread.layers)

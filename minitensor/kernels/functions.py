@@ -66,7 +66,9 @@ def exp(x: Any) -> Any:
     shifted = near * math.log2(math.e) + _ROUNDER
     k = shifted - _ROUNDER
     r = near - k * _LN2_HIGH - k * _LN2_LOW
-    return _polynomial(_TAYLOR, r) * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return _polynomial(_TAYLOR, r) * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(
+        np.float64
+    )
 
 
 @inlined
