@@ -18,6 +18,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 SOURCES = ["minitensor", "amp", "devices", "optim"]
 EXTRAS = {"test": "test", "digits": "examples"}
+IN_PARALLEL = ["-n=auto", "--maxprocesses=4", "--dist=loadfile"]  # more would each compile the same kernels
 
 # Git on Windows checks symbolic links out as text files, and an sdist has none. The package cannot be
 # imported from such a tree, so a copy is installed instead.
@@ -86,7 +87,7 @@ def main(arguments: list[str]) -> int:
         return subprocess.run([PYTHON, ROOT / "examples" / "digits.py", *rest]).returncode
     # Keep a tree without links off sys.path, where it would hide the installed copy.
     environment = os.environ if HAS_LINKS else {**os.environ, "PYTHONSAFEPATH": "1"}
-    return subprocess.run([PYTHON, "-m", "pytest", *rest], cwd=ROOT, env=environment).returncode
+    return subprocess.run([PYTHON, "-m", "pytest", *(rest or IN_PARALLEL)], cwd=ROOT, env=environment).returncode
 
 
 if __name__ == "__main__":
