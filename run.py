@@ -87,7 +87,8 @@ def main(arguments: list[str]) -> int:
         return subprocess.run([PYTHON, ROOT / "examples" / "digits.py", *rest]).returncode
     # Keep a tree without links off sys.path, where it would hide the installed copy.
     environment = os.environ if HAS_LINKS else {**os.environ, "PYTHONSAFEPATH": "1"}
-    return subprocess.run([PYTHON, "-m", "pytest", *(rest or IN_PARALLEL)], cwd=ROOT, env=environment).returncode
+    pytest = [PYTHON, "-m", "pytest", *(rest or IN_PARALLEL)]
+    return subprocess.run(pytest, cwd=ROOT, env=environment).returncode
 
 
 if __name__ == "__main__":
