@@ -127,7 +127,7 @@ def test_wheel_holds_each_source_file_once_and_nothing_else(repository, wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if ".dist-info/" not in name]
     assert "minitensor/py.typed" in names
-    assert sorted(names) == sorted(source_files(repository))
+    assert sorted(names) == sorted([*source_files(repository), "pytest_minitensor.py"])
 
 
 @pytest.mark.parametrize("origin", ["wheel", "sdist", "git_url", "clone_without_links"])
