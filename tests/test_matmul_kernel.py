@@ -60,6 +60,27 @@ def test_a_bias_is_added_before_the_one_rounding(dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("biased", [False, True])
+def test_one_row_of_a_large_product_equals_the_ordered_sum(dtype, biased):
+    x, weight = draw((1, 1, 602), dtype)[..., ::2], draw((301, 223), dtype, 1)
+    bias = draw((223,), dtype, 2) if biased else None
+    np.testing.assert_array_equal(
+        paddle.nn.functional.linear(x, weight, bias).numpy(), k_ordered(x, weight, bias)
+    )
+
+
+def test_one_row_starts_its_sums_where_a_batch_would():
+    x, y = draw((2, 301), "float32"), draw((301, 223), "float32", 1)
+
+    def first_row(rows):
+        with paddle.device.simulate("ascend910b", order_seed=1):
+            return (rows.npu() @ y.npu())[0].numpy()
+
+    np.testing.assert_array_equal(first_row(x[:1]), first_row(x))
+    assert (first_row(x[:1]) != (x @ y)[0].numpy()).any()
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-12)])
 def test_full_precision_is_close_to_float64(dtype, tolerance):
     x, y = draw((2, 67, 300), dtype), draw((300, 45), dtype, 1)

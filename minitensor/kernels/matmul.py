@@ -16,7 +16,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from . import threads
+from . import one_row, threads
 from .compiler import inner, kernel
 from .halves import raw
 from .lanes import CHUNK, HAS_BFLOAT16_DOT, HEIGHT, WIDTH, add_products, read, read_tile, write, write_tile
@@ -189,15 +189,13 @@ def contract(
     start: int,
 ) -> None:
     """The fast form of `core.summation.contract`, for non-empty arrays of one float dtype."""
+    wide = _EMPTY[a.itemsize]
+    bias = wide if bias is None else bias.astype(wide.dtype)
+    if (batch_axes, k_axes) == (0, 1) and one_row.fits(a, b, out):
+        return one_row.product(a, b, out, bias, start)
     layouts = (a.shape, a.strides), (b.shape, b.strides), (out.shape, out.strides)
     axes, sizes, ranges = _plan(layouts, a.itemsize, batch_axes, k_axes)
-    wide = _EMPTY[a.itemsize]
-    arrays = (
-        _origin(a, False),
-        _origin(b, False),
-        _origin(out, True),
-        wide if bias is None else bias.astype(wide.dtype),
-    )
+    arrays = _origin(a, False), _origin(b, False), _origin(out, True), bias
     if a.dtype is not _PAIRED or threads.run(
         _blocks, [(*arrays, _PAIRS, axes, sizes[1], start, *each) for each in ranges]
     ):
