@@ -138,11 +138,8 @@ def warm_up_and_measure_memory(mode: Mode, digits: Digits) -> int:
     """Compile the kernels on a throwaway model, then return the peak bytes that one step allocates."""
     trainer = Trainer(mode, digits.images.shape[1:], STEPS, LOSS_SCALING)
     images, labels = next(iter(batches(digits)))
-    for _ in range(20):  # a skipped step never reaches the optimizer's kernel
-        _, skipped = trainer.step(images, labels)
-        if not skipped:
-            break
-    trainer.step(images, labels)
+    for _ in range(45):  # a small job gets its kernel at the fortieth call, and a few steps may be skipped
+        trainer.step(images, labels)
     tracemalloc.start()
     trainer.step(images, labels)
     _, peak = tracemalloc.get_traced_memory()
