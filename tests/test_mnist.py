@@ -19,7 +19,8 @@ RAW = {
     "image": struct.pack(">4I", 0x803, 3, 4, 5) + PIXELS.tobytes(),
     "label": struct.pack(">2I3B", 0x801, 3, 7, 0, 9),
 }
-ZIPPED = {part: gzip.compress(content) for part, content in RAW.items()}
+# With no time stamp, since the bytes become test ids, on which parallel workers must agree.
+ZIPPED = {part: gzip.compress(content, mtime=0) for part, content in RAW.items()}
 
 
 @pytest.fixture(autouse=True)
