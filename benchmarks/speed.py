@@ -159,9 +159,10 @@ def growth(rounds: int) -> Iterator[list[str]]:
     for name in "ten times the depth", "ten times the parameters":
         larger[name] = step("minitensor", name, "O2", "float16")
     base, *times = race(rounds, small, *larger.values())
+    base_peak = peak(small)
     for (name, side), each in zip(larger.items(), times, strict=True):
         yield row(f"Time at {name}", each, "the small MLP", base, None)
-        yield row(f"Peak memory at {name}", peak(side), "the small MLP", peak(small), None, mib)
+        yield row(f"Peak memory at {name}", peak(side), "the small MLP", base_peak, None, mib)
 
 
 def kernels(rounds: int) -> Iterator[list[str]]:

@@ -177,7 +177,7 @@ class Overflows(Observer):
         if (cause := self._cause_among([parameter._grad])) and not cause.saturates:
             self._causes[parameter._memory] = cause
         elif cause is None and self._left_its_range(parameter) and not self._cause_among([parameter]):
-            site = self._tracker.at(parameter, f"{type(optimizer).__name__.lower()}_", "optimizer")
+            site = self._tracker.at_update(optimizer, parameter)
             profile, time = parameter._device.profile, next(self._report._clock)
             cause = Cause(site, time, math.nan, parameter.dtype, profile, profile.saturates)
             self._causes[parameter._memory] = cause

@@ -109,10 +109,6 @@ class Ranks(Observer):
             "checkpoint everywhere."
         )
         op = "update_loss_scaling" if weight is None else "all_reduce"
-        site = (
-            self._tracker.here(op, "optimizer")
-            if weight is None
-            else self._tracker.at(weight, op, "optimizer")
-        )
+        site = self._tracker.at(weight, op, "optimizer")
         site = site._replace(file=self._line[0], line=self._line[1], step=self._report._history.steps() - 1)
         self._report._add("rank_divergence", "error", site, what + advice)

@@ -85,7 +85,7 @@ class Tracker(Observer):
 
     def owner(self, tensor: Tensor | None) -> dict[str, Any]:
         """The layer and the model that have this parameter, if any has."""
-        for model in list(self.models):
+        for model in () if tensor is None else list(self.models):  # a layer holds None for a missing bias
             for name, layer in model.named_modules():
                 if any(each is tensor for each in layer._parameters.values()):
                     return {"layer": name, "model": type(model).__name__}
@@ -94,6 +94,10 @@ class Tracker(Observer):
     def at(self, tensor: Tensor | None, op: str, phase: str) -> Site:
         """Here, but in the layer that owns a parameter."""
         return self.here(op, phase)._replace(**self.owner(tensor))
+
+    def at_update(self, optimizer: Any, parameter: Tensor) -> Site:
+        """Where an optimizer has just updated a parameter, under Paddle's name for that op."""
+        return self.at(parameter, f"{type(optimizer).__name__.lower()}_", "optimizer")
 
     def is_gradient(self, x: Any) -> bool:
         """Whether it is the `.grad` of a parameter, or a view of one."""

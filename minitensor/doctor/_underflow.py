@@ -128,6 +128,6 @@ class LostUpdates(_Sampler):
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         if self._lost is not None and np.may_share_memory(self._lost[0], parameter._array):
-            site = self._tracker.at(parameter, f"{type(optimizer).__name__.lower()}_", "optimizer")
+            site = self._tracker.at_update(optimizer, parameter)
             self._report._add("lost_update", "warning", site, self._lost[1], once=True)
             self._lost = None

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .compiler import inlined
+from .lanes import Emitter, emitted
 
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 _LN2_HIGH, _LN2_LOW = (
@@ -50,13 +51,13 @@ _ERFC = (
 def _polynomial(typing: Any, coefficients: Any, t: Any) -> Any:
     """Horner's rule, written out term by term: a loop would keep the loop around it from vectorizing."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        series, *rest = cgutils.unpack_tuple(builder, args[0])
+    def build(e: Emitter, coefficients: Any, t: Any) -> Any:
+        series, *rest = cgutils.unpack_tuple(e.builder, coefficients)
         for coefficient in rest:
-            series = builder.fadd(builder.fmul(series, args[1]), coefficient)
+            series = e.builder.fadd(e.builder.fmul(series, t), coefficient)
         return series
 
-    return types.float64(coefficients, types.float64), emit
+    return emitted(types.float64(coefficients, types.float64), build)
 
 
 @inlined
@@ -66,9 +67,8 @@ def exp(x: Any) -> Any:
     shifted = near * math.log2(math.e) + _ROUNDER
     k = shifted - _ROUNDER
     r = near - k * _LN2_HIGH - k * _LN2_LOW
-    return _polynomial(_TAYLOR, r) * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(
-        np.float64
-    )
+    power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return _polynomial(_TAYLOR, r) * power
 
 
 @inlined

@@ -102,9 +102,9 @@ def _group_mean(blocks: Tensor) -> Tensor:
 
 
 def _epsilon(value: float) -> float:
-    if not number(value) >= 0:
+    if not (epsilon := number(value)) >= 0:
         raise ValueError(f"epsilon must be 0 or more, got {value}")
-    return number(value)
+    return epsilon
 
 
 def _standardized(blocks: Tensor, mean: Tensor, inverse_std: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
@@ -240,10 +240,10 @@ def layer_norm(
             "layer_norm: Paddle needs an axis before normalized_shape; add one with unsqueeze(0)",
             UpstreamWarning,
         )
-    if _epsilon(epsilon) > 1e-3:
+    if (epsilon := _epsilon(epsilon)) > 1e-3:
         warn(f"layer_norm: Paddle takes an epsilon from 0 to 0.001 only, not {epsilon}", UpstreamWarning)
     check_lengths(math.prod(sizes), "normalized position", weight=weight, bias=bias)
-    attrs = {"cuts": (start, start, x.ndim), "groups": 1, "epsilon": _epsilon(epsilon)}
+    attrs = {"cuts": (start, start, x.ndim), "groups": 1, "epsilon": epsilon}
     return _layer_norm(x, weight, bias, None, None, **attrs)[0]
 
 

@@ -1,6 +1,5 @@
 """Image transforms as objects. As in Paddle, `random.seed` fixes the random ones, not `paddle.seed`."""
 
-import math
 import random
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from minitensor.core.tensor import Tensor
 from minitensor.ops._annotations import CheckedInit
 
 from . import functional as F
-from ._images import Size, channels_last, height_and_width, pair
+from ._images import Size, channels_last, draw_crop_size, height_and_width, pair
 
 __all__ = [
     "BaseTransform",
@@ -253,15 +252,10 @@ class RandomResizedCrop(BaseTransform):
         self.scale, self.ratio = scale, ratio
 
     def _window(self, rows: int, columns: int) -> tuple[int, int, int, int]:
-        """Top, left, height and width. After ten misses, the largest central crop that `ratio` allows."""
-        narrowest, widest = self.ratio
-        for _ in range(10):
-            area = np.random.uniform(self.scale[0], self.scale[1]) * (rows * columns)
-            ratio = math.exp(np.random.uniform(math.log(narrowest), math.log(widest)))
-            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
-            if 0 < height <= rows and 0 < width <= columns:
-                return *_corner(rows - height, columns - width), height, width
-        height, width = min(rows, round(columns / narrowest)), min(columns, round(rows * widest))
+        """Top, left, height and width."""
+        height, width, drawn = draw_crop_size(np.random.uniform, rows, columns, self.scale, self.ratio)
+        if drawn:
+            return *_corner(rows - height, columns - width), height, width
         return (rows - height) // 2, (columns - width) // 2, height, width
 
     def _apply_image(self, img: Any) -> Any:

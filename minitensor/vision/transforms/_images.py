@@ -1,7 +1,8 @@
 """Telling the three kinds of image apart."""
 
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,3 +51,21 @@ def pair(where: str, size: Any) -> tuple[int, int]:
     if sides.shape not in ((), (2,)) or sides.dtype.kind not in "iuf" or sides.min() < 1:
         raise ValueError(f"{where}: size must be a positive integer or (height, width), got {size!r}")
     return int(sides.flat[0]), int(sides.flat[-1])
+
+
+def draw_crop_size(
+    uniform: Callable[[float, float], float],
+    rows: int,
+    columns: int,
+    scale: Sequence[float],
+    ratio: Sequence[float],
+) -> tuple[int, int, bool]:
+    """A height, a width, and whether they were drawn: ten misses give the largest that `ratio` allows."""
+    narrowest, widest = ratio
+    for _ in range(10):
+        area = uniform(scale[0], scale[1]) * (rows * columns)
+        aspect = math.exp(uniform(math.log(narrowest), math.log(widest)))
+        height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+        if 0 < height <= rows and 0 < width <= columns:
+            return height, width, True
+    return min(rows, round(columns / narrowest)), min(columns, round(rows * widest)), False

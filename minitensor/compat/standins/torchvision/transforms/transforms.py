@@ -1,7 +1,6 @@
 """Image transforms as modules. The random ones follow `torch.manual_seed`."""
 
 import inspect
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -9,7 +8,7 @@ import torch
 
 from minitensor.core.random import generator
 from minitensor.vision import transforms as engine
-from minitensor.vision.transforms._images import Size, height_and_width, pair
+from minitensor.vision.transforms._images import Size, draw_crop_size, height_and_width, pair
 
 from . import functional as F
 from .functional import InterpolationMode
@@ -115,15 +114,8 @@ def _random_resized_crop(
 ) -> Any:
     """A random crop, resized. `scale` bounds its share of the area, and `ratio` its width over its height."""
     rows, columns = height_and_width("RandomResizedCrop", img)
-    for _ in range(10):
-        area = generator.uniform(scale[0], scale[1]) * rows * columns
-        aspect = math.exp(generator.uniform(math.log(ratio[0]), math.log(ratio[1])))
-        height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
-        if 0 < height <= rows and 0 < width <= columns:
-            img = _random_crop(img, (height, width))
-            break
-    else:  # the largest that `ratio` allows
-        img = F.center_crop(img, (min(rows, round(columns / ratio[0])), min(columns, round(rows * ratio[1]))))
+    height, width, drawn = draw_crop_size(generator.uniform, rows, columns, scale, ratio)
+    img = _random_crop(img, (height, width)) if drawn else F.center_crop(img, (height, width))
     return F.resize(img, pair("RandomResizedCrop", size), interpolation, antialias=antialias)
 
 
