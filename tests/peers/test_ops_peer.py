@@ -9,7 +9,7 @@ from op_table import CASES
 paddle = pytest.importorskip("paddle")
 pytestmark = pytest.mark.filterwarnings("ignore:::paddle")
 
-# Faults of Paddle 3.3.1 on a CPU. NumPy and finite differences judge these calls in tests/test_ops.py.
+# Faults of Paddle 3.3.1 on a CPU. NumPy and finite differences judge these calls in tests/ops.
 NO_GRADIENT = {
     "paddle.lerp(x, y, w)",  # none for the weight
     "paddle.diag_embed(x, 1)",  # none at all

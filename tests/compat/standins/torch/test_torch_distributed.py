@@ -1,4 +1,4 @@
-"""torch.distributed in one process. `tests/mpi` has the checks on several ranks."""
+"""torch.distributed in one process. `tests/distributed` has the checks on several ranks."""
 
 import os
 

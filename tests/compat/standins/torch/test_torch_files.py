@@ -13,7 +13,7 @@ import torch
 from minitensor import UpstreamWarning
 from minitensor.device import simulate
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "checkpoint.pt"  # written by real torch
+SAMPLE = Path(__file__).parents[3] / "samples" / "checkpoint.pt"  # written by real torch
 
 
 def saved(value):

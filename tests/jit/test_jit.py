@@ -14,7 +14,7 @@ from minitensor.jit._program import key_of, known_ops
 from minitensor.nn import functional as F
 from minitensor.static import InputSpec
 
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def round_trip(model, specs, tmp_path):

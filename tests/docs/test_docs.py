@@ -12,7 +12,7 @@ import minitensor as paddle
 from minitensor import testing
 from minitensor.core.primitive import EVERY_OP
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MODULES = [module for name, module in sorted(sys.modules.items()) if name.startswith("minitensor")]
 

@@ -18,7 +18,7 @@ import pytest
 
 import minitensor as paddle
 
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parents[1] / "samples"
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
 PLAIN = [
     {1: None, (2, "a"): {}, np.int64(3): [[], ()]},

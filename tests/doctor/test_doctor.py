@@ -1,7 +1,6 @@
 """Each kind of finding is planted, beside a near miss that must stay quiet."""
 
 import inspect
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -206,7 +205,7 @@ def test_poisoned_buffer(profile, phase):
     assert found[1:] == ([("poisoned_buffer", "1", 1)] if phase == "forward" else [])
     assert found[0][1:] == ("0", 1)
     assert report.findings[0].op != "cast"
-    assert {Path(each.file).parent for each in report.findings} == {Path(__file__).parent}
+    assert {each.file for each in report.findings} == {inspect.getfile(Run)}
 
 
 def test_an_overflow_in_sums_over_scaled_gradients_says_to_unscale():

@@ -1,4 +1,4 @@
-"""`paddle.distributed` in one process. Real ranks are in `mpi/`."""
+"""`paddle.distributed` in one process. Real ranks are in test_ranks.py."""
 
 import copy
 import sys
