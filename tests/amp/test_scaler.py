@@ -25,6 +25,18 @@ def test_scaling_saves_a_gradient_that_float16_would_flush(scale, survives):
     assert weight.grad.item() == (2.0**-26 if survives else 0)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_graph_that_saved_a_gradient_notices_that_it_was_unscaled(dtype):
+    (weight, optimizer), scaler = weight_and_optimizer(dtype), GradScaler(init_loss_scaling=8.0)
+    scaler.scale(weight).backward()
+    factor = paddle.to_tensor([1.0], dtype, stop_gradient=False)
+    product = factor * weight.grad
+    assert paddle.grad(product, factor, retain_graph=True)[0].item() == 8
+    scaler.unscale_(optimizer)
+    with pytest.raises(RuntimeError, match=r"in.?place"):  # or it would give 1, where 8 is right
+        product.backward()
+
+
 def test_an_overflow_skips_the_step_and_says_so(capsys):
     (weight, optimizer), scaler = weight_and_optimizer("float16"), GradScaler()
     scaler.scale(weight).backward()
