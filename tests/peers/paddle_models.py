@@ -27,10 +27,22 @@ def arrays(named):
     return {name: np.array(tensor) for name, tensor in named if tensor is not None}
 
 
-def without_dropout(model):
-    for layer in model.sublayers():
-        if isinstance(layer, paddle.nn.Dropout):
-            layer.p = 0.0
+def comparable(model):
+    """The model without dropout and, in float32, without corners.
+
+    In float32 some activation lies within rounding of a ReLU's corner, or of its rival in a max pool. The
+    side that it falls on changes whole gradients: Paddle's then differ from its own in float64 by 2%.
+    """
+    nn = paddle.nn
+    for parent in model.sublayers(include_self=True):
+        for name, layer in list(parent.named_children()):
+            if isinstance(layer, nn.Dropout):
+                layer.p = 0.0
+            elif paddle.get_default_dtype() == "float32":
+                if isinstance(layer, nn.ReLU | nn.ReLU6 | nn.Hardswish | nn.Hardsigmoid):
+                    setattr(parent, name, nn.Softplus())
+                elif isinstance(layer, nn.MaxPool2D):
+                    setattr(parent, name, nn.AvgPool2D(3, 2, 1))
     return model
 
 
@@ -50,7 +62,7 @@ def main(sources, cases):
     for path in Path(cases).glob("*.case"):
         file, name, options, images, labels = pickle.loads(path.read_bytes())
         paddle.set_default_dtype(str(images.dtype))
-        model = without_dropout(getattr(import_sources(sources, file), name)(**options))
+        model = comparable(getattr(import_sources(sources, file), name)(**options))
         problems = model.set_state_dict(paddle.load(str(path.with_suffix(".pdparams"))))
         assert problems == ([], []), problems
         result = one_step(model, images, labels) | {"engine": paddle.__name__}

@@ -19,10 +19,9 @@ MODELS = {
     "mobilenet_v2": ("mobilenetv2", {"scale": 0.5}),
     "mobilenet_v3_small": ("mobilenetv3", {}),
 }
-# In float32, an activation may fall on the other side of a ReLU's corner, which changes whole gradients.
-# So float64 is the sharp test, and what is left there comes from Paddle's float32 attributes.
+# What is left in float64 comes from Paddle's float32 attributes.
 TOLERANCES = {
-    "float32": {"logits": 2e-4, "statistics": 2e-3, "gradients": 0.1},
+    "float32": {"logits": 5e-6, "statistics": 5e-6, "gradients": 3e-5},
     "float64": {"logits": 1e-5, "statistics": 1e-5, "gradients": 1e-5},
 }
 
@@ -37,7 +36,7 @@ def runs(request, tmp_path_factory):
         for name, (file, options) in MODELS.items():
             paddle.seed(0)
             options = options | {"num_classes": 10}
-            model = paddle_models.without_dropout(getattr(paddle.vision.models, name)(**options))
+            model = paddle_models.comparable(getattr(paddle.vision.models, name)(**options))
             paddle.save(model.state_dict(), str(folder / f"{name}.pdparams"))
             (folder / f"{name}.case").write_bytes(pickle.dumps((file, name, options, images, labels)))
             expected[name] = paddle_models.one_step(model, images, labels)
@@ -55,9 +54,11 @@ def test_the_same_source_gives_the_same(runs, name, part):
     expected, found, dtype = runs
     theirs, ours = expected[name][part], found[name][part]
     assert found[name]["engine"] == "minitensor" and theirs and list(ours) == list(theirs)
-    # Some are zero but for rounding, such as the gradient of a bias that the next BatchNorm cancels.
-    floor = 1e-3 * np.median([np.linalg.norm(each) for each in theirs.values()]) if part != "logits" else 0
+    typical = np.median([np.linalg.norm(each) for each in theirs.values()])
     for key, values in theirs.items():
         assert (ours[key].shape, ours[key].dtype) == (values.shape, values.dtype), key
-        error = np.linalg.norm(ours[key] - values) / max(np.linalg.norm(values), floor)
-        assert error <= TOLERANCES[dtype][part], key
+        size = np.linalg.norm(values)
+        # Some are zero but for rounding, such as the gradient of a bias that the next BatchNorm cancels.
+        if part != "logits" and size < 1e-3 * typical:
+            size = typical if dtype == "float32" else 1e-3 * typical
+        assert np.linalg.norm(ours[key] - values) / size <= TOLERANCES[dtype][part], key
