@@ -11,7 +11,8 @@ some drawn axes, and `~` for axes that broadcast to those. A domain is a key of 
 indices below the length M, or `!M` for distinct ones.
 
 Flags: `steps` is composed of several ops, and so rounds more than once; `wide` gives or takes no halves;
-`first` has no second derivative; `flat` gives a float that has no gradient.
+`first` has no second derivative; `flat` gives a float that has no gradient; `output` has a derivative
+that reads the rounded output; `terms` has a gradient that is a sum of rounded terms, as over a broadcast.
 """
 
 import itertools
@@ -99,22 +100,22 @@ _REFERENCE_NAMES = vars(np) | {
 
 _ELEMENTWISE = """
 paddle.abs(x) | abs(x) | x:*
-paddle.exp(x) | exp(x) | x:*
+paddle.exp(x) | exp(x) | x:* | output
 paddle.exp(i) | exp(i) | i:*:count
-paddle.expm1(x) | expm1(x) | x:*
+paddle.expm1(x) | expm1(x) | x:* | output
 paddle.log(x) | log(x) | x:*:positive
 paddle.log2(x) | log2(x) | x:*:positive
 paddle.log10(x) | log10(x) | x:*:positive
 paddle.log1p(x) | log1p(x) | x:*:unit
-paddle.sqrt(x) | sqrt(x) | x:*:positive
-paddle.rsqrt(x) | x ** -0.5 | x:*:positive
+paddle.sqrt(x) | sqrt(x) | x:*:positive | output
+paddle.rsqrt(x) | x ** -0.5 | x:*:positive | output
 paddle.square(x) | x * x | x:*
-paddle.reciprocal(x) | 1 / x | x:*:positive
+paddle.reciprocal(x) | 1 / x | x:*:positive | output
 paddle.neg(x) | -x | x:*
-paddle.sigmoid(x) | 0.5 + tanh(x / 2) / 2 | x:*
+paddle.sigmoid(x) | 0.5 + tanh(x / 2) / 2 | x:* | output
 paddle.logit(x) | 2 * arctanh(2 * x - 1) | x:*:chance
 paddle.logit(x, 0.25) | 2 * arctanh(2 * clip(x, 0.25, 0.75) - 1) | x:*:chance
-paddle.tanh(x) | tanh(x) | x:*
+paddle.tanh(x) | tanh(x) | x:* | output
 paddle.erf(x) | erf(x) | x:*
 paddle.erfinv(x).erf() | x | x:*:unit | steps
 paddle.sign(x) | sign(x) | x:*
@@ -142,12 +143,13 @@ paddle.add(x, y) | x + y | x:* y:~
 paddle.add(x, y, alpha=3) | x + 3 * y | x:* y:~ | steps
 paddle.subtract(x, y) | x - y | x:* y:~
 paddle.subtract(input=x, other=y, alpha=3) | x - 3 * y | x:~ y:* | steps
-paddle.multiply(x, y) | x * y | x:* y:~
+paddle.multiply(x, y) | x * y | x:* y:~ | terms
+x * y | x * y | x:* y:*
 paddle.divide(x, y) | x / y | x:* y:~:positive
 paddle.divide(i, j) | i / j | i:*:int j:~:count
 paddle.divide(i, j, rounding_mode='trunc') | trunc(i / j).astype(int) | i:*:int j:~:count
 paddle.divide(x, y, rounding_mode='floor') | x // y | x:* y:~:positive | flat
-paddle.true_divide(x, y) | x / y | x:~ y:*:positive
+paddle.true_divide(x, y) | x / y | x:~ y:*:positive | terms
 paddle.floor_divide(i, j) | i // j | i:*:int j:~:count
 paddle.remainder(x, y) | x % y | x:* y:~:positive
 paddle.remainder(i, -j) | i % -j | i:*:int j:~:count
@@ -227,7 +229,7 @@ paddle.cumsum(x), paddle.cumsum(i) | x.cumsum(), i.cumsum() | x:* i:*:int
 paddle.cumprod(x, -1) | x.cumprod(-1) | x:*m
 paddle.var(x, -1) | x.var(-1, ddof=1) | x:*M
 paddle.var(x, unbiased=False, keepdim=True) | x.var(keepdims=True) | x:MN
-paddle.std(x, 0) | x.std(0, ddof=1) | x:M*
+paddle.std(x, 0) | x.std(0, ddof=1) | x:M* | output
 paddle.norm(x) | sqrt((x * x).sum()) | x:M*
 paddle.norm(x, 1, -1), paddle.norm(x, 3, -1) | la.norm(x, 1, -1), la.norm(x, 3, -1) | x:*M
 paddle.norm(x, inf, 0), paddle.norm(x, -inf, 0) | abs(x).max(0), abs(x).min(0) | x:M*
@@ -261,17 +263,17 @@ paddle.nonzero(a), paddle.argwhere(a) | argwhere(a), argwhere(a) | a:m*:mask
 """
 
 _PRODUCTS = """
-paddle.matmul(x, y) | x @ y | x:*mk y:~kn
+paddle.matmul(x, y) | x @ y | x:*mk y:~kn | terms
 paddle.matmul(x, y, True) | x.mT @ y | x:*km y:kn
 paddle.matmul(x, y, False, True) | x @ y.mT | x:*mk y:nk
-paddle.matmul(x, y, True, True) | x.mT @ y.mT | x:km y:*nk
-x @ v, v @ x.mT, v @ v | x @ v, v @ x.mT, v @ v | x:*mk v:k
+paddle.matmul(x, y, True, True) | x.mT @ y.mT | x:km y:*nk | terms
+x @ v, v @ x.mT, v @ v | x @ v, v @ x.mT, v @ v | x:*mk v:k | terms
 paddle.mm(x, y) | x @ y | x:mk y:kn
 paddle.bmm(x, y) | x @ y | x:Mmk y:Mkn
 paddle.mv(x, v) | x @ v | x:mk v:k
 paddle.dot(x, y) | x @ y | x:k y:k
 paddle.dot(x, y) | (x * y).sum(1) | x:mk y:mk
-paddle.outer(x, y) | outer(x, y) | x:m y:nk
+paddle.outer(x, y) | outer(x, y) | x:m y:nk | terms
 paddle.inner(x, y) | inner(x, y) | x:MK y:N2K
 paddle.addmm(x, y, z, 0.5, 3.0) | 0.5 * x + 3 * y @ z | x:mn y:mk z:kn
 paddle.addmm(x, y, z) | x + y @ z | x:N y:MK z:KN
@@ -279,7 +281,7 @@ paddle.baddbmm(x, y, z, 2.0, 0.5) | 2 * x + 0.5 * y @ z | x:2MN y:2MK z:2KN
 paddle.tensordot(x, y) | tensordot(x, y) | x:2MN y:MNK
 paddle.tensordot(x, y, [[2, 0], [0, 1]]) | tensordot(x, y, [[2, 0], [0, 1]]) | x:M2N y:NMK
 paddle.einsum('bij,bkj->bik', x, y) | x @ y.mT | x:Mmk y:Mnk
-paddle.einsum('...ij,...j->...i', x, y) | einsum('...ij,...j->...i', x, y) | x:*MK y:~K
+paddle.einsum('...ij,...j->...i', x, y) | einsum('...ij,...j->...i', x, y) | x:*MK y:~K | terms
 paddle.einsum('ij,jk,kl', x, y, x) | x @ y @ x | x:MN y:NM | steps
 paddle.einsum('iij->j', x) | einsum('iij->j', x) | x:MMN
 paddle.einsum('ij,k->ki', x, y) | einsum('ij,k->ki', x, y) | x:MN y:K | steps
@@ -342,7 +344,7 @@ paddle.meshgrid([x, y, x], indexing='xy') | meshgrid(x, y, x) | x:M y:N
 paddle.slice(x, [0, 1], [1, -2], [9, 9]) | x[1:, -2:] | x:MN*
 paddle.strided_slice(x, [1], [3], [0], [-2]) | x[:, 3:0:-2] | x:m5
 paddle.narrow(x, -1, -3, 2) | x[..., -3:-1] | x:*5
-paddle.diff(x, 1, 0, append=x) | diff(x, 1, 0, append=x) | x:M*
+paddle.diff(x, 1, 0, append=x) | diff(x, 1, 0, append=x) | x:M* | terms
 paddle.diff(x, 2) | diff(x, 2) | x:*5 | steps
 paddle.diagonal(x, 1, 2, 0) | x.diagonal(1, 2, 0) | x:MNK
 paddle.diag(x, -1), paddle.diag(v, 1, 7) | diag(x, -1), diag(v - 7, 1) + 7 | x:MN v:M

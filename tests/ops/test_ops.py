@@ -10,6 +10,7 @@ from gradcheck import check_gradients
 from minitensor import ops
 from minitensor._tensor import creation, random
 from op_table import CASES
+from rounded_once import HALVES, check_half_gradients
 
 
 def over(cases):
@@ -88,17 +89,22 @@ def test_derivatives(case):
             check_gradients(lambda *tensors: case(paddle, *tensors), *arrays, order=order)
 
 
-@over([case for case in DIFFERENTIABLE if case in IN_HALVES])
-def test_half_gradients_follow_those_in_float64(case):
-    def gradients(dtype):
-        inputs = tensors_of(arrays, dtype, stop_gradient=False)
-        paddle.autograd.backward(case(paddle, *inputs))
-        return [x.grad for x in inputs if x.grad is not None]
+# A gradient is correctly rounded, unless its row has one of these flags. Then it may be off by 2 ulps.
+ROUNDS_ON_THE_WAY = {
+    "output",  # the derivative magnifies the half ulp that the saved output is off by
+    "terms",  # each term of the sum brings half an ulp
+    "steps",  # each op rounds its result, and then its gradient
+}
 
-    arrays = [a.astype(np.float16) if is_float(a) else a for a in case.draw(0)]
-    for half, exact in zip(gradients("float16"), gradients("float64"), strict=True):
-        assert half.dtype is paddle.float16
-        np.testing.assert_allclose(half, exact, rtol=0.02, atol=0.02)
+
+@over([case for case in DIFFERENTIABLE if case in IN_HALVES])
+@pytest.mark.parametrize("half", HALVES)
+def test_half_gradients_are_those_in_float64_rounded(case, half):
+    ulps = 2 if case.flags & ROUNDS_ON_THE_WAY else None
+    for seed in 0, 3, 5, 6, 7:  # not those that draw empty arrays
+        check_half_gradients(
+            lambda *inputs: case(paddle, *inputs), half, *case.draw(seed), ulps=ulps, seed=seed
+        )
 
 
 IN_PLACE = [

@@ -4,10 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
-from schedule_cases import CASES, rates
 
 import minitensor as paddle
 from minitensor.optimizer import lr
+from schedule_cases import CASES, rates
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -4,9 +4,9 @@ import inspect
 
 import numpy as np
 import pytest
-from schedule_cases import CASES, rates
 
 from minitensor.optimizer import lr
+from schedule_cases import CASES, rates
 
 real = pytest.importorskip("paddle").optimizer.lr
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from rounded_once import HALVES, check_rounded_once
 
 import minitensor as paddle
 from gradcheck import check_gradients
 from minitensor import nn
+from rounded_once import HALVES, check_half_gradients, check_rounded_once
 
 F = nn.functional
 X = np.random.default_rng(0).standard_normal((3, 4, 6)) * 3
@@ -75,6 +75,8 @@ class TestEach:
     @pytest.mark.parametrize("dtype", HALVES)
     def test_halves(self, function, layer, options, formula, dtype):
         check_rounded_once(lambda x: function(x, *options), dtype, X, gradients=function not in FROM_OUTPUT)
+        ulps = 2 if function in FROM_OUTPUT else None
+        check_half_gradients(lambda x: function(x, *options), dtype, X, ulps=ulps)
 
     def test_the_largest_halves_overflow_nothing(self, function, layer, options, formula):
         with paddle.device.simulate("ascend910b"):

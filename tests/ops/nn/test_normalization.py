@@ -4,11 +4,11 @@ import weakref
 
 import numpy as np
 import pytest
-from rounded_once import HALVES, check_rounded_once
 
 import minitensor as paddle
 from gradcheck import check_gradients
 from minitensor import nn, to_tensor
+from rounded_once import HALVES, check_rounded_once
 
 F = nn.functional
 random = np.random.default_rng(0)
