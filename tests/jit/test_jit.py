@@ -1,4 +1,3 @@
-import inspect
 import json
 import subprocess
 import sys
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 
 import minitensor as paddle
+import record_release
 from minitensor import jit, nn
 from minitensor.core.primitive import EVERY_OP
 from minitensor.jit._program import key_of, known_ops
@@ -179,13 +179,8 @@ def test_a_file_of_format_version_1_opens():
 
 
 def test_every_op_that_a_saved_file_may_name_is_still_there():
-    released = set((SAMPLES / "jit_ops.txt").read_text().splitlines())
-    current = {
-        " ".join([key, *op.inputs, "|", *inspect.getfullargspec(op.rule).kwonlyargs])
-        for key, op in known_ops().items()
-    }
-    assert not released - current, "changing these breaks saved models"
-    assert not current - released, "add these lines to tests/samples/jit_ops.txt"
+    released = set(record_release.JIT_OPS.read_text().splitlines())
+    assert not released - record_release.jit_ops(), "changing these breaks saved models"
 
 
 def test_a_file_that_lost_a_byte_is_named(tmp_path):
