@@ -88,7 +88,7 @@ def _copies(test: pytest.Function, case: pytest.Class) -> list[pytest.Function]:
 @pytest.fixture
 def amp_profile(request: pytest.FixtureRequest) -> Iterator[object]:
     """The Profile of this run: a test runs on each that has AMP, under `minitensor.testing.isolated`."""
-    from minitensor.device._registry import resolve
+    from minitensor.device import resolve
     from minitensor.testing import isolated
 
     with isolated(getattr(request, "param", request.node.stash.get(_PROFILE, None))):

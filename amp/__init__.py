@@ -1,18 +1,13 @@
 """Automatic mixed precision (`paddle.amp`)."""
 
-import importlib as _importlib
+from typing import TYPE_CHECKING
 
-from minitensor._missing import refuse as _refuse
+from minitensor._tensor.missing import MISSING
 
-from . import debugging
+from . import _advice, debugging
 from ._auto_cast import (
-    auto_cast,
-    autocast,
-    get_autocast_dtype,
-    is_autocast_enabled,
-    is_bfloat16_supported,
-    is_float16_supported,
-)
+    auto_cast, autocast, get_autocast_dtype, is_autocast_enabled, is_bfloat16_supported, is_float16_supported,
+)  # fmt: skip
 from ._decorate import decorate
 from ._lists import black_list, white_list
 from ._scaler import AmpScaler, GradScaler
@@ -20,11 +15,14 @@ from ._scaler import AmpScaler, GradScaler
 amp_guard, amp_decorate = auto_cast, decorate
 get_autocast_cpu_dtype = get_autocast_gpu_dtype = get_autocast_dtype
 
-__all__ = [name for name in dir() if not name.startswith("_")] + ["diagnose", "prescribe"]
+__all__ = [
+    "AmpScaler", "GradScaler", "amp_decorate", "amp_guard", "auto_cast", "autocast", "black_list",
+    "debugging", "decorate", "diagnose", "get_autocast_cpu_dtype", "get_autocast_dtype",
+    "get_autocast_gpu_dtype", "is_autocast_enabled", "is_bfloat16_supported", "is_float16_supported",
+    "prescribe", "white_list",
+]  # fmt: skip
 
-
-def __getattr__(name: str) -> object:
-    """The doctor stands on this package, so it is imported when it is first asked for."""
-    if name in ("diagnose", "prescribe"):
-        return getattr(_importlib.import_module("minitensor.doctor"), name)
-    _refuse(__name__, name)
+if TYPE_CHECKING:
+    from minitensor.doctor import diagnose, prescribe
+else:  # the doctor stands on this package, so it is imported when it is first asked for
+    __getattr__ = MISSING.getattr_of(__name__, diagnose="minitensor.doctor", prescribe="minitensor.doctor")

@@ -1,28 +1,21 @@
 """`auto_cast` and the questions that go with it."""
 
+import functools
 from collections.abc import Collection
-from contextvars import ContextVar
-from dataclasses import replace
 from typing import Any, Self
 
 from minitensor._errors import one_of, warn
-from minitensor.core.dtypes import DType, bfloat16, float16
+from minitensor.core.formats import DType, Format, bfloat16, float16
 from minitensor.core.mode import current_mode, switch
-from minitensor.device._registry import DeviceLike, resolve
+from minitensor.device import DeviceLike, resolve
 
 from ._lists import BLACK, OP_OF_FUNCTION, WHITE, complaint_about
-from ._policy import Policy
+from .policy import Policy, forced_black, last_dtype
 
 HALVES = {"float16": float16, "bfloat16": bfloat16}
 
-# It outlives its block: Paddle's scaler looks at it later, to switch itself off after bfloat16.
-last_dtype = ContextVar("minitensor_last_amp_dtype", default="float16")
 
-# The ops that `prescribe` is trying on the black list of every block.
-forced_black = ContextVar("minitensor_forced_black", default=frozenset[str]())
-
-
-def why_unavailable(dtype: DType) -> str | None:
+def why_unavailable(dtype: Format) -> str | None:
     """Why the current device cannot do AMP in this dtype, if it cannot."""
     device = resolve(None)
     if not device.profile.amp:
@@ -43,6 +36,13 @@ def _op_names(argument: str, names: Collection[str] | None) -> frozenset[str]:
         if OP_OF_FUNCTION.get(name) not in listed and (complaint := complaint_about(name)):
             warn(f"auto_cast: an entry of {argument} has no effect: {complaint}")
     return listed
+
+
+@functools.lru_cache(64)  # so that each step's block finds the plans of the step before
+def _policy(level: str, dtype: str, white: frozenset[str], black: frozenset[str], promote: bool) -> Policy:
+    return Policy(
+        level, HALVES[dtype], (WHITE[dtype] | white) - black, (BLACK[level] | black) - white, promote
+    )
 
 
 class auto_cast(switch):
@@ -75,7 +75,7 @@ class auto_cast(switch):
         if callable(enable):
             raise TypeError("auto_cast: as a decorator it needs parentheses, as in @auto_cast()")
         level = one_of("auto_cast", "level", str(level).upper(), ("O0", *BLACK))
-        self._dtype = dtype._name if isinstance(dtype, DType) else str(dtype).lower()
+        self._dtype = dtype._format.name if isinstance(dtype, DType) else str(dtype).lower()
         if enable:
             one_of("auto_cast", "dtype", self._dtype, HALVES)
         self._policy = None
@@ -85,8 +85,7 @@ class auto_cast(switch):
             if both := white & black:
                 raise ValueError(f"Custom white list overlap custom black list: {min(both)!r} is on both")
             if enable:
-                white, black = (WHITE[self._dtype] | white) - black, (BLACK[level] | black) - white
-                self._policy = Policy(level, HALVES[self._dtype], white, black, use_promote or level != "O2")
+                self._policy = _policy(level, self._dtype, white, black, bool(use_promote) or level != "O2")
 
     def __enter__(self) -> Self:
         policy = self._policy
@@ -94,7 +93,9 @@ class auto_cast(switch):
             warn(f"auto_cast: {reason}")
             policy = None
         if policy is not None and (forced := forced_black.get()):
-            policy = replace(policy, white=policy.white - forced, black=policy.black | forced)
+            policy = Policy(
+                policy.level, policy.dtype, policy.white - forced, policy.black | forced, policy.promote
+            )
         last_dtype.set(self._dtype)
         switch(policy=policy).__enter__()
         return self
@@ -116,7 +117,7 @@ def is_autocast_enabled(device_type: DeviceLike = None) -> bool:
 def get_autocast_dtype(device_type: DeviceLike = None) -> str:
     """The half dtype of the `auto_cast` in force, or "float16" outside one."""
     policy: Any = current_mode().policy
-    return policy.dtype._name if is_autocast_enabled(device_type) else "float16"
+    return policy.dtype.name if is_autocast_enabled(device_type) else "float16"
 
 
 def is_float16_supported(device: DeviceLike = None) -> bool:

@@ -5,11 +5,11 @@ from typing import Any
 
 from minitensor._errors import one_of, warn
 from minitensor._tensor import Tensor
-from minitensor.core.dtypes import as_dtype, float16, float32
+from minitensor.core.formats import as_format, float16, float32
 from minitensor.core.mutation import convert
 from minitensor.core.rounding import round_to
 from minitensor.core.tensor import check_supported
-from minitensor.device._registry import resolve
+from minitensor.device import resolve
 from minitensor.distributed import DataParallel
 from minitensor.nn import Layer
 from minitensor.optimizer import NpuFusedOptimizerBase, Optimizer
@@ -68,13 +68,13 @@ def decorate(
         return result
     for tensor in tensors:
         check_supported(half, tensor._device)
-        check_supported(as_dtype(save_dtype or half), tensor._device)
+        check_supported(as_format(save_dtype or half), tensor._device)
 
     for model in layers:
         for parameter in model.parameters() if master_grad else ():
-            parameter._grad_dtype = float32
+            parameter._grad_format = float32
         if save_dtype is not None:
-            model._save_dtype = as_dtype(save_dtype)
+            model._save_dtype = as_format(save_dtype)
             model.register_state_dict_hook(functools.partial(_saved_as, model))
     for tensor in tensors:
         convert(tensor, half)
@@ -117,13 +117,13 @@ def _tensors_to_cast(models: list[Layer], excluded: Any) -> list[Tensor]:
         )
         (kept if stays else cast).extend([*layer.parameters(False), *layer.buffers(False)])
     spared = set(kept)
-    return [t for t in cast if t.dtype._is_float and t.dtype is not float16 and t not in spared]
+    return [t for t in cast if t._format.is_float and t._format is not float16 and t not in spared]
 
 
 def _saved_as(model: Layer, state: dict[str, Tensor]) -> None:
     """Put copies of the model's floats into a state dict, which may hold an outer layer's entries too."""
     own = {tensor._memory for tensor in (*model.parameters(), *model.buffers())}
     for key, tensor in state.items():
-        if tensor.dtype._is_float and tensor._memory in own:
+        if tensor._format.is_float and tensor._memory in own:
             state[key] = tensor._like(round_to(tensor._array.copy(), model._save_dtype))
             state[key].name = tensor.name

@@ -3,7 +3,7 @@
 import difflib
 import functools
 
-from minitensor.core.primitive import EVERY_OP
+from minitensor.core.op import EVERY_OP
 
 
 def _names(text: str) -> frozenset[str]:

@@ -1,21 +1,22 @@
-"""Paddle's loss scalers: its protocol, names and messages, around `_loss_scale.py`."""
+"""Paddle's loss scalers: its protocol, names and messages, around `loss_scale.py`."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from minitensor._errors import warn
 from minitensor._tensor import Tensor
-from minitensor.core.dtypes import float16
-from minitensor.device._registry import resolve
+from minitensor.core.formats import float16
+from minitensor.device import resolve
 from minitensor.ops.arguments import check_tensor, number
 from minitensor.optimizer import NpuFusedOptimizerBase, Optimizer
 
-from ._auto_cast import last_dtype, why_unavailable
-from ._loss_scale import Iteration, LossScale, as_float32
+from ._auto_cast import why_unavailable
+from .loss_scale import Iteration, LossScale, OptimizerState, as_float32
+from .policy import last_dtype
 
 _FIELDS = {  # Paddle's names for those of a LossScale
     "incr_ratio": "growth",
@@ -57,14 +58,6 @@ def _usable(scale: Any) -> Any:
     return scale
 
 
-@dataclass
-class _Turn:
-    """How far one optimizer has come in this iteration. It has a turn once it is unscaled."""
-
-    overflow: bool
-    stepped: bool = False
-
-
 class AmpScaler:
     """The base of `GradScaler`, with other defaults and only `scale` and `minimize`."""
 
@@ -95,7 +88,6 @@ class AmpScaler:
 
     def _begin(self) -> None:
         self._iteration, self._ended = Iteration(), False
-        self._turns: dict[Optimizer, _Turn] = {}
 
     @property
     def _scale(self) -> Tensor:
@@ -126,22 +118,23 @@ class AmpScaler:
         self._iteration.begin(var, self._state.value, self._dynamic)
         return var * var._like(np.array([self._state.value], np.float32))
 
-    def _turn(self, optimizer: Optimizer) -> _Turn:
-        """The optimizer's turn, unscaling its gradients if that has not been done."""
+    def _unscale_once(self, optimizer: Optimizer) -> OptimizerState:
+        """The optimizer's state, unscaling its gradients if that has not been done."""
         if not isinstance(optimizer, Optimizer | NpuFusedOptimizerBase):
             raise TypeError(f"{type(self).__name__}: expected one optimizer, got {type(optimizer).__name__}")
-        if optimizer not in self._turns:
+        states = self._iteration.optimizers
+        if id(optimizer) not in states:
             grads = [p._grad for p in dict.fromkeys(optimizer._parameters()) if p._grad is not None]
-            self._turns[optimizer] = _Turn(self._iteration.unscale(grads, self._state.value))
-        turn = self._turns[optimizer]
-        turn.overflow = self._overflow = turn.overflow or self._iteration.flagged
-        return turn
+            states[id(optimizer)] = OptimizerState(self._iteration.unscale(grads, self._state.value))
+        state = states[id(optimizer)]
+        state.overflow = self._overflow = state.overflow or self._iteration.flagged
+        return state
 
     def _update(self) -> None:
         if not self._ended:
             self._iteration.end()
         if self._dynamic:
-            overflow = self._iteration.overflow if self._turns else self._overflow
+            overflow = self._iteration.overflow if self._iteration.optimizers else self._overflow
             old, self._state = self._state, self._state.after(overflow)
             if overflow and not self._state.bad_steps:
                 print(
@@ -158,7 +151,7 @@ class AmpScaler:
         """Unscale, step unless there was an overflow, and update. The rest goes to `optimizer.minimize`."""
         if not self._enable:
             return optimizer.minimize(*args, **kwargs)
-        if self._turn(optimizer).overflow:
+        if self._unscale_once(optimizer).overflow:
             result: Any = [], optimizer._skip()
         else:
             result = optimizer.minimize(*args, **kwargs)
@@ -273,31 +266,24 @@ class GradScaler(AmpScaler):
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the optimizer's gradients by the scale now, so that they can be clipped or read."""
-        if not self._enable:
-            return
-        if optimizer in self._turns:
-            raise RuntimeError(
-                "unscale_() is being called after step()."
-                if self._turns[optimizer].stepped
-                else "unscale_() has already been called on this optimizer since the last update()."
-            )
-        self._turn(optimizer)
+        if self._enable:
+            self._iteration.check_order(optimizer, "unscale_")
+            self._unscale_once(optimizer)
 
     def step(self, optimizer: Optimizer) -> None:
         """Unscale if that is still to do, and step the optimizer unless its gradients overflowed."""
         if not self._enable:
             return optimizer.step()
-        turn = self._turn(optimizer)
-        if turn.stepped:
-            raise RuntimeError("step() has already been called since the last update().")
-        if turn.overflow:
+        self._iteration.check_order(optimizer, "step")
+        state = self._unscale_once(optimizer)
+        if state.overflow:
             optimizer._skip()
         else:
             optimizer.step()
-        turn.stepped = True
+        state.stepped = True
         if not self._dynamic:  # a fixed scale needs no update(), so the next scale() begins an iteration
-            del self._turns[optimizer]
-            self._ended = not self._turns
+            del self._iteration.optimizers[id(optimizer)]
+            self._ended = not self._iteration.optimizers
             if self._ended:
                 self._iteration.end()
 

@@ -7,6 +7,8 @@ It needs the `peers` extra, and an otherwise idle machine.
 """
 
 import argparse
+import cProfile
+import itertools
 import multiprocessing
 import os
 import platform
@@ -134,6 +136,18 @@ def steps(rounds: int) -> Iterator[list[str]]:
                 yield row(name, each, f"PyTorch {peer}", theirs, 1.0 if model == "Toy" else target)
 
 
+def calls(rounds: int) -> Iterator[list[str]]:
+    """What Python's overhead comes to, in a measure that no other process can disturb."""
+    for dtype, level in itertools.product(("float16", "bfloat16"), ("O1", "O2")):
+        work = workloads.step("minitensor", "Toy", level, dtype)
+        for _ in range(50):
+            work()
+        with cProfile.Profile() as profile:
+            work()
+        count = sum(entry.callcount for entry in profile.getstats())
+        yield [f"Calls in a Toy step, {dtype} {level}, built-in functions included", f"{count:,}", "", "", ""]
+
+
 def peers(rounds: int) -> Iterator[list[str]]:
     for model in MAIN:
         sides = step("paddle", model, "O0", "float32"), step("torch", model, "O1", "float16")
@@ -234,7 +248,7 @@ def memory(rounds: int) -> Iterator[list[str]]:
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, peers, shapes, growth, kernels, npus, doctor, start, memory)
+    for section in (steps, calls, peers, shapes, growth, kernels, npus, doctor, start, memory)
 }
 
 

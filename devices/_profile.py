@@ -3,8 +3,16 @@
 import re
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import NamedTuple
 
 from minitensor._errors import one_of
+
+
+class MatrixUnit(NamedTuple):
+    """How a chip multiplies matrices. `core.summation.contract` follows it."""
+
+    float32_as: str = "float32"  # the format in which it really takes and gives float32
+    accumulator: str = "float32"  # the least format of its sums
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,8 @@ class Profile:
             raise ValueError(f"Profile: count must be a positive integer, got {self.count!r}")
         for field in "amp", "saturates", "float_status", "bfloat16":
             one_of("Profile", field, getattr(self, field), (True, False))
-        object.__setattr__(self, "matmul_dtype", getattr(self.matmul_dtype, "_name", self.matmul_dtype))
+        given = self.matmul_dtype  # a name, or a dialect's dtype
+        object.__setattr__(self, "matmul_dtype", str(getattr(given, "_format", "")) or given)
         one_of("Profile", "matmul_dtype", self.matmul_dtype, ("float32", "float16", "bfloat16"))
         for field in "varying_ops", "missing_kernels", "composed_ops":
             if isinstance(items := getattr(self, field), str) or not isinstance(items, Collection):

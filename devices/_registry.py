@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from ._place import Place
-from ._profile import BUILT_IN, Profile
+from ._profile import BUILT_IN, MatrixUnit, Profile
 
 
 class Device:
@@ -14,7 +14,8 @@ class Device:
         self.profile = profile
         self.place = Place(profile.kind, index)
         self.place._profile = profile
-        self.watches = profile.saturates or profile.float_status  # whether results must be looked at
+        self.checks_results = profile.saturates or profile.float_status  # whether results must be looked at
+        self.matrix_unit = MatrixUnit(profile.matmul_dtype)
         self.overflowed = False  # the float status
         self.overflows = 0  # how often it was raised, which tells an observer which op did it
 

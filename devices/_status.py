@@ -1,4 +1,4 @@
-"""The float status: one sticky flag for each device. `core.rounding.settle` raises it."""
+"""The float status: one sticky flag for each device. `core.rounding.saturate_and_flag` raises it."""
 
 from ._registry import Device, DeviceLike, profiles, resolve
 

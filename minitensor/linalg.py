@@ -8,18 +8,6 @@ from .ops.slicing import diagonal
 from .ops.statistics import matrix_norm, norm, vector_norm
 
 __all__ = [
-    "det",
-    "diagonal",
-    "inv",
-    "matmul",
-    "matrix_norm",
-    "matrix_power",
-    "matrix_transpose",
-    "multi_dot",
-    "norm",
-    "slogdet",
-    "solve",
-    "svdvals",
-    "vecdot",
-    "vector_norm",
-]
+    "det", "diagonal", "inv", "matmul", "matrix_norm", "matrix_power", "matrix_transpose", "multi_dot",
+    "norm", "slogdet", "solve", "svdvals", "vecdot", "vector_norm",
+]  # fmt: skip

@@ -12,15 +12,16 @@ from minitensor.core.mode import current_mode
 from minitensor.core.observers import notify
 from minitensor.core.recording import make_view
 from minitensor.core.tensor import Tensor
-from minitensor.device._determinism import set_deterministic
 from minitensor.ops.arguments import check_tensor
+
+from .device import set_deterministic
 
 __all__ = ["disable_deterministic_with_backward", "enable_deterministic_with_backward"]
 
 T = TypeVar("T", bound=Tensor)
 
 
-class _Mark(Node):
+class DeterministicMark(Node):
     def __init__(self, tensor: Tensor, edge: Node, in_backward: bool) -> None:
         super().__init__(tensor)
         self.edges, self.in_backward = (edge,), in_backward
@@ -36,7 +37,7 @@ def _mark(where: str, tensor: Any, enabled: bool) -> Any:
     set_deterministic(enabled)
     result = tensor._detached()
     if current_mode().grad_enabled and (edge := edge_to(tensor)) is not None:
-        make_view(attach(result, _Mark(tensor, edge, not enabled)), tensor, tracked=True)
+        make_view(attach(result, DeterministicMark(tensor, edge, not enabled)), tensor, tracked=True)
     return result
 
 

@@ -1,6 +1,6 @@
 """Weight decay that is added to the gradient (`paddle.regularizer`)."""
 
-from minitensor.ops._annotations import CheckedInit
+from .ops.annotations import CheckedInit
 
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 

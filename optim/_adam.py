@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from minitensor._tensor import Tensor
-from minitensor.core.dtypes import DType, float32
+from minitensor.core.formats import Format, float32
 from minitensor.ops.arguments import number
 from minitensor.regularizer import WeightDecayRegularizer
 
 from ._optimizer import Decay, Group, Optimizer, Parameters
-from ._rules import Moments
 from ._state import Slot
-from ._step import Weights, lamb_step, step
 from .lr import LRScheduler
+from .rules import Moments
+from .update import Weights, lamb_step, step
 
 
 class _TwoMoments(Optimizer):
@@ -24,8 +24,8 @@ class _TwoMoments(Optimizer):
         powers = [Slot(f"{beta}_pow_acc", number(group[beta]), scalar=True) for beta in ("beta1", "beta2")]
         return [*map(Slot, moments), *powers]
 
-    def _slot_dtype(self, weight: DType, slot: Slot) -> DType:
-        return float32 if weight._is_half else weight  # the square of a small gradient underflows a half
+    def _slot_dtype(self, weight: Format, slot: Slot) -> Format:
+        return float32 if weight.is_narrow else weight  # the square of a small gradient underflows a half
 
     def _advance(
         self, weights: Weights, group: Group, rate: float, keep: float = 1.0
@@ -35,14 +35,14 @@ class _TwoMoments(Optimizer):
         assert power1 is not None and power2 is not None
         wide = power1.dtype.type  # so that each beta and its power are rounded alike
         beta1, beta2 = float(wide(number(group["beta1"]))), float(wide(number(group["beta2"])))
-        now1, now2 = power1.item(), power2.item()
+        now1, now2 = float(power1[0]), float(power2[0])
         power1[0], power2[0] = now1 * beta1, now2 * beta2
         correction = 1 / math.sqrt(1 - now2)
         epsilon = number(group["epsilon"])
         rule = Moments(
             rate / (1 - now1), beta1, 1 - beta1, beta2, 1 - beta2, epsilon, correction, keep, self._amsgrad
         )
-        return rule, weights._replace(state=moments)
+        return rule, Weights(*weights[:3], moments, *weights[4:])
 
 
 class Adam(_TwoMoments):
@@ -119,7 +119,7 @@ class AdamW(_TwoMoments):
             raise TypeError(f"AdamW: weight_decay must be a float, with 0.0 for none, got {decay}")
         return super()._checked(options)
 
-    def _slot_dtype(self, weight: DType, slot: Slot) -> DType:
+    def _slot_dtype(self, weight: Format, slot: Slot) -> Format:
         return weight if self._half_moments and not slot.scalar else super()._slot_dtype(weight, slot)
 
     def _regularizer(self, parameter: Tensor, group: Group) -> Any:

@@ -5,10 +5,10 @@ from typing import Any
 from minitensor._tensor import Tensor
 
 from ._optimizer import Decay, Group, Optimizer, Parameters
-from ._rules import Deltas, RootMeanSquare
 from ._state import Slot
-from ._step import Weights, step
 from .lr import LRScheduler
+from .rules import Deltas, RootMeanSquare
+from .update import Weights, step
 
 
 class RMSProp(Optimizer):

@@ -6,22 +6,22 @@ from typing import Any
 
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Tensor
-from minitensor.core.dtypes import DType, float32
+from minitensor.core.formats import Format, float32
 from minitensor.core.mode import switch
 from minitensor.core.mutation import clear_grad
 from minitensor.core.observers import notify, observers
 from minitensor.core.rounding import Array
-from minitensor.ops._annotations import CheckedInit
+from minitensor.ops.annotations import CheckedInit
 from minitensor.ops.arguments import number
 from minitensor.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
 
 from ._state import Slot, State, read_states
-from ._step import Weights
 from .lr import LRScheduler
+from .update import Weights
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group] | None
-Decay = float | WeightDecayRegularizer | None
+Decay = float | Tensor | WeightDecayRegularizer | None
 Pairs = list[tuple[Tensor, Tensor]]
 
 _RANGES = dict.fromkeys(["beta1", "beta2"], 1.0) | dict.fromkeys(["epsilon", "rho", "momentum"], float("inf"))
@@ -136,7 +136,7 @@ class Optimizer(CheckedInit):
         """The state that the rule needs."""
         return []
 
-    def _slot_dtype(self, weight: DType, slot: Slot) -> DType:
+    def _slot_dtype(self, weight: Format, slot: Slot) -> Format:
         return weight
 
     def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
@@ -171,7 +171,7 @@ class Optimizer(CheckedInit):
 
     def _gradients(self, only: Collection[Tensor] | None = None) -> list[tuple[Group, Pairs]]:
         def pairs(params: list[Any]) -> Pairs:  # a weight that two layers share is updated once
-            wanted = (p for p in dict.fromkeys(params) if p._requires_grad and (only is None or p in only))
+            wanted = [p for p in dict.fromkeys(params) if p._requires_grad and (only is None or p in only)]
             return [(p, p._grad) for p in wanted if p._grad is not None]
 
         return [(group, pairs(group["params"])) for group in self._groups()]
@@ -204,28 +204,30 @@ class Optimizer(CheckedInit):
         return skipped
 
     def _has_master(self, parameter: Tensor) -> bool:
-        return self._multi_precision and parameter.dtype._is_half
+        return self._multi_precision and parameter._format.is_narrow
 
     def _weights(self, parameter: Tensor, grad: Array, group: Group, slots: list[Slot]) -> Weights:
         """The arrays that a step works on."""
         state = self._states.get(parameter) or self._states.setdefault(parameter, State(parameter))
-        weight, copy, dtype = parameter._array, None, parameter.dtype
+        weight, copy, dtype = parameter._array, None, parameter._format
         if self._has_master(parameter):
             weight, copy, dtype = state.current_master(), weight, float32
         else:
             state.master = None
-            if dtype._is_half and not self._warned:
+            if dtype.is_narrow and not self._warned:
                 self._warned = True
                 warn(
-                    f"{self._kind}: {parameter.name} is {dtype._name} and has no float32 master, so small "
+                    f"{self._kind}: {parameter.name} is {dtype.name} and has no float32 master, so small "
                     "updates are lost. Pass the optimizer to amp.decorate, or set multi_precision=True."
                 )
         if grad.shape != weight.shape:
             raise ValueError(
                 f"step: {parameter.name} has shape {list(weight.shape)}, but its gradient {list(grad.shape)}"
             )
-        arrays = [state.slot(slot, self._slot_dtype(dtype, slot)) for slot in slots]
+        arrays = state.arrays(slots, dtype, self._slot_dtype)
         decay = self._regularizer(parameter, group)
+        if decay is None:
+            return Weights(parameter._device, weight, grad, arrays, copy)
         size = decay._coeff if isinstance(decay, WeightDecayRegularizer) else number(decay or 0.0)
         l1, l2 = (size, 0.0) if isinstance(decay, L1Decay) else (0.0, size)
         return Weights(parameter._device, weight, grad, arrays, copy, l1, l2)

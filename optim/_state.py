@@ -1,13 +1,13 @@
 """What a Paddle optimizer keeps for one parameter, and the names under which a checkpoint holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from minitensor._common.conversion import to_array
 from minitensor._tensor import Tensor
-from minitensor._tensor.conversion import to_array
-from minitensor.core.dtypes import DType, float32
+from minitensor.core.formats import Format, float32
 from minitensor.core.rounding import Array, round_to, widen
 
 MASTER = "_fp32_master_0"
@@ -32,6 +32,7 @@ class State:
         self.parameter = parameter
         self.slots: dict[str, Array] = {}
         self.master: Array | None = None
+        self._fitted: Any = None
         self.mark_current()
 
     def mark_current(self) -> None:
@@ -44,13 +45,19 @@ class State:
         if self.master is None or self.master.shape != values.shape:
             self.master = np.array(widen(values))  # as in Paddle, from values that are already rounded
         elif self._seen != (memory, memory.version):
-            changed = round_to(self.master, self.parameter.dtype) != values
+            changed = round_to(self.master, self.parameter._format) != values
             np.copyto(self.master, widen(values), where=changed)
         self.mark_current()
         return self.master
 
-    def slot(self, slot: Slot, dtype: DType) -> Array:
-        """The array of a slot, made at first use."""
+    def arrays(self, slots: list[Slot], weight: Format, format_of: Callable[..., Format]) -> list[Array]:
+        """The array of each slot, made at first use, in the format that suits a weight of this one."""
+        if self._fitted != (layout := (slots, weight, self.parameter._array.shape)):
+            self._arrays = [self._slot(slot, format_of(weight, slot)) for slot in slots]
+            self._fitted = layout
+        return self._arrays
+
+    def _slot(self, slot: Slot, dtype: Format) -> Array:
         array = self.slots.get(slot.name)
         shape = (1,) if slot.scalar else self.parameter._array.shape
         if array is None:
@@ -60,7 +67,7 @@ class State:
                 f"step: {self.parameter.name} now has shape {list(shape)}, but its {slot.name} has shape "
                 f"{list(array.shape)}; make a new optimizer after resizing a parameter"
             )
-        elif array.dtype is not dtype._numpy:
+        elif array.dtype is not dtype.storage:
             array = self.slots[slot.name] = round_to(array, dtype)
         return array
 

@@ -6,7 +6,7 @@ import importlib.util
 import pytest
 
 import minitensor
-from minitensor._missing import namespaces
+from minitensor._common.missing import namespaces
 from oracle import read_rows
 
 NAMES = [name for tier in read_rows("api_surface.json").values() for name in tier]
@@ -66,7 +66,7 @@ def test_a_method_that_we_lack_points_to_the_list_and_leaves_its_name_free():
     x = minitensor.ones([1])
     with pytest.raises(AttributeError, match=r"does not have paddle\.Tensor\.lgamma\..* docs/api\.md"):
         x.lgamma()
-    assert not hasattr(x, "value") and not hasattr(type(x), "__getattr__")
+    assert not hasattr(x, "value")
     x.value = 3
     assert x.value == 3
 
@@ -84,3 +84,9 @@ def test_asking_whether_a_name_exists_still_works():
 def test_a_star_import_works(module):
     exec(f"from {module} import *", names := {})
     assert len(names) > 1
+
+
+def test_dir_lists_only_what_works():
+    for owner in minitensor.ones([2, 2]), minitensor.Tensor, *namespaces(minitensor):
+        assert [name for name in dir(owner) if not hasattr(owner, name)] == []
+    assert {name for name in dir(minitensor.device) if name[0] != "_"} == set(minitensor.device.__all__)

@@ -11,7 +11,7 @@ from types import ModuleType
 
 import minitensor
 import minitensor.testing
-from minitensor._missing import namespaces
+from minitensor._common.missing import namespaces
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 NAMESPACES = list(dict.fromkeys([*namespaces(minitensor), *namespaces(minitensor.testing)]))

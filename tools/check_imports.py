@@ -1,8 +1,9 @@
-"""Check that imports inside minitensor run one way, from higher layers to lower ones.
+"""Check that imports inside minitensor run one way, and that no package uses what is private to another.
 
 usage: python tools/check_imports.py [repository root]
 
 Every import statement counts, in a function too, except under `if TYPE_CHECKING:`, which never runs.
+A module or name that begins with an underscore is private to its package, such as `minitensor.nn`.
 """
 
 import ast
@@ -13,11 +14,12 @@ from pathlib import Path
 
 PACKAGE = "minitensor"
 LAYERS = [  # lowest first
-    ["_version", "_errors", "_missing", "_world"],
+    ["_version", "_errors", "_world"],
     ["device", "kernels"],
     ["core"],
     ["ops"],
-    ["_tensor", "npu", "linalg"],
+    ["_common", "npu", "linalg"],
+    ["_tensor"],
     ["autograd", "regularizer", "utils", "_files"],
     ["nn", "io", "metric"],
     ["optimizer", "jit", "static", "vision", "distributed"],
@@ -75,16 +77,40 @@ def objection(source: str, imported: list[str]) -> str | None:
     return None
 
 
+def is_private(source: str, used: list[str]) -> bool:
+    """Whether a dotted name is private to another package than `source`."""
+    hidden = any(part.startswith("_") and not part.startswith("__") for part in used[2:])
+    return hidden and used[0] == PACKAGE and used[1] != source
+
+
+def attributes(tree: ast.AST, package: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """The line and absolute dotted name of each use like `module.name`, where the module was imported."""
+    bound = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            for alias, (_, imported) in zip(node.names, imports(node, package), strict=True):
+                bound[alias.asname or alias.name] = imported
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and (parts := ast.unparse(node).split("."))[0] in bound:
+            yield node.lineno, [*bound[parts[0]], *parts[1:]]
+
+
 def check(root: Path) -> list[str]:
     """Every breach of the rules under `root`, one message each."""
     problems = []
+    known = {tuple(part for part in parts if part != "__init__") for _, parts in modules(root)}
     uses: dict[str, set[str]] = {name: set() for name in RANK}
     for path, parts in modules(root):
         source, shown = parts[1], path.relative_to(root).as_posix()
         if source not in RANK and source != "__init__":
             problems.append(f"{shown}: {source} is in no layer; add it to LAYERS in {Path(__file__).name}")
             continue
-        for line, imported in imports(ast.parse(path.read_bytes(), shown), parts[:-1]):
+        tree, package = ast.parse(path.read_bytes(), shown), parts[:-1]
+        members = [use for use in attributes(tree, package) if tuple(use[1][:-1]) in known]
+        for line, used in (*imports(tree, package), *members):
+            if is_private(source, used):
+                problems.append(f"{shown}:{line}: {'.'.join(used)} is private to {used[1]}")
+        for line, imported in imports(tree, package):
             if reason := objection(source, imported):
                 problems.append(f"{shown}:{line}: {reason}")
             elif source in RANK and imported[0] == PACKAGE:
@@ -99,7 +125,7 @@ def check(root: Path) -> list[str]:
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parents[1]
     problems = check(root) if (root / PACKAGE).is_dir() else [f"{root} has no {PACKAGE} folder"]
-    print("\n".join(problems) or "Imports run one way.")
+    print("\n".join(problems) or "Imports run one way, and take only what is exported.")
     return 1 if problems else 0
 
 

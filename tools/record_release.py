@@ -51,10 +51,7 @@ HEADER = "# Written by tools/record_release.py at version {}. `...` is a default
 
 def jit_ops() -> set[str]:
     """A line for each op that a saved model may name: its id, its inputs, a bar and its attributes."""
-    return {
-        " ".join([key, *op.inputs, "|", *inspect.getfullargspec(op.rule).kwonlyargs])
-        for key, op in known_ops().items()
-    }
+    return {" ".join([key, *op.inputs, "|", *op.attributes]) for key, op in known_ops().items()}
 
 
 def parameters(owner: ModuleType | type, name: str) -> list[inspect.Parameter] | None:

@@ -2,18 +2,16 @@
 
 from ._compare import compare_accuracy
 from ._numerics import (
-    DebugMode,
-    TensorCheckerConfig,
-    check_layer_numerics,
-    check_numerics,
-    disable_tensor_checker,
+    DebugMode, TensorCheckerConfig, check_layer_numerics, check_numerics, disable_tensor_checker,
     enable_tensor_checker,
-)
-from ._statistics import (
-    collect_operator_stats,
-    disable_operator_stats_collection,
-    enable_operator_stats_collection,
-)
+)  # fmt: skip
 from ._trace import trace_dtypes
+from .statistics import (
+    collect_operator_stats, disable_operator_stats_collection, enable_operator_stats_collection,
+)  # fmt: skip
 
-__all__ = [name for name in dir() if not name.startswith("_")]
+__all__ = [
+    "DebugMode", "TensorCheckerConfig", "check_layer_numerics", "check_numerics", "collect_operator_stats",
+    "compare_accuracy", "disable_operator_stats_collection", "disable_tensor_checker",
+    "enable_operator_stats_collection", "enable_tensor_checker", "trace_dtypes",
+]  # fmt: skip

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from minitensor._files.atomic import PathLike, write_atomically
+from minitensor._common.files.atomic import PathLike, write_atomically
 
 _NUMBERS = ("max", "min", "mean", "num_nan", "num_inf", "num_zero")
 _TOLERANCE = 1e-2

@@ -12,7 +12,7 @@ import numpy as np
 from minitensor._tensor import Tensor
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer, observers
-from minitensor.core.rounding import quietly, widen
+from minitensor.core.rounding import ignore_float_errors, widen
 from minitensor.core.tensor import Tensor as AnyTensor
 from minitensor.ops.arguments import check_tensor
 
@@ -28,7 +28,7 @@ class DebugMode(enum.Enum):
     CHECK_ALL = 3
 
 
-@quietly
+@ignore_float_errors
 def _check(
     tensor: AnyTensor, op: str, name: str, mode: DebugMode, report: Callable[[str], Any]
 ) -> tuple[list[int], list[float]]:
@@ -38,7 +38,7 @@ def _check(
     ]
     high, low = (float(f.reduce(values, None)) if values.size else 0.0 for f in (np.fmax, np.fmin))
     mean = float(values.sum(dtype=np.float64)) / max(values.size, 1)
-    dtype = _SHORT.get(tensor.dtype._name, tensor.dtype._name)
+    dtype = _SHORT.get(tensor._format.name, tensor._format.name)
     where = f"[device={tensor._device.place._label}, op={op}, tensor={name}, dtype={dtype}]"
     sizes = f"num_zero={zeros}, max={high:e}, min={low:e}, mean={mean:e}"
     if nans or infs:
@@ -65,7 +65,9 @@ def check_numerics(
     """
     check_tensor("check_numerics: tensor", tensor)
     counts, sizes = _check(tensor, op_type, var_name, DebugMode(debug_mode), print)
-    return tensor._like(np.array(counts, np.int64)), tensor._like(quietly(np.array)(sizes, np.float32))
+    return tensor._like(np.array(counts, np.int64)), tensor._like(
+        ignore_float_errors(np.array)(sizes, np.float32)
+    )
 
 
 class TensorCheckerConfig:
@@ -107,7 +109,7 @@ class _Checker(Observer):
 
     def on_op(self, call: Call) -> None:
         mode, config, out = current_mode(), self._config, call.outputs[0]
-        if mode.fused or not out.dtype._is_float:  # no device sees the inner steps of a derivative
+        if mode.derivative_of or not out._format.is_float:  # no device sees the inner steps of a derivative
             return
         op = getattr(mode.node, "op", call.op)
         name = op.name if mode.node is None else f"{op.name}_grad"

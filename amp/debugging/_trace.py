@@ -2,16 +2,15 @@
 
 import contextlib
 import threading
-import traceback
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from minitensor.core import dispatch
+from minitensor.core.basics import cast, implicit_cast
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
 from minitensor.core.tensor import Tensor
 
-from .._policy import CASTABLE, Policy
+from ..policy import CASTABLE, Policy
 
 
 class Row(NamedTuple):
@@ -42,24 +41,19 @@ class _Tracer(Observer):
             return
         tensors = [x for x in call.inputs if isinstance(x, Tensor)]
         given = [self._before_cast.get(x, x) for x in tensors]
-        if call.op is dispatch.cast and _is_for_the_next_op():
+        if call.op is implicit_cast:
             self._before_cast[call.outputs[0]] = given[0]
             return
         self._before_cast.clear()
-        floats = [] if call.op is dispatch.cast else [x for x in tensors if x.dtype._is_float]
+        floats = [] if call.op is cast else [x for x in tensors if x._format.is_float]
         leader = (floats or call.outputs)[0]
-        inputs = tuple(x.dtype._name for x in given)
-        self.rows.append(Row(call.op.name, self._layer(), inputs, leader.dtype._name, _reason(call, leader)))
+        inputs = tuple(x._format.name for x in given)
+        self.rows.append(Row(call.op.name, self._layer(), inputs, leader._format.name, _reason(call, leader)))
 
     def _layer(self) -> str | None:
         """A layer that is no sublayer of the outermost one counts as part of its caller."""
         names = {id(each): name for model in self._layers[:1] for name, each in model.named_modules()}
         return next((names[id(each)] for each in reversed(self._layers) if id(each) in names), None)
-
-
-def _is_for_the_next_op() -> bool:
-    """The dispatcher's casts and the user's `astype` are the same op. Only the caller tells them apart."""
-    return any(frame.f_code is dispatch._cast_inputs.__code__ for frame, _ in traceback.walk_stack(None))
 
 
 def _reason(call: Call, leader: Tensor) -> str:
@@ -68,7 +62,9 @@ def _reason(call: Call, leader: Tensor) -> str:
         return "auto_cast is off"
     if not call.op.autocast:
         return "auto_cast leaves this op alone"
-    if leader.dtype not in CASTABLE or not any(getattr(x, "dtype", None) in CASTABLE for x in call.inputs):
+    if leader._format not in CASTABLE or not any(
+        getattr(x, "_format", None) in CASTABLE for x in call.inputs
+    ):
         return "auto_cast leaves these dtypes alone"
     return policy.choose(call.op.name, call.inputs, leader._device)[1]  # its casts never change its answer
 

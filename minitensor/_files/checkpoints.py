@@ -6,12 +6,12 @@ import os
 import pickle
 from typing import Any, BinaryIO
 
+from minitensor._common.files.atomic import PathLike, write_atomically
+from minitensor._common.files.plain import NotPlainError
+from minitensor._common.files.unpickling import unpickle
 from minitensor._errors import one_of, warn
 
 from . import layouts, safetensor_files
-from .atomic import PathLike, write_atomically
-from .plain import NotPlainError
-from .unpickling import unpickle
 
 _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {  # by their first bytes
     b"PK\x03\x04": "a zip archive, as torch.save and np.savez write",

@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from minitensor._common.files.plain import check_plain, rebuild
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Size, Tensor
 from minitensor._tensor.creation import to_tensor
-from minitensor._tensor.tensor import _Count
-from minitensor.core.dtypes import BY_NUMPY
+from minitensor._tensor.tensor import Count
+from minitensor.core.formats import FORMAT_OF
 from minitensor.core.rounding import Array
-
-from .plain import check_plain, rebuild
 
 _NAME_TABLE = "StructuredToParameterName@@"
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
@@ -72,7 +71,7 @@ def _find(root: Any, wanted: Callable[[Any], bool]) -> list[tuple[Any, str]]:
 def _stored(value: Any, where: str) -> Any:
     if isinstance(value, Tensor):
         return _Named(value.name, value.numpy(), is_tensor=True)
-    if isinstance(value, Size | _Count):
+    if isinstance(value, Size | Count):
         return list(value) if isinstance(value, Size) else int(value)
     if _is_pair(value):
         return _Named(value[0], value[1], is_tensor=False)
@@ -112,7 +111,7 @@ def _trips_paddle(value: Any) -> bool:
 
 def _tensor(array: Array, name: str | None = None) -> Any:
     """A tensor on the current device. An array that no tensor can hold, such as text, stays as it is."""
-    if array.dtype != np.uint16 and array.dtype.newbyteorder("=") not in BY_NUMPY:
+    if array.dtype != np.uint16 and array.dtype.newbyteorder("=") not in FORMAT_OF:
         return array
     tensor = to_tensor(array)
     tensor._name = name

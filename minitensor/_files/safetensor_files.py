@@ -6,12 +6,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from minitensor._common.conversion import to_array
+from minitensor._common.files.plain import NotPlainError
 from minitensor._tensor import Tensor
-from minitensor._tensor.conversion import to_array
 from minitensor._tensor.creation import leaf
-from minitensor.core.dtypes import BY_NUMPY, bfloat16
-
-from .plain import NotPlainError
+from minitensor.core.formats import FORMAT_OF, bfloat16
 
 _DTYPES = {
     "BOOL": "bool", "U8": "uint8", "U16": "uint16", "U32": "uint32", "U64": "uint64",
@@ -65,12 +64,12 @@ def deserialize(source: str | BinaryIO, name: str, return_numpy: bool) -> dict[s
     library, loaded = _library(), dict[str, Any]()
     try:
         for key, array in _arrays(source, name):
-            dtype = BY_NUMPY.get(array.dtype)
+            dtype = FORMAT_OF.get(array.dtype)
             array = np.require(array, requirements=["A", "W"])  # a copy only if the library's is read-only
             if return_numpy or dtype is None:
                 loaded[key] = array.view(np.uint16) if dtype is bfloat16 else array
             else:
-                loaded[key] = leaf(array.view(dtype._numpy), None, False)
+                loaded[key] = leaf(array.view(dtype.storage), None, False)
     except library.SafetensorError as error:
         raise ValueError(f"{name} is cut short, damaged or not in the safetensors format ({error})") from None
     return loaded

@@ -2,16 +2,14 @@
 
 from minitensor import ops
 
-from . import absent, creation, methods, random
+from . import creation, random
 from .parameter import Parameter
 from .tensor import Size, Tensor
 
-absent.attach_to(Tensor)
-methods.attach_to(Tensor)
-
 # Paddle's `tensor` is a namespace as well as a function, and models call `paddle.tensor.triu`.
 vars(creation.tensor).update(
-    {name: getattr(module, name) for module in (ops, creation, random) for name in module.__all__}
+    {name: value for name, value in vars(ops).items() if callable(value) and not name.startswith("_")},
+    **{name: getattr(module, name) for module in (creation, random) for name in module.__all__},
 )
 
 __all__ = ["Parameter", "Size", "Tensor"]

@@ -5,59 +5,30 @@ Everywhere, `name` and `pin_memory` have no effect.
 
 import math
 import operator
-from collections.abc import Callable
 from math import e, inf, nan, pi
 from typing import Any
 
 import numpy as np
 
+from minitensor._common.conversion import to_array
 from minitensor.core import basics, mutation
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype, bfloat16, bool_, dtype_or_default, int64
+from minitensor.core.formats import DTypeLike, Format, as_format, bfloat16, bool_, format_or_default, int64
 from minitensor.core.mode import is_grad_enabled, switch
 from minitensor.core.observers import round_constant
-from minitensor.core.rounding import Array, quietly, round_to
+from minitensor.core.rounding import Array, ignore_float_errors, round_to
 from minitensor.core.tensor import Number
-from minitensor.core.tensor import Tensor as AnyTensor
-from minitensor.device._registry import DeviceLike, resolve
-from minitensor.ops.arguments import Ints, api, index_dtype, integers, number
+from minitensor.device import DeviceLike, resolve
+from minitensor.ops.arguments import Ints, api, index_dtype, integers, number, spread_api
+from minitensor.ops.typing import Tensor as AnyTensor
 
-from .conversion import to_array
 from .sharing import from_dlpack, from_numpy, to_dlpack
 from .tensor import Tensor
 
 __all__ = [
-    "arange",
-    "as_tensor",
-    "assign",
-    "e",
-    "empty",
-    "empty_like",
-    "eye",
-    "from_dlpack",
-    "from_numpy",
-    "full",
-    "full_like",
-    "inf",
-    "is_complex",
-    "is_floating_point",
-    "is_integer",
-    "is_tensor",
-    "linspace",
-    "logspace",
-    "nan",
-    "newaxis",
-    "ones",
-    "ones_like",
-    "pi",
-    "tensor",
-    "to_dlpack",
-    "to_tensor",
-    "tolist",
-    "tril_indices",
-    "triu_indices",
-    "zeros",
-    "zeros_like",
-]
+    "arange", "as_tensor", "assign", "e", "empty", "empty_like", "eye", "from_dlpack", "from_numpy", "full",
+    "full_like", "inf", "is_tensor", "linspace", "logspace", "nan", "newaxis", "ones", "ones_like", "pi",
+    "tensor", "to_dlpack", "to_tensor", "tolist", "tril_indices", "triu_indices", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 newaxis = None
@@ -85,24 +56,6 @@ def is_tensor(x: Any) -> bool:
 
 
 @api()
-def is_floating_point(x: AnyTensor) -> bool:
-    """Whether the dtype of `x` is a float."""
-    return x.dtype._is_float
-
-
-@api()
-def is_integer(x: AnyTensor) -> bool:
-    """Whether the dtype of `x` is an integer."""
-    return x._array.dtype.kind in "iu"
-
-
-@api()
-def is_complex(x: AnyTensor) -> bool:
-    """Whether the dtype of `x` is complex, which none of minitensor's is."""
-    return x._array.dtype.kind == "c"
-
-
-@api()
 def tolist(x: AnyTensor) -> Any:
     """The values as nested Python lists."""
     return x.tolist()
@@ -117,7 +70,7 @@ def to_tensor(
     Python floats get the default dtype, and arrays keep theirs. A uint16 array holds bfloat16 bits,
     unless another dtype is asked for.
     """
-    dtype = None if dtype is None else as_dtype(dtype)
+    dtype = None if dtype is None else as_format(dtype)
     if isinstance(data, np.ndarray) and data.dtype == np.uint16 and dtype not in (None, bfloat16):
         data = data.astype(np.int32)
     return leaf(to_array(data, dtype), place, not stop_gradient)
@@ -148,7 +101,7 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
         elif isinstance(x, np.ndarray) or not isinstance(output, Tensor):
             result = to_tensor(np.array([x] if np.isscalar(x) else x))  # as in Paddle, floats become float64
         else:
-            result = to_tensor([x] if np.isscalar(x) else x, output.dtype)
+            result = to_tensor([x] if np.isscalar(x) else x, output._format)
         if output is None:
             return result
         return mutation.write_out(
@@ -169,42 +122,92 @@ def full(
 ) -> Tensor:
     """A tensor filled with one value. Its dtype is the default float type, or bool for a bool."""
     value = float(fill_value) if isinstance(fill_value, str) else number(fill_value)
-    dtype = bool_ if dtype is None and isinstance(value, bool) else dtype_or_default(dtype)
+    dtype = bool_ if dtype is None and isinstance(value, bool) else format_or_default(dtype)
     return leaf(np.full(lengths(shape), to_array(value, dtype)), device, requires_grad)
 
 
-def _filler(title: str, value: int, doc: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
-    def of_shape(
-        shape: Ints,
-        dtype: DTypeLike | None = None,
-        name: str | None = None,
-        *,
-        device: DeviceLike = None,
-        requires_grad: bool = False,
-        pin_memory: bool = False,
-    ) -> Tensor:
-        return leaf(np.full(lengths(shape), value, dtype_or_default(dtype)._numpy), device, requires_grad)
-
-    def like(
-        x: AnyTensor,
-        dtype: DTypeLike | None = None,
-        name: str | None = None,
-        *,
-        device: DeviceLike = None,
-        requires_grad: bool = False,
-        pin_memory: bool = False,
-    ) -> Tensor:
-        return full_like(x, value, dtype, device=device, requires_grad=requires_grad)
-
-    of_shape.__name__ = of_shape.__qualname__ = title
-    like.__name__ = like.__qualname__ = f"{title}_like"
-    of_shape.__doc__, like.__doc__ = f"{doc}.", f"{doc}, with the shape, dtype and device of `x`."
-    return api(out=True, spread="shape", size="shape")(of_shape), api()(like)
+@spread_api("shape", out=True, size="shape")
+def zeros(
+    shape: Ints,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor of zeros."""
+    return leaf(np.full(lengths(shape), 0, format_or_default(dtype).storage), device, requires_grad)
 
 
-zeros, zeros_like = _filler("zeros", 0, "A tensor of zeros")
-ones, ones_like = _filler("ones", 1, "A tensor of ones")
-empty, empty_like = _filler("empty", 0, "A tensor to be filled later")
+@api()
+def zeros_like(
+    x: AnyTensor,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor of zeros, with the shape, dtype and device of `x`."""
+    return full_like(x, 0, dtype, device=device, requires_grad=requires_grad)
+
+
+@spread_api("shape", out=True, size="shape")
+def ones(
+    shape: Ints,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor of ones."""
+    return leaf(np.full(lengths(shape), 1, format_or_default(dtype).storage), device, requires_grad)
+
+
+@api()
+def ones_like(
+    x: AnyTensor,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor of ones, with the shape, dtype and device of `x`."""
+    return full_like(x, 1, dtype, device=device, requires_grad=requires_grad)
+
+
+@spread_api("shape", out=True, size="shape")
+def empty(
+    shape: Ints,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor to be filled later."""
+    return leaf(np.full(lengths(shape), 0, format_or_default(dtype).storage), device, requires_grad)
+
+
+@api()
+def empty_like(
+    x: AnyTensor,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor to be filled later, with the shape, dtype and device of `x`."""
+    return full_like(x, 0, dtype, device=device, requires_grad=requires_grad)
 
 
 @api()
@@ -219,7 +222,7 @@ def full_like(
     pin_memory: bool = False,
 ) -> Tensor:
     """A tensor filled with one value, with the shape, dtype and device of `x`."""
-    dtype, device = x.dtype if dtype is None else dtype, device or x._device
+    dtype, device = x._format if dtype is None else dtype, device or x._device
     return full(x._array.shape, fill_value, dtype, device=device, requires_grad=requires_grad)
 
 
@@ -240,7 +243,7 @@ def arange(
     if not stride or not all(map(math.isfinite, (first, last, stride))):
         raise ValueError(f"the bounds must be finite and the step not 0, got {first}, {last} and {stride}")
     whole = float not in map(type, (first, last, stride))
-    result: DType = int64 if dtype is None and whole else dtype_or_default(dtype)
+    result: Format = int64 if dtype is None and whole else format_or_default(dtype)
     count = len(range(int(first), int(last), int(stride))) if whole else math.ceil((last - first) / stride)
     return leaf(round_constant(first + np.arange(count) * stride, result), device, requires_grad)
 
@@ -258,7 +261,7 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included."""
     values = np.linspace(number(start), number(stop), operator.index(num))
-    return leaf(round_constant(values, dtype_or_default(dtype)), device, requires_grad)
+    return leaf(round_constant(values, format_or_default(dtype)), device, requires_grad)
 
 
 @api()
@@ -271,8 +274,10 @@ def logspace(
     name: str | None = None,
 ) -> Tensor:
     """`base` to the power of `linspace(start, stop, num)`."""
-    values = quietly(np.logspace)(number(start), number(stop), operator.index(num), base=number(base))
-    return leaf(round_to(values, dtype_or_default(dtype)))
+    values = ignore_float_errors(np.logspace)(
+        number(start), number(stop), operator.index(num), base=number(base)
+    )
+    return leaf(round_to(values, format_or_default(dtype)))
 
 
 @api()
@@ -302,4 +307,4 @@ def eye(
 ) -> Tensor:
     """A matrix with ones on its diagonal, and zeros elsewhere."""
     rows, columns = lengths([num_rows, num_rows if num_columns is None else num_columns])
-    return leaf(np.eye(rows, columns, dtype=dtype_or_default(dtype)._numpy), device, requires_grad)
+    return leaf(np.eye(rows, columns, dtype=format_or_default(dtype).storage), device, requires_grad)

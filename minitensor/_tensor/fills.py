@@ -1,4 +1,7 @@
-"""Filling a tensor in place. As with any write, a parameter needs `no_grad`, or go through its `.data`."""
+"""Filling a tensor in place, and drawing from one.
+
+As with any write, a parameter needs `no_grad`, or go through its `.data`.
+"""
 
 from typing import Any
 
@@ -7,10 +10,11 @@ import numpy as np
 from minitensor import ops
 from minitensor.core import mutation
 from minitensor.core.mode import switch
-from minitensor.core.random import draw_normal, draw_uniform, generator
-from minitensor.core.tensor import Number, Tensor
+from minitensor.core.random import coin_flips, draw_categories, draw_normal, draw_uniform, generator
+from minitensor.core.tensor import Number
 from minitensor.ops.arguments import api, constant, number
 from minitensor.ops.indexing import setitem
+from minitensor.ops.typing import Tensor
 
 
 def _refill(op: str, x: Tensor, values: Any, index: Any = ...) -> Tensor:
@@ -49,21 +53,13 @@ def fill_diagonal_(
 def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
     """Fill with values drawn evenly from `min` up to `max`."""
     source = np.random.default_rng(seed) if seed else generator
-    return _refill("uniform_", x, draw_uniform(x._array.shape, x.dtype, number(min), number(max), source))
+    return _refill("uniform_", x, draw_uniform(x._array.shape, x._format, number(min), number(max), source))
 
 
 @api()
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
     """Fill with values drawn from a normal distribution."""
-    return _refill("normal_", x, draw_normal(x._array.shape, x.dtype, number(mean), number(std)))
-
-
-def coin_flips(shape: tuple[int, ...], p: Any, source: Any = generator) -> np.ndarray:
-    """True with probability `p`, a number or a tensor."""
-    chances = np.asarray(p)
-    if not ((chances >= 0) & (chances <= 1)).all():
-        raise ValueError(f"probabilities must be from 0 to 1, got {chances.min()} to {chances.max()}")
-    return np.asarray(source.random(shape) < chances)
+    return _refill("normal_", x, draw_normal(x._array.shape, x._format, number(mean), number(std)))
 
 
 @api()
@@ -75,8 +71,8 @@ def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> T
 @api(lambd="lam")
 def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor:
     """Fill with values drawn from the exponential distribution of rate `lam`."""
-    if not x.dtype._is_float or lam <= 0:
-        raise ValueError(f"expected a float tensor and a positive rate, got {x.dtype._name} and {lam}")
+    if not x._format.is_float or lam <= 0:
+        raise ValueError(f"expected a float tensor and a positive rate, got {x._format.name} and {lam}")
     return _refill("exponential_", x, generator.exponential(1 / lam, x._array.shape))
 
 
@@ -89,3 +85,11 @@ def copy_(x: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool = 
         return _refill("copy_", x, values)
     mutation.overwrite(x, values._array)  # as in Paddle, even a parameter allows this
     return x
+
+
+@api(out=True)
+def multinomial(
+    x: Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None
+) -> Tensor:
+    """Indices drawn in proportion to the weights in `x`, or in each of its rows."""
+    return x._like(draw_categories(x._read(), num_samples, replacement, generator))

@@ -1,26 +1,42 @@
-"""The methods that mirror a function: `x.sum()` for `sum(x)`, and in-place forms such as `x.exp_()`."""
+"""The methods that mirror a function, as `x.sum()` does `ops.sum(x)`."""
 
 from collections.abc import Callable
 from typing import Any
 
 from minitensor import ops
 from minitensor.core.basics import clone
-from minitensor.core.dtypes import DTypeLike
-from minitensor.core.tensor import Number, Tensor
-from minitensor.device._registry import DeviceLike, get_device
-from minitensor.ops import in_place
-from minitensor.ops.arguments import Ints, api
-from minitensor.ops.nn._top_level import softmax
+from minitensor.core.formats import DTypeLike
+from minitensor.core.tensor import Number
+from minitensor.device import DeviceLike, get_device
+from minitensor.ops import (
+    arithmetic,
+    bounds,
+    comparison,
+    contraction,
+    counting,
+    elementary,
+    gathering,
+    joining,
+    layout,
+    matrices,
+    products,
+    reduction,
+    repetition,
+    scattering,
+    selection,
+    slicing,
+    sorting,
+    statistics,
+    trigonometry,
+)
+from minitensor.ops.arguments import Ints, api, spread_api
+from minitensor.ops.nn import top_level
+from minitensor.ops.typing import Tensor
 
-from . import creation, fills, random
-
-_NOT_METHODS = {"cat", "concatenate", "einsum", "hstack", "meshgrid", "searchsorted", "shape", "vstack"}
-_NOT_METHODS |= {"erf_", "expm1_"}
-_CASTS = {"half": "float16", "bfloat16": "bfloat16", "float": "float32", "double": "float64", "bool": "bool"}
-_CASTS |= {"long": "int64", "int": "int32", "short": "int16", "char": "int8", "byte": "uint8"}
+from . import fills
 
 
-def _cast_to(dtype: str) -> Callable[[Tensor], Tensor]:
+def _cast_to(dtype: str) -> Callable[[Any], Tensor]:
     def method(x: Tensor) -> Tensor:
         return ops.cast(x, dtype)
 
@@ -28,24 +44,11 @@ def _cast_to(dtype: str) -> Callable[[Tensor], Tensor]:
     return method
 
 
-@api()
-def type_as(x: Tensor, other: Tensor) -> Tensor:
-    """`x` in the dtype of `other`."""
-    return ops.cast(x, other.dtype)
+class Casts:
+    """torch's short names for `astype`."""
 
-
-def contiguous(x: Tensor) -> Tensor:
-    """`x` itself if its elements lie in row-major order with no gaps, and otherwise such a copy."""
-    return x if x._array.flags.c_contiguous else _copy(x)
-
-
-_copy = clone.named("contiguous", autocast=False)
-
-
-@api(spread="repeats")
-def repeat(input: Tensor, repeats: Ints) -> Tensor:
-    """`tile` under torch's name."""
-    return ops.tile(input, repeats)
+    half, bfloat16, float, double = map(_cast_to, ("float16", "bfloat16", "float32", "float64"))
+    long, int, short, char, byte, bool = map(_cast_to, ("int64", "int32", "int16", "int8", "uint8", "bool"))
 
 
 @api()
@@ -60,8 +63,10 @@ def new_full(
     pin_memory: bool = False,
 ) -> Tensor:
     """`full`, with the dtype and device of `x`. `pin_memory` has no effect."""
-    dtype, device = x.dtype if dtype is None else dtype, device or x._device
-    return creation.full(size, fill_value, dtype, device=device, requires_grad=requires_grad)
+    from .creation import full  # which stands on the class
+
+    dtype, device = x._format if dtype is None else dtype, device or x._device
+    return full(size, fill_value, dtype, device=device, requires_grad=requires_grad)
 
 
 def _new(kind: str, value: int) -> Callable[..., Tensor]:
@@ -78,18 +83,57 @@ def _new(kind: str, value: int) -> Callable[..., Tensor]:
 
     method.__name__ = method.__qualname__ = f"new_{kind}"
     method.__doc__ = f"`{kind}`, with the dtype and device of `x`. `pin_memory` has no effect."
-    return api(spread="size")(method)
+    return spread_api("size")(method)
 
 
-def attach_to(cls: type) -> None:
-    """Add all of these to Paddle's Tensor."""
-    methods = {name: getattr(ops, name) for name in ops.__all__ if name not in _NOT_METHODS}
-    methods |= in_place.forms_of(vars(ops), in_place.METHODS_ONLY)
-    methods |= {name: _cast_to(dtype) for name, dtype in _CASTS.items()}
-    own: list[Any] = [type_as, contiguous, repeat, softmax, random.multinomial, get_device]
-    own += [new_full, _new("zeros", 0), _new("ones", 1), _new("empty", 0)]
-    own += [creation.is_floating_point, creation.is_integer, creation.is_complex]
-    own += [fills.fill_, fills.zero_, fills.fill_diagonal_, fills.copy_]
-    own += [fills.uniform_, fills.normal_, fills.bernoulli_, fills.exponential_]
-    for name, method in (methods | {function.__name__: function for function in own}).items():
-        setattr(cls, name, method)
+@api()
+def type_as(x: Tensor, other: Tensor) -> Tensor:
+    """`x` in the dtype of `other`."""
+    return ops.cast(x, other._format)
+
+
+_copy = clone.named("contiguous", autocast=False)
+
+
+def contiguous(x: Tensor) -> Tensor:
+    """`x` itself if its elements lie in row-major order with no gaps, and otherwise such a copy."""
+    return x if x._array.flags.c_contiguous else _copy(x)
+
+
+@spread_api("repeats")
+def repeat(input: Tensor, repeats: Ints) -> Tensor:
+    """`tile` under torch's name."""
+    return ops.tile(input, repeats)
+
+
+class Methods(
+    arithmetic.ArithmeticMethods,
+    bounds.BoundsMethods,
+    comparison.ComparisonMethods,
+    contraction.ContractionMethods,
+    counting.CountingMethods,
+    elementary.ElementaryMethods,
+    gathering.GatheringMethods,
+    joining.JoiningMethods,
+    layout.LayoutMethods,
+    matrices.MatricesMethods,
+    products.ProductsMethods,
+    reduction.ReductionMethods,
+    repetition.RepetitionMethods,
+    scattering.ScatteringMethods,
+    selection.SelectionMethods,
+    slicing.SlicingMethods,
+    sorting.SortingMethods,
+    statistics.StatisticsMethods,
+    trigonometry.TrigonometryMethods,
+    Casts,
+):
+    """Each file of `ops` declares its own. These are the rest."""
+
+    softmax, multinomial = top_level.softmax, fills.multinomial
+    get_device: Any = get_device
+    type_as, contiguous, repeat, new_full = type_as, contiguous, repeat, new_full
+    new_zeros, new_ones, new_empty = _new("zeros", 0), _new("ones", 1), _new("empty", 0)
+    fill_, zero_, fill_diagonal_, copy_ = fills.fill_, fills.zero_, fills.fill_diagonal_, fills.copy_
+    uniform_, normal_ = fills.uniform_, fills.normal_
+    bernoulli_, exponential_ = fills.bernoulli_, fills.exponential_

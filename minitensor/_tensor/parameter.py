@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.device._registry import resolve
+from minitensor._common.conversion import to_array
+from minitensor.device import resolve
 from minitensor.ops.arguments import check_tensor
 
-from .conversion import to_array
 from .names import generate
 from .tensor import Tensor
 

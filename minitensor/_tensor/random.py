@@ -7,36 +7,23 @@ import operator
 
 import numpy as np
 
-from minitensor.core.dtypes import DTypeLike, as_dtype, dtype_or_default
-from minitensor.core.random import draw_normal, draw_uniform, generator
+from minitensor.core.formats import DTypeLike, as_format, format_or_default
+from minitensor.core.random import coin_flips, draw_normal, draw_uniform, generator
 from minitensor.core.random import seed as manual_seed
-from minitensor.core.rounding import round_to, widen
+from minitensor.core.rounding import round_to
 from minitensor.core.tensor import Number
-from minitensor.core.tensor import Tensor as AnyTensor
-from minitensor.device._registry import DeviceLike
-from minitensor.ops.arguments import Ints, api, constant, number
+from minitensor.device import DeviceLike
+from minitensor.ops.arguments import Ints, api, constant, number, spread_api
+from minitensor.ops.typing import Tensor as AnyTensor
 
 from .creation import leaf, lengths
-from .fills import bernoulli_, coin_flips, normal_
+from .fills import bernoulli_, multinomial, normal_
 from .tensor import Tensor
 
 __all__ = [
-    "bernoulli",
-    "bernoulli_",
-    "manual_seed",
-    "multinomial",
-    "normal",
-    "normal_",
-    "rand",
-    "rand_like",
-    "randint",
-    "randint_like",
-    "randn",
-    "randn_like",
-    "randperm",
-    "standard_normal",
-    "uniform",
-]
+    "bernoulli", "bernoulli_", "manual_seed", "multinomial", "normal", "normal_", "rand", "rand_like",
+    "randint", "randint_like", "randn", "randn_like", "randperm", "standard_normal", "uniform",
+]  # fmt: skip
 
 
 @api(out=True)
@@ -53,11 +40,11 @@ def uniform(
 ) -> Tensor:
     """Values drawn evenly from `min` up to `max`. A `seed` other than 0 gives the same ones every time."""
     source = np.random.default_rng(seed) if seed else generator
-    values = draw_uniform(lengths(shape), dtype_or_default(dtype), number(min), number(max), source)
+    values = draw_uniform(lengths(shape), format_or_default(dtype), number(min), number(max), source)
     return leaf(values, device, requires_grad)
 
 
-@api(out=True, spread="shape", size="shape")
+@spread_api("shape", out=True, size="shape")
 def rand(
     shape: Ints,
     dtype: DTypeLike | None = None,
@@ -68,10 +55,10 @@ def rand(
     pin_memory: bool = False,
 ) -> Tensor:
     """Values drawn evenly from 0 up to 1."""
-    return leaf(draw_uniform(lengths(shape), dtype_or_default(dtype)), device, requires_grad)
+    return leaf(draw_uniform(lengths(shape), format_or_default(dtype)), device, requires_grad)
 
 
-@api(out=True, spread="shape", size="shape")
+@spread_api("shape", out=True, size="shape")
 def randn(
     shape: Ints,
     dtype: DTypeLike | None = None,
@@ -82,7 +69,7 @@ def randn(
     pin_memory: bool = False,
 ) -> Tensor:
     """Values drawn from the standard normal distribution."""
-    return leaf(draw_normal(lengths(shape), dtype_or_default(dtype)), device, requires_grad)
+    return leaf(draw_normal(lengths(shape), format_or_default(dtype)), device, requires_grad)
 
 
 @api(out=True)
@@ -109,7 +96,7 @@ def rand_like(
 ) -> Tensor:
     """`rand`, with the shape, dtype and device of `input`."""
     return rand(
-        input.shape, dtype or input.dtype, device=device or input._device, requires_grad=requires_grad
+        input.shape, dtype or input._format, device=device or input._device, requires_grad=requires_grad
     )
 
 
@@ -123,7 +110,7 @@ def randn_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """`randn`, with the shape, dtype and device of `x`."""
-    return randn(x.shape, dtype or x.dtype, device=device or x._device, requires_grad=requires_grad)
+    return randn(x.shape, dtype or x._format, device=device or x._device, requires_grad=requires_grad)
 
 
 @api(out=True, size="shape")
@@ -135,10 +122,10 @@ def normal(
     if like is not None:
         std, mean = constant(std, like), constant(mean, like)
         shape = np.broadcast_shapes(std._array.shape, mean._array.shape)
-        return randn(shape, like.dtype, device=like._device) * std + mean
+        return randn(shape, like._format, device=like._device) * std + mean
     if shape is None:
         raise ValueError("give a shape, or a Tensor as mean or std")
-    return leaf(draw_normal(lengths(shape), dtype_or_default(None), number(mean), number(std)))
+    return leaf(draw_normal(lengths(shape), format_or_default(None), number(mean), number(std)))
 
 
 @api(size="shape")
@@ -154,7 +141,7 @@ def randint(
     if low >= high:
         raise ValueError(f"low ({low}) must be less than high ({high})")
     return leaf(
-        round_to(np.asarray(generator.integers(low, high, lengths(shape))), as_dtype(dtype or "int64"))
+        round_to(np.asarray(generator.integers(low, high, lengths(shape))), as_format(dtype or "int64"))
     )
 
 
@@ -167,7 +154,7 @@ def randint_like(
     name: str | None = None,
 ) -> Tensor:
     """`randint`, with the shape, dtype and device of `x`."""
-    return leaf(randint(low, high, x.shape, x.dtype if dtype is None else dtype)._array, x._device)
+    return leaf(randint(low, high, x.shape, x._format if dtype is None else dtype)._array, x._device)
 
 
 @api(out=True)
@@ -181,35 +168,10 @@ def randperm(
     pin_memory: bool = False,
 ) -> Tensor:
     """The numbers from 0 up to `n`, shuffled."""
-    return leaf(round_to(generator.permutation(*lengths([n])), as_dtype(dtype)), device, requires_grad)
+    return leaf(round_to(generator.permutation(*lengths([n])), as_format(dtype)), device, requires_grad)
 
 
 @api()
 def bernoulli(x: AnyTensor, p: float | None = None, name: str | None = None) -> Tensor:
     """1 with the probability in each element of `x`, or with `p` if that is given, and otherwise 0."""
-    return leaf(round_to(coin_flips(x._array.shape, x if p is None else p), x.dtype), x._device)
-
-
-@api(out=True)
-def multinomial(
-    x: AnyTensor, num_samples: int = 1, replacement: bool = False, name: str | None = None
-) -> Tensor:
-    """Indices drawn in proportion to the weights in `x`, or in each of its rows."""
-    return leaf(draw_categories(x._read(), num_samples, replacement, generator), x._device)
-
-
-def draw_categories(
-    x: np.ndarray, num_samples: int, replacement: bool, source: np.random.Generator
-) -> np.ndarray:
-    """`multinomial` on an array."""
-    if x.ndim not in (1, 2) or num_samples < 1:
-        raise ValueError(
-            f"expected 1 or 2 axes and at least one sample, got {list(x.shape)} and {num_samples}"
-        )
-    rows = np.atleast_2d(widen(x)).astype(np.float64)
-    if not (np.isfinite(rows) & (rows >= 0)).all():
-        raise ValueError("the weights must be finite and not negative; check the logits for inf or NaN")
-    if (np.count_nonzero(rows, 1) < (needed := 1 if replacement else num_samples)).any():
-        raise ValueError(f"each row needs at least {needed} positive weights")
-    picks = [source.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows]
-    return np.array(picks, np.int64).reshape(*x.shape[:-1], num_samples)
+    return leaf(round_to(coin_flips(x._array.shape, x if p is None else p), x._format), x._device)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.dtypes import as_dtype
+from minitensor.core.formats import as_format
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor as AnyTensor
-from minitensor.device._registry import DeviceLike, resolve
+from minitensor.device import DeviceLike, resolve
 from minitensor.ops.arguments import api
+from minitensor.ops.typing import Tensor as AnyTensor
 
 from .tensor import Tensor
 
@@ -18,7 +18,7 @@ def from_numpy(ndarray: Array) -> Tensor:
     """A tensor on the host that shares the array's memory."""
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"expected a NumPy array, got {type(ndarray).__name__}; use to_tensor")
-    storage = as_dtype(ndarray.dtype)._numpy
+    storage = as_format(ndarray.dtype).storage
     if not (ndarray.flags.behaved and ndarray.dtype.isnative):
         raise ValueError(
             "the array must be writable, aligned and in native byte order; use to_tensor to copy it"
@@ -53,7 +53,7 @@ def from_dlpack(dlpack: Any, *, device: DeviceLike = None, copy: bool | None = N
         source = dlpack.detach()
     elif hasattr(dlpack, "__dlpack__") or type(dlpack).__name__ == "PyCapsule":
         array = np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack))
-        source = Tensor._wrap(array.view(as_dtype(array.dtype)._numpy), resolve("cpu"))
+        source = Tensor._wrap(array.view(as_format(array.dtype).storage), resolve("cpu"))
     else:
         raise TypeError(
             f"expected a DLPack capsule or an object with __dlpack__, got {type(dlpack).__name__}"

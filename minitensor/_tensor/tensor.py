@@ -1,28 +1,30 @@
-"""Paddle's Tensor. Methods that mirror a function, such as `x.sum()`, are added in `methods.py`."""
+"""Paddle's Tensor. Methods that mirror a function, such as `x.sum()`, are declared in `methods.py`."""
 
 import itertools
 import math
-import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex, overload
 
 import numpy as np
 
 from minitensor import ops
+from minitensor._common.conversion import to_array
+from minitensor._common.tensor import TensorBase
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core import graph, mutation
-from minitensor.core.backward import accumulate, propagate
+from minitensor.core.backward import propagate
 from minitensor.core.basics import as_type, on_device
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype, bfloat16, float32
+from minitensor.core.formats import DTypeLike, Format, as_format, bfloat16, float32
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import check_supported, describe
-from minitensor.device import Place
-from minitensor.device._registry import Device, DeviceLike, of_kind, resolve
+from minitensor.device import Device, DeviceLike, Place, of_kind, resolve
 from minitensor.ops.arguments import api, check_tensor
 
-from .conversion import parse_destination, to_array
+from .conversion import parse_destination
+from .dtypes import PADDLE, DType
+from .methods import Methods
+from .missing import MISSING
 from .printing import format_values
-from .values import TensorBase
 
 _serial = itertools.count()
 
@@ -34,6 +36,10 @@ class Size(list[int]):
         """The number of elements."""
         return math.prod(self)
 
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Size": ...
     def __getitem__(self, index: Any) -> Any:
         item = super().__getitem__(index)
         return Size(item) if isinstance(index, slice) else item
@@ -54,7 +60,7 @@ class Size(list[int]):
         return f"paddle.Size({list(self)})"
 
 
-class _Count(int):
+class Count(int):
     """`x.size` is the number of elements, and `x.size(0)` is torch's way to a length."""
 
     shape: Size
@@ -63,12 +69,12 @@ class _Count(int):
         return self.shape if dim is None else self.shape[dim]
 
 
-class Tensor(TensorBase):
+class Tensor(Methods, TensorBase):
     """An array on a simulated device, which can record how it was computed. Make one with `to_tensor`."""
 
+    _dialect = PADDLE
     persistable = False
     _name: str | None = None
-    _retainer: graph.HookHandle | None = None
 
     def __init__(self, *data: Any, place: DeviceLike = None) -> None:
         """A copy of an array or tensor, float32 from a list, or float32 zeros from lengths."""
@@ -83,14 +89,19 @@ class Tensor(TensorBase):
     # ---- What it is
 
     @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return DType._of(self._format)
+
+    @property
     def shape(self) -> Size:
         """The length of each axis."""
         return Size(self._array.shape)
 
     @property
-    def size(self) -> _Count:
+    def size(self) -> Count:
         """The number of elements. Called, it gives the shape, or with an axis one length."""
-        count = _Count(self._array.size)
+        count = Count(self._array.size)
         count.shape = self.shape
         return count
 
@@ -121,18 +132,6 @@ class Tensor(TensorBase):
         """A view with the last two axes swapped."""
         return ops.swapaxes(self, -1, -2)
 
-    def dim(self) -> int:
-        """The number of axes."""
-        return self.ndim
-
-    ndimension = dim
-
-    def element_size(self) -> int:
-        """Bytes for each element."""
-        return self._array.itemsize
-
-    itemsize = property(element_size)
-
     @property
     def is_cuda(self) -> bool:
         """Whether it is on a GPU."""
@@ -145,10 +144,6 @@ class Tensor(TensorBase):
 
     strides = property(stride)
 
-    def data_ptr(self) -> int:
-        """The address of the first element."""
-        return self._array.ctypes.data
-
     @property
     def inplace_version(self) -> int:
         """How often its memory has been written to, through it or through a view."""
@@ -158,9 +153,16 @@ class Tensor(TensorBase):
         """Whether the elements lie in memory in row-major order, with no gaps."""
         return self._array.flags.c_contiguous
 
+    if not TYPE_CHECKING:  # a type checker would let it excuse every misspelt name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_"):
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            raise AttributeError(MISSING.explain(f"paddle.Tensor.{name}"))
+
     def __repr__(self) -> str:
         return (
-            f"Tensor(shape={list(self.shape)}, dtype={self.dtype._name}, place={self.place}, "
+            f"Tensor(shape={list(self.shape)}, dtype={self._format}, place={self.place}, "
             f"stop_gradient={self.stop_gradient},\n       {format_values(self._real_values(), 7)})"
         )
 
@@ -189,16 +191,6 @@ class Tensor(TensorBase):
     def requires_grad(self, requires_grad: bool) -> None:
         self._requires_grad = bool(requires_grad)
 
-    def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Set `requires_grad`, and return the tensor."""
-        self.requires_grad = requires_grad
-        return self
-
-    @property
-    def is_leaf(self) -> bool:
-        """Whether no recorded op made it. Only leaves keep their gradient, unless `retain_grads` asks."""
-        return graph.is_leaf(self)
-
     @property
     def grad(self) -> Any:
         """The gradient that `backward` has accumulated, or None."""
@@ -208,9 +200,9 @@ class Tensor(TensorBase):
     def grad(self, grad: "Tensor | None") -> None:
         if grad is not None:
             check_tensor("grad", grad)
-            if grad.shape != self.shape or not grad.dtype._is_float:
+            if grad.shape != self.shape or not grad._format.is_float:
                 raise ValueError(f"grad: {describe(grad)} cannot be the gradient of {describe(self)}")
-            grad = self._like(to_array(grad, self._grad_dtype or self.dtype))
+            grad = self._like(to_array(grad, self._grad_format or self._format))
         self._grad = grad
 
     def gradient(self) -> Array | None:
@@ -240,34 +232,21 @@ class Tensor(TensorBase):
 
     def retain_grads(self) -> None:
         """Have `backward` fill `grad` although this is no leaf."""
-        if not self.is_leaf and self._retainer is None:
-            me = weakref.ref(self)
-            self._retainer = graph.add_hook(
-                self, lambda grad: None if (it := me()) is None else accumulate(it, grad)
-            )
+        self._retain_grad()
 
     retain_grad = retain_grads
-
-    def detach(self) -> "Tensor":
-        """The same memory, outside the graph."""
-        return self._detached()
-
-    def detach_(self) -> Self:
-        """Take this tensor out of the graph, and return it."""
-        self._node, self._requires_grad, self._view = None, False, None
-        return self
 
     # ---- Values
 
     def numpy(self) -> Array:
         """A copy as a NumPy array. As in Paddle, bfloat16 comes as uint16 bits: `np.asarray` gives values."""
         array = np.array(self._read(), order="C")
-        return array.view(np.uint16) if self.dtype is bfloat16 else array
+        return array.view(np.uint16) if self._format is bfloat16 else array
 
     @api()
     def set_value(self, value: Any) -> None:
         """Overwrite the values with an array or tensor of the same shape, outside the graph."""
-        array = to_array(value, self.dtype)
+        array = to_array(value, self._format)
         if array.shape != self._array.shape:
             raise ValueError(f"set_value: {self.name} has shape {list(self.shape)}, got {list(array.shape)}")
         mutation.overwrite(self, array)
@@ -286,7 +265,7 @@ class Tensor(TensorBase):
 
     def astype(self, dtype: DTypeLike) -> "Tensor":
         """The values rounded to `dtype`; the tensor itself if it has that dtype."""
-        return as_type(self, as_dtype(dtype))
+        return as_type(self, as_format(dtype))
 
     def to(
         self,
@@ -302,8 +281,8 @@ class Tensor(TensorBase):
         result = self._converted(*parse_destination(*args, other, device, dtype))
         return ops.clone(result) if copy and result is self else result
 
-    def _converted(self, dtype: DType | None, device: Device | None) -> Any:
-        dtype = dtype or self.dtype
+    def _converted(self, dtype: Format | None, device: Device | None) -> Any:
+        dtype = dtype or self._format
         if device is None or device is self._device:
             return as_type(self, dtype)
         check_supported(dtype, device)

@@ -8,13 +8,6 @@ from ._py_layer import PyLayer, PyLayerContext
 Function = PyLayer
 
 __all__ = [
-    "Function",
-    "PyLayer",
-    "PyLayerContext",
-    "backward",
-    "enable_grad",
-    "grad",
-    "is_grad_enabled",
-    "no_grad",
+    "Function", "PyLayer", "PyLayerContext", "backward", "enable_grad", "grad", "is_grad_enabled", "no_grad",
     "set_grad_enabled",
-]
+]  # fmt: skip

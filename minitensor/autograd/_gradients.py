@@ -7,8 +7,8 @@ from minitensor.core.backward import propagate
 from minitensor.core.basics import clone
 from minitensor.core.graph import edge_to
 from minitensor.core.mode import switch
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import tensor_list
+from minitensor.ops.typing import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
 Gradients = Tensor | Sequence[Tensor | None] | None

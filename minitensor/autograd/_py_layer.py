@@ -7,9 +7,9 @@ import numpy as np
 
 from minitensor.core.backward import checked_gradient
 from minitensor.core.basics import clone
-from minitensor.core.graph import Node, Saved, attach, edge_to, freed_error
+from minitensor.core.graph import Node, Output, Saved, attach, edge_to, freed_error
 from minitensor.core.mode import current_mode, no_grad, switch
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 
 class PyLayerContext:
@@ -86,17 +86,6 @@ def _replaced(value: Any, tensors: Any) -> Any:
     return next(tensors) if isinstance(value, Tensor) else value
 
 
-class _Port(Node):
-    """One output of a call. It labels its gradient, and the backward loop merges the labelled ones."""
-
-    def __init__(self, tensor: Tensor, call: Node, position: int) -> None:
-        super().__init__(tensor)
-        self.edges, self.position = (call,), position
-
-    def backward(self, grad: Any, wanted: Sequence[bool]) -> Sequence[Any]:
-        return ({self.position: grad},)
-
-
 class _Call(Node):
     def __init__(
         self, layer: type[PyLayer], context: PyLayerContext, edges: list[Any], outputs: list[Tensor]
@@ -104,7 +93,7 @@ class _Call(Node):
         super().__init__(outputs[0])
         self.layer, self.edges, self.policy = layer, edges, current_mode().policy
         self.context: PyLayerContext | None = context
-        self.blanks = [(x._dialect, x._array.shape, x._array.dtype, x._device) for x in outputs]
+        self.blanks = [(x._plain, x._array.shape, x._array.dtype, x._device) for x in outputs]
 
     def connect(self, outputs: list[Tensor]) -> list[Tensor]:
         """New tensors for the outputs, which send their gradients here."""
@@ -112,8 +101,8 @@ class _Call(Node):
         assert context is not None
         results = [x._detached() for x in outputs]
         for position, (x, result) in enumerate(zip(outputs, results, strict=True)):
-            if x.dtype._is_float and not any(x is each for each in context._constants):
-                attach(result, _Port(result, self, position))
+            if x._format.is_float and not any(x is each for each in context._constants):
+                attach(result, Output(result, self, position))
             # An output is saved without its node, which would be a cycle, and gets one again in backward.
             context._outputs_saved |= {
                 i: position
@@ -137,7 +126,7 @@ class _Call(Node):
             for i, (dialect, shape, dtype, device) in enumerate(self.blanks)
         ]
         for i, position in context._outputs_saved.items():
-            context._tensors[i].node = _Port(context._tensors[i].restore(name), self, position)
+            context._tensors[i].node = Output(context._tensors[i].restore(name), self, position)
         try:
             with switch(policy=self.policy):
                 result = self.layer.backward(context, *grads)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from minitensor.amp.debugging import TensorCheckerConfig, enable_tensor_checker
-from minitensor.device._registry import DeviceLike, set_device
+from minitensor.device import DeviceLike, set_device
 
 _CHECK, _LEVEL = "FLAGS_check_nan_inf", "FLAGS_check_nan_inf_level"
 _flags: dict[str, Any] = {_CHECK: False, _LEVEL: 0, "FLAGS_cudnn_deterministic": False}

@@ -1,5 +1,5 @@
 """The other place where Paddle keeps `ParamAttr`."""
 
-from minitensor.nn._creation import ParamAttr
+from minitensor.nn.parameters import ParamAttr
 
 __all__ = ["ParamAttr"]

@@ -1,1 +1,1 @@
-"""The engine, which knows no dialect. Read `dispatch.py` first: every op passes through it."""
+"""The engine, which knows no dialect. Read `run_op` in `dispatch.py` first: every op passes through it."""

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .basics import add, as_type, clone, on_device
-from .derivatives import run_derivatives, unbroadcast
+from .basics import add, as_type, cast, clone, on_device, sum_to
+from .derivatives import run_derivatives
+from .formats import FORMAT_OF
 from .graph import Leaf, Node, edge_to
 from .mode import current_mode, set_node, switch
 from .mutation import overwrite
@@ -68,38 +69,50 @@ def _walk(
     queue: list[tuple[int, Node]] = []
     arrived: dict[Node, Tensor] = {}
 
-    def send(node: Node, grad: Any) -> None:
-        if node in pending:
-            pending[node] = add(pending[node], grad) if isinstance(grad, Tensor) else pending[node] | grad
-        else:
-            pending[node] = grad
-            heapq.heappush(queue, (-node.order, node))
+    def send(edges: Sequence[Node | None], wanted: Sequence[object], grads: Sequence[Any]) -> None:
+        for node, wants, grad in zip(edges, wanted, grads, strict=True):
+            if node is None or not wants or grad is None:
+                continue
+            labelled = type(grad) is dict  # see `graph.Output`
+            if not labelled and (grad._array.shape, grad._array.dtype, grad._device) != (
+                node.shape,
+                node.dtype.storage,
+                node.device,
+            ):
+                grad = _fit(grad, node)
+            if node in pending:
+                pending[node] = (_merged if labelled else add)(pending[node], grad)
+            else:
+                pending[node] = grad
+                heapq.heappush(queue, (-node.order, node))
 
     for root, output, grad in zip(roots, outputs, output_grads, strict=True):
         if root is not None:
-            seed = _ones_like(output) if grad is None else grad
-            send(root, checked_gradient(seed, root, "backward: the output"))
+            seed = output._like(np.ones(root.shape, root.dtype.storage)) if grad is None else grad
+            send([root], [True], [checked_gradient(seed, root, "backward: the output")])
 
     # Whatever used a tensor is younger than it, so a node's gradient is complete when its turn comes.
     while queue:
         node = heapq.heappop(queue)[1]
         if observers:
             set_node(node)
-        grad = _run_hooks(node, pending.pop(node)) if node.hooks else pending.pop(node)
-        if isinstance(node, Leaf) if targets is None else node in targets:
+        grad = _run_hooks(node, pending[node]) if node.hooks else pending[node]
+        del pending[node]
+        if type(node) is Leaf if targets is None else node in targets:
             arrived[node] = grad
-        wanted = [edge is not None and (useful is None or edge in useful) for edge in node.edges]
-        if node.edges and not any(wanted):
+        wanted: Sequence[Any] = node.edges if useful is None else [edge in useful for edge in node.edges]
+        if type(node) is Leaf or (useful is not None and node.edges and not any(wanted)):
             continue
-        grads = (
-            run_derivatives(node, grad, wanted) if isinstance(node, OpNode) else node.backward(grad, wanted)
-        )
-        for edge, wants, edge_grad in zip(node.edges, wanted, grads, strict=True):
-            if edge is not None and wants and edge_grad is not None:
-                send(edge, _fit(edge_grad, edge) if isinstance(edge_grad, Tensor) else edge_grad)
+        grads = run_derivatives(node, grad, wanted) if type(node) is OpNode else node.backward(grad, wanted)
+        send(node.edges, wanted, grads)
         if not retain_graph:
             node.release()
     return arrived
+
+
+def _merged(a: dict[int, Tensor], b: dict[int, Tensor]) -> dict[int, Tensor]:
+    """An output has two gradients if a derivative that saved it is differentiated in turn."""
+    return a | {i: add(a[i], grad) if i in a else grad for i, grad in b.items()}
 
 
 def _deliver(arrived: dict[Node, Tensor]) -> None:
@@ -107,18 +120,16 @@ def _deliver(arrived: dict[Node, Tensor]) -> None:
         leaf, grad = arrived.popitem()
         if observers:
             set_node(leaf)
-        if isinstance(leaf, Leaf) and (tensor := leaf.tensor()) is not None and tensor._requires_grad:
+        if type(leaf) is Leaf and (tensor := leaf.tensor()) is not None and tensor._requires_grad:
             accumulate(tensor, grad)
-
-
-def _ones_like(output: Tensor) -> Tensor:
-    return output._like(np.ones_like(output._array))
 
 
 def _fit(grad: Tensor, node: Node) -> Tensor:
     """Give a gradient the shape, dtype and device of the tensor that it belongs to."""
-    if grad._array.shape != node.shape or grad._array.dtype is not node.dtype._numpy:
-        grad = as_type(unbroadcast(grad, node), node.dtype)
+    if grad._array.shape != node.shape:
+        grad = sum_to(grad, shape=node.shape)
+    if grad._array.dtype != node.dtype.storage:
+        grad = cast(grad, dtype=node.dtype)
     return grad if grad._device is node.device else on_device(grad, node.device)
 
 
@@ -160,11 +171,12 @@ def _leading_to(
 
 def accumulate(tensor: Tensor, grad: Tensor) -> None:
     """Add to `tensor.grad`, which owns its memory because optimizers and scalers write to it."""
-    dtype, old = tensor._grad_dtype or tensor.dtype, tensor._grad
-    grad = as_type(grad, dtype)
+    dtype, old = tensor._grad_format or FORMAT_OF[tensor._array.dtype], tensor._grad
+    if grad._array.dtype is not dtype.storage:
+        grad = as_type(grad, dtype)
     if old is None:
         tensor._grad = clone(grad)
-    elif current_mode().grad_enabled or old._requires_grad or old.dtype is not dtype:
+    elif current_mode().grad_enabled or old._requires_grad or old._array.dtype != dtype.storage:
         tensor._grad = add(as_type(old, dtype), grad)
     else:
         overwrite(old, (grad if old._zeroed == (old._memory, old._memory.version) else add(old, grad))._array)

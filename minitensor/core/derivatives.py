@@ -3,59 +3,58 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from minitensor import kernels
 from minitensor.device import is_deterministic
 
-from .basics import as_type, sum_to
-from .dispatch import cast
-from .dtypes import float32
-from .graph import Node, Saved, attach, freed_error
+from .basics import as_type, cast, sum_to
+from .formats import FORMAT_OF, float32
+from .graph import Node, Output, attach, freed_error
 from .mode import current_mode, switch
 from .observers import Call, notify, observers
-from .primitive import Op
-from .recording import OpNode, SavedList
-from .rounding import settle
+from .op import Op
+from .recording import OpNode
+from .rounding import saturate_and_flag
 from .summation import varying
 from .tensor import Tensor
 
-_KEPT = Saved, SavedList
 
-
-def run_derivatives(node: OpNode, grad: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
-    """Run the derivatives of a recorded op."""
+def run_derivatives(node: OpNode, grad: Any, wanted: Sequence[object]) -> list[Tensor | None]:
+    """The gradient of each wanted input of a recorded op. With several outputs, `grad` is a dict of them."""
     op, saved = node.op, node.saved
     if saved is None:
         raise freed_error(op.label)
-    values = saved.copy()
-    for name, value in saved.items():
-        if isinstance(value, _KEPT):
-            values[name] = _restore(value, op.label)
-    if isinstance(values.get("out"), Tensor):
-        attach(values["out"], node)  # saved without its node, which would have been a cycle
-    values["grad"] = grad
+    values = {**node.known, "grad": grad}
+    for name in saved:
+        values[name] = value = saved[name].restore(op.label)
+        if name in op.outputs:  # it was saved without its node, which would have been a cycle
+            attach(value, Output(value, node, op.outputs.index(name)) if node.outputs else node)
+    if node.outputs:
+        like = next(iter(grad.values()))
+        zeros = (like._like(np.zeros(*layout)) for layout in node.outputs)
+        values["grad"] = [grad.get(i, unused) for i, unused in enumerate(zeros)]
     wide: dict[str, Any] = {}
-    grads: list[Tensor | None] = []
-    for position, (edge, wants) in enumerate(zip(node.edges, wanted, strict=True)):
-        derivative = op.derivative_at(position) if wants else None
-        if derivative is None or edge is None:
-            grads.append(None)
+    joint: Any = None
+    grads: list[Tensor | None] = [None] * len(node.edges)
+    for position, edge in enumerate(node.edges):
+        if edge is None or not wanted[position] or (derivative := node.derivatives[position]) is None:
             continue
         values["position"] = wide["position"] = position
-        names = ("grad", *derivative.arguments)
-        if derivative.one_step:
-            grads.append(derivative.function(*map(values.__getitem__, names)))
+        if derivative.one_step and not node.outputs:
+            grads[position] = derivative.function(*map(values.__getitem__, derivative.arguments))
             continue
-        if (
-            position in op.kernels
-            and (fast := _by_kernel(op, position, [values[n] for n in names], edge)) is not None
-        ):
-            grads.append(fast)
-            continue
-        # Rounding between the steps of a formula would invent overflows that a fused kernel does not have.
-        with switch(fused=op.name):
-            wide.update({name: _widened(values[name]) for name in names if name not in wide})
-            exact = unbroadcast(derivative.function(*[wide[name] for name in names]), edge)
-        grads.append(cast(exact, dtype=edge.dtype))  # even to the same dtype, so that the device sees it
+        if position in op.kernels:
+            grads[position] = _by_kernel(op, position, [*map(values.__getitem__, derivative.arguments)], edge)
+        if grads[position] is None:
+            # Rounding between the steps of a formula would invent overflows that a kernel does not have.
+            with switch(derivative_of=op.name):
+                wide.update({key: _widened(values[key]) for key in derivative.arguments if key not in wide})
+                exact = joint or derivative.function(*map(wide.__getitem__, derivative.arguments))
+                if node.outputs:
+                    joint, exact = exact, exact[position]
+                exact = unbroadcast(exact, edge)
+            grads[position] = cast(exact, dtype=edge.dtype)  # even to the same format: the device must see it
     return grads
 
 
@@ -63,26 +62,22 @@ def _by_kernel(op: Op, position: int, arguments: list[Any], edge: Node) -> Tenso
     """A derivative from its kernel, if that will do. Observers get to see it before it is rounded."""
     kernel, grad = op.kernels[position], arguments[0]
     varies = op.name in grad._device.profile.varying_ops and not is_deterministic()
-    if current_mode().grad_enabled or not kernels.suits(kernel, grad._array, varies):
+    if current_mode().grad_enabled or not kernels.should_use_kernel(kernel, grad._array, varies):
         return None
     arrays = [each._array if isinstance(each, Tensor) else each for each in arguments]
-    array = (varying(kernel) if varies else kernel)((float32 if observers else edge.dtype)._numpy, *arrays)
+    array = (varying(kernel) if varies else kernel)((float32 if observers else edge.dtype).storage, *arrays)
     if array is None or not observers:
-        return None if array is None else grad._like(settle(array, grad._device))
+        return None if array is None else grad._like(saturate_and_flag(array, grad._device))
     exact = grad._like(array)
-    with switch(fused=op.name):
+    with switch(derivative_of=op.name):
         notify("on_op", Call(op, arguments, {}, [exact], False))
     return cast(exact, dtype=edge.dtype)
 
 
-def _restore(value: Any, op: str) -> Any:
-    if isinstance(value, SavedList):
-        return [_restore(item, op) for item in value]
-    return value.restore(op) if isinstance(value, Saved) else value
-
-
 def _widened(value: Any) -> Any:
-    return as_type(value, float32) if isinstance(value, Tensor) and value.dtype._is_half else value
+    if type(value) is list:
+        return [*map(_widened, value)]
+    return as_type(value, FORMAT_OF[value._format.compute]) if isinstance(value, Tensor) else value
 
 
 def unbroadcast(grad: Tensor, node: Node) -> Tensor:

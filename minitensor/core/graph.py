@@ -9,7 +9,9 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .tensor import Operand, Tensor
+from .dialect import engine_error
+from .formats import FORMAT_OF
+from .tensor import TENSOR_CLASSES, T, Tensor
 
 Hook = Callable[[Tensor], Tensor | None]
 
@@ -24,7 +26,11 @@ class Node:
 
     def __init__(self, tensor: Tensor) -> None:
         self.order = next(_clock)  # a node is always younger than the nodes that it points to
-        self.shape, self.dtype, self.device = tensor._array.shape, tensor.dtype, tensor._device
+        self.shape, self.dtype, self.device = (
+            tensor._array.shape,
+            FORMAT_OF[tensor._array.dtype],
+            tensor._device,
+        )
 
     def backward(self, grad: Any, wanted: Sequence[bool]) -> Sequence[Any]:
         """A gradient, or None, for each edge. Those that are not `wanted` may be left out as None."""
@@ -42,6 +48,17 @@ class Leaf(Node):
         self.tensor = weakref.ref(tensor)
 
 
+class Output(Node):
+    """One of several outputs of a call. It labels its gradient, and the backward loop merges the labels."""
+
+    def __init__(self, tensor: Tensor, call: Node, position: int) -> None:
+        super().__init__(tensor)
+        self.edges, self.position = (call,), position
+
+    def backward(self, grad: Any, wanted: Sequence[bool]) -> Sequence[Any]:
+        return ({self.position: grad},)
+
+
 class _Overwritten(Node):
     def backward(self, grad: Any, wanted: Sequence[bool]) -> Sequence[Any]:
         raise RuntimeError(
@@ -50,16 +67,16 @@ class _Overwritten(Node):
         )
 
 
-def edge_to(value: Operand) -> Node | None:
+def edge_to(value: Any) -> Node | None:
     """The node that should receive the gradient of `value`, if it needs one."""
-    if not isinstance(value, Tensor):
+    if type(value) not in TENSOR_CLASSES:
         return None
     if value._view is not None and value._view[1] != value._memory.rewrites:
         return _Overwritten(value)
     if not value._requires_grad:
         return None
     if value._node is None:
-        if not value.dtype._is_float:
+        if not value._format.is_float:
             return None
         value._node = Leaf(value)
     return value._node
@@ -70,7 +87,7 @@ def is_leaf(tensor: Tensor) -> bool:
     return tensor._node is None or isinstance(tensor._node, Leaf)
 
 
-def attach(tensor: Tensor, node: Node | None) -> Tensor:
+def attach(tensor: T, node: Node | None) -> T:
     """Send the gradient of `tensor` to `node`."""
     tensor._node, tensor._requires_grad = node, node is not None
     return tensor
@@ -79,10 +96,10 @@ def attach(tensor: Tensor, node: Node | None) -> Tensor:
 class Saved:
     """A tensor kept for backward, which notices if the values change in between."""
 
-    __slots__ = ("array", "device", "dialect", "memory", "node", "version")
+    __slots__ = ("array", "device", "memory", "node", "plain", "version")
 
     def __init__(self, tensor: Tensor) -> None:
-        self.array, self.device, self.dialect = tensor._array, tensor._device, tensor._dialect
+        self.array, self.device, self.plain = tensor._array, tensor._device, tensor._plain
         self.memory, self.version, self.node = tensor._memory, tensor._memory.version, edge_to(tensor)
 
     def restore(self, op: str) -> Tensor:
@@ -92,7 +109,8 @@ class Saved:
                 "modified by an inplace operation since the forward pass. Write to a clone(), or call "
                 "backward() first."
             )
-        return attach(self.dialect._wrap(self.array, self.device, self.memory), self.node)
+        tensor = self.plain._wrap(self.array, self.device, self.memory)
+        return attach(tensor, self.node) if self.node else tensor
 
 
 def freed_error(op: str) -> RuntimeError:
@@ -119,7 +137,9 @@ def add_hook(tensor: Tensor, hook: Hook) -> HookHandle:
     """Call `hook` with the gradient of `tensor`. What it returns, unless None, replaces the gradient."""
     node = edge_to(tensor)
     if node is None:
-        raise RuntimeError("register_hook: this tensor gets no gradient; set stop_gradient=False first")
+        raise engine_error(
+            RuntimeError, "register_hook: this tensor gets no gradient; ", "set {require_grad} first"
+        )
     if node.hooks is None:
         node.hooks = {}
     return HookHandle(node.hooks, hook)

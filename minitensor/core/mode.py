@@ -7,9 +7,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast
 
-from minitensor.device._registry import Device
+from minitensor.device import Device
 
-from .dtypes import DType
+from .formats import Format
 
 if TYPE_CHECKING:
     from .tensor import Operand
@@ -18,16 +18,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class CastPolicy(Protocol):
-    """What `auto_cast` gives the dispatcher."""
+    """What an autocast block gives the dispatcher. Its answers must follow from formats and devices."""
 
-    def input_dtypes(self, op: str, inputs: Sequence["Operand"], device: Device) -> Sequence[DType | None]:
+    @property
+    def plans(self) -> dict[Any, Any]:
+        """Where the dispatcher keeps what it has decided under this policy."""
+
+    def input_formats(self, op: str, inputs: Sequence["Operand"], device: Device) -> Sequence[Format | None]:
         """The dtype to cast each input to, or None to leave it."""
 
 
 class Mode(NamedTuple):
     grad_enabled: bool = True
     policy: CastPolicy | None = None
-    fused: str | None = None  # inside the formula of this op's derivative, whose steps no device would see
+    derivative_of: str | None = None  # the op whose derivative is running: no device would see its steps
     save: Any = None  # what keeps tensors for backward in place of `graph.Saved`, as `recompute` does
     node: Any = None  # in a backward pass that is being observed, the graph's node whose turn it is
 

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.device._registry import Device
+from minitensor.device import Device
 
 from .basics import as_type, clone
-from .dtypes import DType
+from .dialect import engine_error
+from .formats import Format
 from .graph import Leaf, attach, edge_to, is_leaf
 from .mode import current_mode, switch
 from .observers import notify, observers, round_constant
-from .rounding import Array, settle
-from .tensor import Memory, Operand, Tensor, check_supported, describe
+from .rounding import Array, saturate_and_flag
+from .tensor import Memory, Operand, T, Tensor, check_supported, describe
 
 
 def overwrite(tensor: Tensor, values: Array) -> None:
@@ -38,7 +39,7 @@ def replace(tensor: Tensor, array: Array, device: Device | None = None) -> None:
     tensor._node = Leaf(tensor)
     if isinstance(old, Leaf):
         tensor._node.hooks = old.hooks
-    if not tensor.dtype._is_float:
+    if not tensor._format.is_float:
         tensor._node = None
 
 
@@ -49,7 +50,7 @@ def share(tensor: Tensor, other: Tensor) -> None:
     replace(tensor, other._array, other._device)
     tensor._memory = other._memory
     if tensor._grad is not None:
-        convert(tensor._grad, tensor._grad_dtype or other.dtype, other._device)
+        convert(tensor._grad, tensor._grad_format or other._format, other._device)
 
 
 def clear_grad(tensor: Tensor, set_to_zero: bool) -> None:
@@ -64,31 +65,31 @@ def clear_grad(tensor: Tensor, set_to_zero: bool) -> None:
         grad._zeroed = grad._memory, grad._memory.version
 
 
-def convert(tensor: Tensor, dtype: DType | None = None, device: Device | None = None) -> None:
+def convert(tensor: Tensor, dtype: Format | None = None, device: Device | None = None) -> None:
     """Change the dtype or device of a leaf and of its gradient."""
-    dtype, device = dtype or tensor.dtype, device or tensor._device
-    if dtype is not tensor.dtype or device is not tensor._device:
+    dtype, device = dtype or tensor._format, device or tensor._device
+    if dtype is not tensor._format or device is not tensor._device:
         check_supported(dtype, device)
-        same = dtype is tensor.dtype
-        array = tensor._array.copy() if same else settle(round_constant(tensor._array, dtype), device)
+        same = dtype is tensor._format
+        array = (
+            tensor._array.copy() if same else saturate_and_flag(round_constant(tensor._array, dtype), device)
+        )
         replace(tensor, np.asarray(array, order="C"), device)
         if tensor._grad is not None:
-            convert(tensor._grad, tensor._grad_dtype or dtype, device)
+            convert(tensor._grad, tensor._grad_format or dtype, device)
 
 
 def check_writable(op: str, target: Tensor, *sources: Operand) -> bool:
     """Return whether a write of `sources` into `target` will be recorded. Raise if it cannot be."""
     if (
         not current_mode().grad_enabled
-        or not target.dtype._is_float
+        or not target._format.is_float
         or not any(map(edge_to, (target, *sources)))
     ):
         return False
     if target._requires_grad and is_leaf(target):
-        raise ValueError(
-            f"{op}: a leaf Tensor that doesn't stop gradient can't use inplace strategy. "
-            "Write to it under paddle.no_grad(), or to a clone()."
-        )
+        problem = f"{op}: a leaf Tensor that doesn't stop gradient can't use inplace strategy. "
+        raise engine_error(ValueError, problem, "Write to it under {no_grad}(), or to a clone().")
     if target._view is not None and target._view[0]() is not None:
         raise RuntimeError(
             f"{op}: this tensor is a view of another, whose gradient would miss the write. "
@@ -105,24 +106,24 @@ def adopt_history(target: Tensor, result: Tensor) -> None:
         target._view = None  # its base is gone, so it becomes the base
 
 
-def in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """`target[...] = function(target, ...)`. As in Paddle, `auto_cast` does not apply."""
+def in_place(function: Callable[..., Tensor], target: T, *args: Any, **kwargs: Any) -> T:
+    """`target[...] = function(target, ...)`. The cast policy does not apply."""
     op = f"{function.__name__}_"
     recorded = check_writable(op, target, *args, *kwargs.values())
     with switch(policy=None):
         source = clone(target) if recorded else target  # backward may need the values about to be lost
         kwargs = {key: source if value is target else value for key, value in kwargs.items()}
         result = function(source, *(source if arg is target else arg for arg in args), **kwargs)
-        if result._array.shape != target._array.shape or result.dtype._is_float != target.dtype._is_float:
+        if result._array.shape != target._array.shape or result._format.is_float != target._format.is_float:
             raise ValueError(f"{op}: the result, {describe(result)}, does not fit into {describe(target)}")
-        result = as_type(result, target.dtype)
+        result = as_type(result, target._format)
     overwrite(target, result._array)
     if recorded:
         adopt_history(target, result)
     return target
 
 
-def become(op: str, target: Tensor, result: Tensor) -> Tensor:
+def become(op: str, target: T, result: Tensor) -> T:
     """Let `target` stand for `result` from now on, whatever its shape and dtype. Its old memory stays."""
     if result._node is None and is_leaf(target):
         share(target, result)  # under no_grad, a parameter stays one
@@ -136,7 +137,7 @@ def become(op: str, target: Tensor, result: Tensor) -> Tensor:
     return target
 
 
-def rearrange(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+def rearrange(function: Callable[..., Tensor], target: T, *args: Any, **kwargs: Any) -> T:
     """The in-place form of a function that changes the shape or dtype, such as `reshape`."""
     with switch(policy=None):
         result = function(target, *args, **kwargs)
@@ -149,7 +150,7 @@ def write_out(out: Any, result: Any) -> Any:
         return tuple(write_out(*pair) for pair in zip(out, result, strict=True))
     if not (isinstance(out, Tensor) and isinstance(result, Tensor)):
         raise TypeError(f"out must be a Tensor for each result, got {type(out).__name__}")
-    if (out._array.shape, out.dtype, out._device) != (result._array.shape, result.dtype, result._device):
+    if (out._array.shape, out._format, out._device) != (result._array.shape, result._format, result._device):
         return become("out", out, result)
     recorded = check_writable("out", out, result)
     overwrite(out, result._array)

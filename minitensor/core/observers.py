@@ -1,41 +1,44 @@
 """Watching the engine. Operator counts, the tensor checker, tracing and the doctor are all observers."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from .dtypes import DType
-from .primitive import Op
-from .rounding import Array, all_finite, quietly, round_to, widen
+from .formats import Format
+from .rounding import Array, all_finite, ignore_float_errors, round_to, widen
 from .tensor import Operand, Tensor
+
+if TYPE_CHECKING:
+    from .op import Op
 
 
 class Call(NamedTuple):
     """One op that has just run, in either pass."""
 
-    op: Op
+    op: "Op"
     inputs: Sequence[Operand]  # after any casts, which are calls of their own
     attrs: dict[str, Any]
     outputs: Sequence[Tensor]
     flagged: bool  # it raised the device's float status
 
-    @quietly
+    @ignore_float_errors
     def exact(self, wide: type = np.float32) -> Array:
         """The result as it was before rounding, computed again in at least this precision."""
         arrays = [x._array if isinstance(x, Tensor) else x for x in self.inputs]
         return self.rerun([_at_least(x, wide) if isinstance(x, np.ndarray) else x for x in arrays])
 
-    @quietly
+    @ignore_float_errors
     def rerun(self, arrays: Sequence[Any]) -> Array:
         """What the op's rule makes of other inputs."""
-        result = self.op.rule(*arrays, **self.attrs)
-        return np.asarray(result[0] if self.op.extras else result)
+        settings = {"unit": self.outputs[0]._device.matrix_unit} if self.op.takes_unit else {}
+        result = self.op.rule(*arrays, **self.attrs, **settings)
+        return np.asarray(result[0] if self.op.returns_several else result)
 
     def overflowed(self) -> bool:
         """Whether the result is inf or NaN, or would have been on a device that does not saturate."""
         out = self.outputs[0]
-        return self.flagged or (out.dtype._is_float and not all_finite(out._array))
+        return self.flagged or (out._format.is_float and not all_finite(out._array))
 
 
 def _at_least(array: Array, wide: type) -> Array:
@@ -53,7 +56,7 @@ class Observer:
     def __exit__(self, *exception: object) -> None:
         observers.remove(self)
 
-    def alter(self, op: Op, result: Array) -> Array:
+    def alter(self, op: "Op", result: Array) -> Array:
         """What an op's arithmetic shall have given, before it is rounded. Only fault injection changes it."""
         return result
 
@@ -97,7 +100,7 @@ class Observer:
         """An optimizer is about to step."""
 
     def on_rule(self, rule: Any, weights: Any) -> None:
-        """An update rule is about to run. See `optimizer._step.step`."""
+        """An update rule is about to run. See `optimizer.update.step`."""
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         """An optimizer has updated a parameter."""
@@ -112,9 +115,9 @@ def notify(event: str, *facts: Any) -> None:
         getattr(observer, event)(*facts)
 
 
-def round_constant(exact: Array, dtype: DType) -> Array:
+def round_constant(exact: Array, dtype: Format) -> Array:
     """`round_to` for values that no op computed, which observers would otherwise miss."""
     rounded = round_to(exact, dtype)
-    if observers and dtype._is_half and rounded is not exact:
+    if observers and dtype.is_narrow and rounded is not exact:
         notify("on_constant", exact, rounded)
     return rounded

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import DType, float64
+from .formats import Format, float64
 from .rounding import Array, round_to, widen
 
 generator = np.random.Generator(np.random.PCG64())
@@ -27,7 +27,7 @@ def seed(seed: int) -> None:
 
 
 def get_rng_state(device: str | None = None) -> list[Any]:
-    """The stream's position, as plain data that `paddle.save` accepts. `device` has no effect."""
+    """The stream's position, as plain data that `save` accepts. `device` has no effect."""
     return [generator.bit_generator.state]
 
 
@@ -50,14 +50,14 @@ def set_cuda_rng_state(state_list: Sequence[Any]) -> None:
     set_rng_state(state_list)
 
 
-def _draw_dtype(dtype: DType) -> Any:
-    if not dtype._is_float:
-        raise TypeError(f"expected a float dtype, got {dtype._name}; use randint for integers")
+def _draw_dtype(dtype: Format) -> Any:
+    if not dtype.is_float:
+        raise TypeError(f"expected a float dtype, got {dtype.name}; use randint for integers")
     return np.float64 if dtype is float64 else np.float32
 
 
 def draw_uniform(
-    shape: tuple[int, ...], dtype: DType, low: float = 0.0, high: float = 1.0, source: Any = generator
+    shape: tuple[int, ...], dtype: Format, low: float = 0.0, high: float = 1.0, source: Any = generator
 ) -> Array:
     """Values from `low` up to, but never at, `high`."""
     if low > high:
@@ -68,9 +68,32 @@ def draw_uniform(
 
 
 def draw_normal(
-    shape: tuple[int, ...], dtype: DType, mean: float = 0.0, std: float = 1.0, source: Any = generator
+    shape: tuple[int, ...], dtype: Format, mean: float = 0.0, std: float = 1.0, source: Any = generator
 ) -> Array:
     """Values from a normal distribution."""
     if std < 0:
         raise ValueError(f"std must not be negative, got {std}")
     return round_to(np.asarray(source.standard_normal(shape, _draw_dtype(dtype)) * std + mean), dtype)
+
+
+def coin_flips(shape: tuple[int, ...], p: Any, source: Any = generator) -> Array:
+    """True with probability `p`, a number or a tensor."""
+    chances = np.asarray(p)
+    if not ((chances >= 0) & (chances <= 1)).all():
+        raise ValueError(f"probabilities must be from 0 to 1, got {chances.min()} to {chances.max()}")
+    return np.asarray(source.random(shape) < chances)
+
+
+def draw_categories(x: Array, num_samples: int, replacement: bool, source: np.random.Generator) -> Array:
+    """`multinomial` on an array."""
+    if x.ndim not in (1, 2) or num_samples < 1:
+        raise ValueError(
+            f"expected 1 or 2 axes and at least one sample, got {list(x.shape)} and {num_samples}"
+        )
+    rows = np.atleast_2d(widen(x)).astype(np.float64)
+    if not (np.isfinite(rows) & (rows >= 0)).all():
+        raise ValueError("the weights must be finite and not negative; check the logits for inf or NaN")
+    if (np.count_nonzero(rows, 1) < (needed := 1 if replacement else num_samples)).any():
+        raise ValueError(f"each row needs at least {needed} positive weights")
+    picks = [source.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows]
+    return np.array(picks, np.int64).reshape(*x.shape[:-1], num_samples)

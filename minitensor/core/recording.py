@@ -1,15 +1,18 @@
 """What a call leaves behind: a node that keeps just what its derivatives need, and the ties of a view."""
 
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-from .graph import Node, Saved, attach
-from .primitive import Op
-from .tensor import Tensor
+from .formats import FORMAT_OF
+from .graph import Node, Output, Saved, attach, edge_to
+from .tensor import TENSOR_CLASSES, Tensor
+
+if TYPE_CHECKING:
+    from .op import Derivative, Op
 
 
-def make_view(view: Tensor, source: Tensor, tracked: bool) -> None:
+def make_view(view: Tensor, source: Any, tracked: bool) -> None:
     """Note that two tensors share memory, so that a write through either is noticed."""
     view._memory = source._memory
     if tracked:
@@ -19,36 +22,51 @@ def make_view(view: Tensor, source: Tensor, tracked: bool) -> None:
 class OpNode(Node):
     """A recorded call. `core/backward.py` runs its derivatives."""
 
-    op: Op
-    saved: dict[str, Any] | None  # the derivatives' arguments, by name
+    op: "Op"
+    derivatives: "Sequence[Derivative | None]"  # for each edge
+    known: dict[str, Any]  # the derivatives' arguments by name: attributes, shapes and numbers
+    saved: dict[str, Any] | None  # and tensors
+    outputs: Sequence[tuple[Any, ...]] = ()  # if there are several, the shape and storage of each
 
     def release(self) -> None:
         self.saved = None
 
 
-def record(op: Op, edges: list[Node | None], values: Sequence[Any], saved: dict[str, Any], save: Any) -> None:
-    """Give the output, `values[0]`, a node that keeps just what the needed derivatives ask for."""
-    for position, edge in enumerate(edges):
-        if edge is None:
-            continue
-        derivative = op.derivative_at(position)
-        if derivative is None:
-            edges[position] = None
-            continue
-        for name, index, shape_only in derivative.saves:
-            if name not in saved:
-                saved[name] = _keep(values[index], shape_only, save)
-    if any(edges):
-        node = OpNode(values[0])
-        node.op, node.edges, node.saved = op, edges, saved
-        attach(values[0], node)
-
-
-class SavedList(list[Any]):
+class SavedList(list[Saved]):
     """The variadic inputs of a call, each of them saved."""
 
+    def restore(self, op: str) -> list[Tensor]:
+        return [each.restore(op) for each in self]
 
-def _keep(value: Any, shape_only: bool, save: Callable[[Tensor], Saved]) -> Any:
-    if isinstance(value, Tensor):
-        return value._array.shape if shape_only else save(value)
-    return SavedList(_keep(item, shape_only, save) for item in value) if isinstance(value, tuple) else value
+
+def record(op: "Op", inputs: Sequence[Any], attrs: dict[str, Any], outputs: list[Tensor], save: Any) -> None:
+    """If an input needs a gradient, give the outputs a node that keeps what its derivative asks for."""
+    edges: list[Node | None] = [*map(edge_to, inputs)]
+    if {*edges} == {None} or not FORMAT_OF[outputs[0]._array.dtype].is_float:
+        return
+    derivatives = op.derivatives
+    if op.variadic:
+        derivatives = derivatives[:-1] + derivatives[-1:] * (len(inputs) + 1 - len(derivatives))
+    values, known, saved, save = (*outputs, *inputs), {**attrs}, dict[str, Any](), save or Saved
+    for position, derivative in enumerate(derivatives):
+        if derivative is None:
+            edges[position] = None
+        for name, index, shape_only in derivative.saves if derivative and edges[position] else ():
+            if name in saved:
+                continue
+            value: Any = values[index]
+            if type(value) in TENSOR_CLASSES:
+                (known if shape_only else saved)[name] = value._array.shape if shape_only else save(value)
+            elif type(index) is not slice:
+                known[name] = value  # a number, or None
+            elif shape_only:
+                known[name] = [each._array.shape for each in value]
+            else:
+                saved[name] = SavedList(map(save, value))
+    if {*edges} != {None}:
+        node = OpNode(outputs[0])
+        node.op, node.edges, node.derivatives, node.known, node.saved = op, edges, derivatives, known, saved
+        if op.outputs[1:]:
+            node.outputs = [(outputs[i]._array.shape, outputs[i]._array.dtype) for i in op.output_positions]
+        for i in op.output_positions:
+            attach(outputs[i], Output(outputs[i], node, i) if node.outputs else node)

@@ -1,56 +1,58 @@
 """The one rounding rule: to nearest, ties to even, subnormals kept, overflow to inf.
 
-Halves are storage formats. Arithmetic widens them to float32, and its result is rounded back here.
-Then `settle` lets the device respond to an overflow.
+Narrow formats are for storage. Arithmetic widens them to float32, and its result is rounded back here.
+Then `saturate_and_flag` lets the device respond to an overflow.
 """
 
+import contextvars
 from collections.abc import Callable
 
-import ml_dtypes
 import numpy as np
 
 from minitensor import kernels
-from minitensor.device._registry import Device
+from minitensor.device import Device
 
-from .dtypes import BY_NUMPY, DType, bfloat16, float16, float32
+from .formats import FORMAT_OF, Format, float32
 
 Array = np.ndarray
 
-_HALVES = frozenset({float16._numpy, bfloat16._numpy})
 _KERNEL_SIZE = 1024  # below this, NumPy has finished before a kernel has started
 
-quietly = np.errstate(all="ignore")  # a decorator: inf and NaN are results here, not accidents
+ignore_float_errors = np.errstate(all="ignore")  # a decorator: inf and NaN are results here, not accidents
+
+# NumPy keeps that setting in a context variable. To set it directly takes the dispatcher a fifth of the time.
+ERROR_STATE, IGNORE_ERRORS = next(
+    iter(contextvars.Context().run(ignore_float_errors(contextvars.copy_context)).items())
+)
 
 
-def _wants_kernel(array: Array) -> bool:
-    return kernels.is_worthwhile("convert", 5 * array.size)
+def _wants_kernel(array: Array, narrow: np.dtype) -> bool:
+    return narrow in kernels.IN_FLOAT32 and kernels.worth_compiling("convert", 5 * array.size)
 
 
 def widen(array: Array) -> Array:
-    """Halves as float32, which is exact. Any other array is returned as it is."""
-    if array.dtype not in _HALVES:
+    """A narrow format in the one that it computes in, which is exact. Any other array stays as it is."""
+    if array.dtype not in FORMAT_OF or not (format := FORMAT_OF[array.dtype]).is_narrow:
         return array
-    if array.size >= _KERNEL_SIZE and _wants_kernel(array):
-        return kernels.convert.convert(array, float32._numpy)[0]
-    return array.astype(np.float32, order="C")
+    if array.size >= _KERNEL_SIZE and _wants_kernel(array, array.dtype):
+        return kernels.convert.convert(array, format.compute)[0]
+    return array.astype(format.compute, order="C")
 
 
-def nearest(array: Array, dtype: DType) -> Array:
-    """`array` in `dtype`, rounded once. It is not copied if it has that dtype already."""
-    if array.dtype == dtype._numpy:
+def round_nearest(array: Array, format: Format) -> Array:
+    """`array` in `format`, rounded once. It is not copied if it has that format already."""
+    if array.dtype == format.storage:
         return array
-    if not dtype._is_half:
-        return widen(array).astype(dtype._numpy, copy=False)
-    if array.dtype is not float32._numpy:
-        array = (
-            widen(array) if array.dtype in _HALVES else _round_to_odd(array.astype(np.float64, copy=False))
-        )
-    if array.size >= _KERNEL_SIZE and _wants_kernel(array):
-        return kernels.convert.convert(array, dtype._numpy)[0]
-    return array.astype(dtype._numpy, order="C")
+    if not format.is_narrow:
+        return widen(array).astype(format.storage, copy=False)
+    if array.dtype is not float32.storage and (array := widen(array)).dtype is not float32.storage:
+        array = _round_to_odd(array.astype(np.float64, copy=False))
+    if array.size >= _KERNEL_SIZE and _wants_kernel(array, format.storage):
+        return kernels.convert.convert(array, format.storage)[0]
+    return array.astype(format.storage, order="C")
 
 
-round_to = quietly(nearest)  # for callers that have not silenced NumPy's warnings already
+round_to = ignore_float_errors(round_nearest)  # for callers that have not silenced NumPy's warnings already
 
 
 def _round_to_odd(exact: Array) -> Array:
@@ -65,35 +67,37 @@ def _round_to_odd(exact: Array) -> Array:
 
 def all_finite(array: Array) -> bool:
     """Whether there is no inf and no NaN."""
-    if array.flags.carray and BY_NUMPY[array.dtype]._is_float and kernels.is_worthwhile("scan", array.size):
+    if array.flags.carray and array.dtype in kernels.FLOATS and kernels.worth_compiling("scan", array.size):
         return not kernels.convert.any_non_finite(array)
     return bool(np.isfinite(widen(array)).all())
 
 
-def settle(array: Array, device: Device) -> Array:
+def saturate_and_flag(array: Array, device: Device) -> Array:
     """What a device makes of the IEEE result of its arithmetic.
 
     Any inf or NaN raises its flag. If it saturates, they become the largest finite number and zero.
     """
-    if not device.watches or all_finite(array):
+    if not device.checks_results or all_finite(array):
         return array
     device.overflowed = True
     device.overflows += 1
     if not device.profile.saturates:
         return array
-    limit = float(ml_dtypes.finfo(array.dtype).max)
-    return round_to(
-        np.asarray(np.nan_to_num(widen(array), posinf=limit, neginf=-limit)), BY_NUMPY[array.dtype]
-    )
+    format = FORMAT_OF[array.dtype]
+    return round_to(np.asarray(np.nan_to_num(widen(array), posinf=format.max, neginf=format.min)), format)
 
 
-@quietly
 def scale_in_place(array: Array, factor: float) -> bool:
     """Multiply by `factor` and round back. Return whether any element is now inf or NaN."""
-    wide_factor = np.float64(factor) if array.dtype == np.float64 else np.float32(factor)
-    if array.flags.carray and kernels.is_worthwhile("unscale", 10 * array.size):
+    wide_factor = FORMAT_OF[array.dtype].compute.type(factor)
+    if (
+        array.flags.carray
+        and array.dtype in kernels.FLOATS
+        and kernels.worth_compiling("unscale", 10 * array.size)
+    ):
         return kernels.convert.scale_in_place(array, wide_factor)
-    array[...] = round_to(np.asarray(widen(array) * wide_factor), BY_NUMPY[array.dtype])
+    with np.errstate(all="ignore"):
+        array[...] = round_nearest(np.asarray(widen(array) * wide_factor), FORMAT_OF[array.dtype])
     return not all_finite(array)
 
 

@@ -1,6 +1,6 @@
 """Where numbers are added up: sums, scatters, and the matrix product behind matmul and convolution.
 
-Float addition is not associative, so the order matters. On a device whose order varies, the door picks
+Float addition is not associative, so the order matters. On a device whose order varies, the dispatcher picks
 a point in the terms, and each function here starts adding from there. The terms never change.
 """
 
@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from minitensor import kernels
-from minitensor.device._determinism import order_stream
+from minitensor.device import MatrixUnit, order_stream
 
-from .dtypes import BY_NUMPY
+from .formats import FORMAT_OF
 from .rounding import Array, round_to, widen
 
 starting_point = ContextVar("minitensor_starting_point", default=0.0)  # as a share of the terms
@@ -75,20 +75,28 @@ def add_at(target: Array, index: tuple[object, ...], values: Array) -> None:
     np.add.at(target, index, values)  # type: ignore[arg-type]
 
 
-def contract(a: Array, b: Array, out: Array, batch_axes: int, k_axes: int, bias: Array | None = None) -> None:
+def contract(
+    unit: MatrixUnit, a: Array, b: Array, out: Array, batch_axes: int, k_axes: int, bias: Array | None = None
+) -> None:
     """Write `out[batch, m, n] = sum over k of a[batch, m, k] * b[batch, k, n]`, plus `bias[n]`.
 
-    Each of batch, m, k and n may be any number of axes. All arrays have one dtype, and may be halves.
+    Each of batch, m, k and n may be any number of axes. The operands come in their own format, the sums
+    are kept as `unit` keeps them, and each is rounded once, to the format of `out`.
     """
+    if not a.dtype == b.dtype == out.dtype:  # the kernel reads and writes one format
+        a, b = widen(a), widen(b)
     k = math.prod(a.shape[a.ndim - k_axes :])
-    cost = math.inf if a.itemsize == 8 else k * (5000 + 3 * out.size)  # NumPy has no float64 multiply-add
-    if a.size and b.size and BY_NUMPY[a.dtype]._is_float and kernels.is_worthwhile(a.dtype, cost):
-        kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, _start(k))
+    has_kernel = a.size and b.size and a.dtype in kernels.FLOATS and unit.accumulator == "float32"
+    cost = math.inf if a.dtype == np.float64 else k * (5000 + 3 * out.size)  # NumPy has no multiply-add
+    if has_kernel and kernels.worth_compiling(a.dtype, cost):
+        kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, int(starting_point.get() * k))
     elif out.size:
         batch, n = math.prod(a.shape[:batch_axes]), math.prod(b.shape[batch_axes + k_axes :])
         a, b = widen(a).reshape(batch, out.size // (batch * n), k), widen(b).reshape(batch, k, n)
+        if a.dtype.kind == "f":
+            a = a.astype(np.promote_types(a.dtype, unit.accumulator), copy=False)
         sums = ordered_product(a, b) if bias is None else ordered_product(a, b) + widen(bias)
-        out[...] = round_to(sums, BY_NUMPY[out.dtype]).reshape(out.shape)
+        out[...] = round_to(sums, FORMAT_OF[out.dtype]).reshape(out.shape)
 
 
 def ordered_product(a: Array, b: Array) -> Array:
@@ -103,7 +111,7 @@ def ordered_product(a: Array, b: Array) -> Array:
     for k in np.roll(np.arange(terms), -_start(terms)):
         products = a[..., :, k, None] * b[..., None, k, :]
         wide = sums + products
-        if sums.itemsize == 4 and (ties := wide.view(np.int64) & 0x1FFFFFFF == 0x10000000).any():
+        if sums.dtype == np.float32 and (ties := wide.view(np.int64) & 0x1FFFFFFF == 0x10000000).any():
             # Rounding to float64 may have made a tie that the exact sum is not. What it lost breaks the tie.
             part = wide - sums
             lost = (sums - (wide - part)) + (products - part)

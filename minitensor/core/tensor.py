@@ -2,34 +2,21 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from minitensor.device._registry import Device
+from minitensor.device import Device
 
-from .dtypes import ALL, BY_NUMPY, DType, bfloat16
+from .dialect import Dialect
+from .formats import FORMAT_OF, Format, bfloat16
 from .rounding import Array
 
 if TYPE_CHECKING:
     from .graph import Node
 
-    class _Open(Any):
-        """Every tensor belongs to a dialect's subclass, which adds the operators and methods."""
 
-        __eq__: Any
-        __ne__: Any
-        __hash__: Any
-        __lt__: Any
-        __le__: Any
-        __gt__: Any
-        __ge__: Any
-        __mul__: Any
-        __rsub__: Any
-        __truediv__: Any
-
-else:
-    _Open = object
+TENSOR_CLASSES: set[type] = set()  # `type(x) in` this is the quickest way to ask, for code that every op runs
 
 
 class Memory:
@@ -39,49 +26,57 @@ class Memory:
     rewrites = 0  # writes that the graph recorded
 
 
-class Tensor(_Open):
-    """What the engine needs of a tensor. Each dialect, such as Paddle's, has a subclass."""
+class Tensor:
+    """What the engine needs of a tensor. Each dialect has a subclass, which adds operators and methods."""
 
-    _dialect: ClassVar[type["Tensor"]]  # the class that results get: a Parameter's are plain Tensors
+    _dialect: ClassVar[Dialect]
+    _plain: ClassVar[type[Any]]  # the class that results get: a Parameter's are plain Tensors
 
     _array: Array
     _device: Device
     _memory: Memory
     _requires_grad = False
     _node: "Node | None" = None  # where this tensor's gradient goes
-    _grad: "Tensor | None" = None
-    _grad_dtype: DType | None = None  # what `_grad` accumulates in, if not the tensor's own dtype
+    _grad: Any = None  # a tensor of its dialect
+    _grad_format: Format | None = None  # what `_grad` accumulates in, if not the tensor's own dtype
     _zeroed: tuple[Memory, int] | None = None  # the version at which a gradient was cleared: no need to add
     _view: "tuple[weakref.ref[Tensor], int] | None" = None  # its base, and `rewrites` when it was taken
+
+    def __init_subclass__(cls) -> None:
+        TENSOR_CLASSES.add(cls)
 
     @classmethod
     def _wrap(cls, array: Array, device: Device, memory: Memory | None = None) -> Self:
         """A tensor that holds `array` itself, not a copy."""
         if not device.profile.bfloat16:
-            check_supported(BY_NUMPY[array.dtype], device)
+            check_supported(FORMAT_OF[array.dtype], device)
         tensor = object.__new__(cls)
         tensor._array, tensor._device, tensor._memory = array, device, memory or Memory()
         return tensor
 
-    def _like(self, array: Array) -> "Tensor":
+    def _like(self, array: Array) -> Self:
         """A constant of this tensor's dialect, on its device."""
-        return self._dialect._wrap(array, self._device)
+        return self._plain._wrap(array, self._device)
 
-    def _detached(self) -> "Tensor":
+    def _detached(self) -> Self:
         """The same memory, outside the graph."""
-        return self._dialect._wrap(self._array, self._device, self._memory)
+        return self._plain._wrap(self._array, self._device, self._memory)
 
-    def _check_devices(self, inputs: Sequence["Operand"]) -> None:
-        """An op's inputs are on several devices, which a dialect may refuse."""
-
-    def _reworded(self, error: Exception) -> Exception:
-        """The error of an op, as this dialect would raise it."""
-        return error
+    def _common_device(self, tensors: Sequence["Tensor"]) -> Device:
+        """Where an op on these tensors runs. An input on the host is copied to the accelerator."""
+        first, *others = {x._device: None for x in tensors if not x._device.place.is_cpu_place()} or [
+            self._device
+        ]
+        if others:
+            raise RuntimeError(
+                f"Expected all tensors to be on the same device, but found {first} and {others[0]}; "
+                "move one with .to(other.place)"
+            )
+        return first
 
     @property
-    def dtype(self) -> DType:
-        """The element type."""
-        return BY_NUMPY[self._array.dtype]
+    def _format(self) -> Format:
+        return FORMAT_OF[self._array.dtype]
 
     @property
     def shape(self) -> Sequence[int]:
@@ -94,20 +89,21 @@ class Tensor(_Open):
         return self._array.ndim
 
 
+T = TypeVar("T", bound=Tensor)
 Number = bool | int | float
 Operand = Tensor | Number | None
 
 
-def check_supported(dtype: DType, device: Device) -> None:
+def check_supported(dtype: Format, device: Device) -> None:
     """Raise if the device cannot hold tensors of this dtype."""
     if dtype is bfloat16 and not device.profile.bfloat16:
-        names = ", ".join(each._name for each in ALL if each is not dtype)
+        names = ", ".join(each.name for each in FORMAT_OF.values() if each is not dtype)
         raise TypeError(f"{device} does not support bfloat16; its dtypes are {names}")
 
 
 def describe(value: Operand) -> str:
     """An operand as an error message shows it, such as float16[2, 3]."""
-    return f"{value.dtype._name}{list(value.shape)}" if isinstance(value, Tensor) else repr(value)
+    return f"{value._format.name}{list(value.shape)}" if isinstance(value, Tensor) else repr(value)
 
 
 # glibc gives large freed blocks back to the system, so each step would fault its activations in anew, at ten

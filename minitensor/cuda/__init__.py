@@ -7,14 +7,9 @@ from minitensor.device.cuda import device_count, empty_cache, get_device_name, s
 from . import amp
 
 __all__ = [
-    "amp",
-    "device_count",
-    "empty_cache",
-    "get_device_name",
-    "is_available",
-    "is_bf16_supported",
+    "amp", "device_count", "empty_cache", "get_device_name", "is_available", "is_bf16_supported",
     "synchronize",
-]
+]  # fmt: skip
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:

@@ -3,7 +3,7 @@
 import sys
 
 from minitensor import amp, device
-from minitensor.core.dtypes import DType, float16
+from minitensor._tensor.dtypes import DType, float16
 
 __all__ = ["autocast"]
 

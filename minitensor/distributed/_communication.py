@@ -1,25 +1,19 @@
-"""Paddle's collectives: its names and arguments, over `_collectives.py`."""
+"""Paddle's collectives: its names and arguments, over `collectives.py`."""
 
 from typing import Any
 
 from minitensor import _world
+from minitensor._common.distributed import collectives
+from minitensor._common.distributed.arguments import check_list, plain, rank_of
 from minitensor._tensor import Tensor
 from minitensor.ops.arguments import check_tensor
 
-from . import _collectives
-from ._arguments import check_list, plain, rank_of
 from ._group import Group, require_group
 
 __all__ = [
-    "ReduceOp",
-    "all_gather",
-    "all_gather_object",
-    "all_reduce",
-    "barrier",
-    "broadcast",
-    "broadcast_object_list",
-    "reduce",
-]
+    "ReduceOp", "all_gather", "all_gather_object", "all_reduce", "barrier", "broadcast",
+    "broadcast_object_list", "reduce",
+]  # fmt: skip
 
 
 class ReduceOp:
@@ -52,7 +46,7 @@ def all_reduce(
     check_tensor("all_reduce: tensor", tensor)
     name = _op_name("all_reduce", op)
     require_group("all_reduce", group)
-    _collectives.all_reduce(tensor, name)
+    collectives.all_reduce(tensor, name)
     return Task()
 
 
@@ -63,7 +57,7 @@ def reduce(
     check_tensor("reduce: tensor", tensor)
     destination, name = rank_of("reduce: dst", dst), _op_name("reduce", op)
     require_group("reduce", group)
-    _collectives.reduce(tensor, destination, name)
+    collectives.reduce(tensor, destination, name)
     return Task()
 
 
@@ -78,7 +72,7 @@ def all_gather(
     if not isinstance(tensor_list, Tensor):
         check_list("all_gather: tensor_list", tensor_list)
     require_group("all_gather", group)
-    _collectives.all_gather(tensor_list, tensor)
+    collectives.all_gather(tensor_list, tensor)
     return Task()
 
 
@@ -87,14 +81,14 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
     check_tensor("broadcast: tensor", tensor)
     source = rank_of("broadcast: src", src)
     require_group("broadcast", group)
-    _collectives.broadcast(tensor, source)
+    collectives.broadcast(tensor, source)
     return Task()
 
 
 def barrier(group: Group | None = None) -> None:
     """Wait until every rank is here."""
     require_group("barrier", group)
-    _collectives.barrier()
+    collectives.barrier()
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Paddle's DataParallel, over `_averager.py`."""
+"""Paddle's DataParallel, over `averager.py`."""
 
 import contextlib
 import math
@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from minitensor import _world
+from minitensor._common.distributed.averager import GradientAverager
+from minitensor._common.distributed.collectives import broadcast_state
+from minitensor._common.module import IncompatibleKeys
 from minitensor._errors import warn
 from minitensor._tensor import Tensor
-from minitensor.nn._layer import Layer
-from minitensor.nn._loading import IncompatibleKeys
+from minitensor.nn import Layer
 
-from ._averager import GradientAverager
-from ._collectives import broadcast_state
 from ._group import Group, check_group, require_group
 
 __all__ = ["DataParallel"]

@@ -4,18 +4,12 @@ from typing import Any
 
 from minitensor import _world
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.device._registry import resolve
+from minitensor.device import resolve
 
 __all__ = [
-    "ParallelEnv",
-    "destroy_process_group",
-    "get_backend",
-    "get_rank",
-    "get_world_size",
-    "init_parallel_env",
-    "is_available",
-    "is_initialized",
-]
+    "ParallelEnv", "destroy_process_group", "get_backend", "get_rank", "get_world_size", "init_parallel_env",
+    "is_available", "is_initialized",
+]  # fmt: skip
 
 
 class Group:

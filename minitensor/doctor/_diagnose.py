@@ -10,8 +10,8 @@ from ._overflow import Overflows
 from ._protocol import EarlyClipping, Ranks
 from ._report import Report
 from ._shadow import Shadow
-from ._tracker import Tracker
 from ._underflow import LostUpdates, Underflows
+from .tracker import Tracker
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from minitensor.core.observers import Call, Observer
 from minitensor.core.rounding import Array, widen
 from minitensor.core.tensor import Tensor
 
-from ._tracker import Site, Tracker
+from .tracker import Site, Tracker
 
 LOWEST, HIGHEST = -44, 24  # the exponents that get a bin; the rest go into the end ones
 _MOST_POINTS = 1024
@@ -93,13 +93,13 @@ class History(Observer):
 
     def on_op(self, call: Call) -> None:
         self.idle = False
-        if call.op.moves or not self._sampling() or not call.outputs[0].dtype._is_float:
+        if call.op.moves or not self._sampling() or not call.outputs[0]._format.is_float:
             return
         mode, site = current_mode(), self._tracker.site(call.op)
         if (
             site.layer is not None
             and site.op != "cast"
-            and not mode.fused
+            and not mode.derivative_of
             and not isinstance(mode.node, Leaf)
         ):
             self.count(site, call.outputs[0]._array)

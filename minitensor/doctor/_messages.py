@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from minitensor.core.dtypes import finfo
+from minitensor._common.adapters import Adapter
 from minitensor.core.rounding import Array, widen
 from minitensor.device import Profile
-
-from ._advice import Dialect, narrow_matrices, or_bfloat16
 
 if TYPE_CHECKING:
     from ._overflow import Cause
@@ -21,7 +19,7 @@ def number(value: float) -> str:
 
 
 def _beyond(cause: "Cause") -> str:
-    return f"{number(cause.value)}, and {cause.dtype._name} ends at {finfo(cause.dtype).max:g}"
+    return f"{number(cause.value)}, and {cause.dtype.name} ends at {cause.dtype.max:g}"
 
 
 def _is_narrowed(cause: "Cause") -> bool:
@@ -50,8 +48,8 @@ def _on_saturation(cause: "Cause") -> str:
     )
 
 
-def forward(cause: "Cause", dialect: Dialect) -> str:
-    op, half = cause.site.op, cause.dtype._name
+def forward(cause: "Cause", dialect: Adapter) -> str:
+    op, half = cause.site.op, cause.dtype.name
     otherwise = or_bfloat16(dialect, cause.profile)
     if cause.injected:
         text = f"An overflow was injected into {op}."
@@ -72,7 +70,7 @@ def forward(cause: "Cause", dialect: Dialect) -> str:
             f"The true value is {_beyond(cause)}. It comes from a gradient: unscale the gradients first, "
             "and do such sums in float32."
         )
-    elif not cause.dtype._is_half or half == "bfloat16":
+    elif not cause.dtype.is_narrow or half == "bfloat16":
         text = f"The true value is {_beyond(cause)}. No loss scale can help: rescale or clip the input."
     elif _is_narrowed(cause):
         text = f"The true value is {_beyond(cause)}. No loss scale can help.{narrow_matrices(cause.profile)}"
@@ -92,8 +90,8 @@ def forward(cause: "Cause", dialect: Dialect) -> str:
 
 def update(cause: "Cause") -> str:
     return (
-        f"The update took this weight out of the range of {cause.dtype._name}, which ends at "
-        f"{finfo(cause.dtype).max:g}. A scaler checks only gradients, so it cannot prevent that. Lower the "
+        f"The update took this weight out of the range of {cause.dtype.name}, which ends at "
+        f"{cause.dtype.max:g}. A scaler checks only gradients, so it cannot prevent that. Lower the "
         f"learning rate or clip the gradients, and check the optimizer's epsilon.{_on_saturation(cause)}"
     )
 
@@ -120,11 +118,11 @@ def _overflowed(cause: "Cause", scale: float) -> str:
 
 
 def headroom(cause: "Cause", scale: float) -> float:
-    ratio = finfo(cause.dtype).max / abs(cause.value) if math.isfinite(cause.value) else 0.5
+    ratio = cause.dtype.max / abs(cause.value) if math.isfinite(cause.value) else 0.5
     return 2.0 ** math.floor(math.log2(scale * ratio))
 
 
-def scale_search(cause: "Cause", scale: float, searching: bool, dialect: Dialect) -> str:
+def scale_search(cause: "Cause", scale: float, searching: bool, dialect: Adapter) -> str:
     text = f"{_overflowed(cause, scale)} The largest safe scale is at most {number(headroom(cause, scale))}."
     if cause.site.op == "grad_accumulation":
         text += f" {dialect.accumulate_wide}."
@@ -147,7 +145,7 @@ def settled(cause: "Cause", scale: float, safe: float) -> str:
     )
 
 
-def stale(cause: "Cause", dialect: Dialect) -> str:
+def stale(cause: "Cause", dialect: Adapter) -> str:
     origin = cause.site
     if cause.saturates:
         return (
@@ -168,4 +166,19 @@ def poisoned(values: Array) -> str:
         f"BatchNorm's running statistics took in an overflow, and now hold {wide[np.abs(wide).argmax()]:g}. "
         "Skipping the step does not undo that, and it shows only in eval mode. Cure the overflow, then "
         "restore the statistics from a checkpoint."
+    )
+
+
+def or_bfloat16(dialect: Adapter, profile: Profile) -> str:
+    """The end of a sentence of advice, where there is such a way out."""
+    return ", or use bfloat16" if profile.bfloat16 and dialect.has_bfloat16 else ""
+
+
+def narrow_matrices(profile: Profile) -> str:
+    """A further sentence, on a chip where keeping a matrix product in float32 is no cure."""
+    if profile.matmul_dtype == "float32":
+        return ""
+    return (
+        f" This chip runs even float32 matmul and convolution in {profile.matmul_dtype}, so their inputs and "
+        "results must be scaled to fit."
     )

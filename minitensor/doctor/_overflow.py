@@ -13,20 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.dtypes import BY_NUMPY, DType, as_dtype, finfo
+from minitensor.core.formats import FORMAT_OF, Format, as_format
 from minitensor.core.graph import Leaf
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
 from minitensor.core.rounding import Array, all_finite, round_to, widen
 from minitensor.core.tensor import Memory, Tensor
-from minitensor.device import Profile
-from minitensor.device._registry import Device, devices
+from minitensor.device import Device, Profile, devices
 
 from . import _messages as say
-from ._advice import APEX
 from ._history import History
 from ._report import Finding, Report
-from ._tracker import Site, Tracker
+from .tracker import Site, Tracker
 
 
 @dataclass
@@ -34,7 +32,7 @@ class Cause:
     site: Site
     time: int
     value: float  # the true one; not finite if no float could hold it
-    dtype: DType
+    dtype: Format
     profile: Profile
     saturates: bool = False
     matrix: bool = False
@@ -44,16 +42,16 @@ class Cause:
     skips: bool = False  # it raised the flag after the scaler had cleared it, and so cost the step
 
 
-def _worst(exact: Array, dtype: DType) -> float | None:
+def _worst(exact: Array, dtype: Format) -> float | None:
     """The largest finite value that `dtype` cannot hold."""
     lost = exact[np.isfinite(exact) & ~np.isfinite(widen(round_to(exact, dtype)))]
     return float(lost[np.abs(lost).argmax()]) if lost.size else None
 
 
-def _holds_minimum(array: Array, dtype: DType) -> bool:
+def _holds_minimum(array: Array, dtype: Format) -> bool:
     """Whether it holds `finfo.min` of its own dtype or of `dtype`, as a mask does on purpose."""
-    own = BY_NUMPY[array.dtype]
-    return own._is_float and any((widen(array) == finfo(each).min).any() for each in (own, dtype))
+    own = FORMAT_OF[array.dtype]
+    return own.is_float and any((widen(array) == each.min).any() for each in (own, dtype))
 
 
 def _had_finite_inputs(call: Call) -> bool:
@@ -67,7 +65,7 @@ class Overflows(Observer):
         self._tracker, self._report, self._history = tracker, report, history
         self._causes: weakref.WeakKeyDictionary[Memory, Cause] = weakref.WeakKeyDictionary()
         self._latest: tuple[str, weakref.ref[Array], Cause | None] | None = None  # of the last op
-        self._spoilt: dict[int, tuple[weakref.ref[Tensor], Cause]] = {}  # by the id of a gradient's owner
+        self._corrupted: dict[int, tuple[weakref.ref[Tensor], Cause]] = {}  # by the id of a gradient's owner
         self._search: tuple[Finding, Cause, float] | None = None
         self._formula: list[Call] = []  # the steps of the derivative that is about to be rounded
         self._flag_counts = False  # a scaler has cleared the flag, and has not yet read it
@@ -86,27 +84,29 @@ class Overflows(Observer):
 
     def on_op(self, call: Call) -> None:
         out = call.outputs[0]
-        if not out.dtype._is_float:
+        if not out._format.is_float:
             return
-        cause, unrounded = self._cause_among(call.inputs), call.op.moves or current_mode().fused
+        cause, unrounded = self._cause_among(call.inputs), call.op.moves or current_mode().derivative_of
         if not unrounded and not (cause and cause.saturates):
             cause = (cause or self._new_cause(call)) if call.overflowed() else None
         if cause is not None:
             self._causes[out._memory] = cause
             self._spoil(current_mode().node, cause)
         self._latest = call.op.name, weakref.ref(out._array), cause
-        if current_mode().fused:
+        if current_mode().derivative_of:
             self._formula.append(call)
         elif self._formula:
             self._formula.clear()
 
     def _new_cause(self, call: Call) -> Cause | None:
         out, site, exact = call.outputs[0], self._tracker.site(call.op), call.exact()
-        dtype, arrays = out.dtype, [x._array for x in call.inputs if isinstance(x, Tensor)]
+        dtype, arrays = out._format, [x._array for x in call.inputs if isinstance(x, Tensor)]
         inherited = not _had_finite_inputs(call)
         value = _worst(exact, dtype)
         if value is None and call.op.matrix and not inherited and all_finite(exact):
-            dtype = as_dtype(out._device.profile.matmul_dtype)  # it is the chip's matrix unit that overflowed
+            dtype = as_format(
+                out._device.profile.matmul_dtype
+            )  # it is the chip's matrix unit that overflowed
             value = next(filter(None, (_worst(widen(each), dtype) for each in (*arrays, exact))), None)
         if value is None and not inherited and not call.op.matrix:
             value = _worst(call.exact(np.float64), dtype)
@@ -141,7 +141,7 @@ class Overflows(Observer):
         return [x for x in trained if not all_finite(x._array) and self._tracker.owner(x)]
 
     def on_constant(self, exact: Array, rounded: Array) -> None:
-        if not all_finite(rounded) and (value := _worst(widen(exact), dtype := BY_NUMPY[rounded.dtype])):
+        if not all_finite(rounded) and (value := _worst(widen(exact), dtype := FORMAT_OF[rounded.dtype])):
             site = self._tracker.here("cast")
             self._confirm(Cause(site, next(self._report._clock), value, dtype, self._tracker.profile))
 
@@ -158,7 +158,7 @@ class Overflows(Observer):
             self._confirm(cause)
             site = self._tracker.here(op)
             self._report._add("poisoned_buffer", "error", site, say.poisoned(values), once=True)
-            cause = cause or Cause(site, -1, math.nan, tensor.dtype, tensor._device.profile)
+            cause = cause or Cause(site, -1, math.nan, tensor._format, tensor._device.profile)
         elif statistics:
             return
         if cause is not None and (statistics or values is result()):
@@ -166,7 +166,7 @@ class Overflows(Observer):
         elif (self._tracker.scaling or current_mode().node) and not all_finite(values):
             # A spoilt gradient, copied into a buffer or averaged. Its cause is reported where it arose.
             site = self._tracker.here("grad_accumulation", "backward")
-            self._causes[tensor._memory] = Cause(site, -1, math.nan, tensor.dtype, tensor._device.profile)
+            self._causes[tensor._memory] = Cause(site, -1, math.nan, tensor._format, tensor._device.profile)
         elif self._causes and getattr(tensor._array.base, "size", 0) <= tensor._array.size:  # not just a part
             self._causes.pop(tensor._memory, None)
 
@@ -179,7 +179,7 @@ class Overflows(Observer):
         elif cause is None and self._left_its_range(parameter) and not self._cause_among([parameter]):
             site = self._tracker.at_update(optimizer, parameter)
             profile, time = parameter._device.profile, next(self._report._clock)
-            cause = Cause(site, time, math.nan, parameter.dtype, profile, profile.saturates)
+            cause = Cause(site, time, math.nan, parameter._format, profile, profile.saturates)
             self._causes[parameter._memory] = cause
             self._confirm(cause)
         if self._tracker.dynamic:  # APEX checks only the new part of a gradient, and steps on the sum
@@ -188,10 +188,10 @@ class Overflows(Observer):
     def _left_its_range(self, weight: Tensor) -> bool:
         """Whether the update that it has just had overflowed."""
         device = weight._device
-        if device.watches and device.overflows == self._overflows_before.get(device):
+        if device.checks_results and device.overflows == self._overflows_before.get(device):
             return False
         if device.profile.saturates:
-            return bool((np.abs(widen(weight._array)) == finfo(weight.dtype).max).any())
+            return bool((np.abs(widen(weight._array)) == weight._format.max).any())
         return not all_finite(weight._array)
 
     # ---- Where a cause is seen to matter
@@ -216,7 +216,7 @@ class Overflows(Observer):
             self.on_read(result)
 
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
-        if self._spoilt and self._tracker.dialect is not APEX:  # which has put the old gradients aside
+        if self._corrupted and not self._tracker.dialect.checks_each_backward:
             for node in arrived:
                 if isinstance(node, Leaf) and (owner := node.tensor()) is not None:
                     self._check_stale(owner)
@@ -228,15 +228,17 @@ class Overflows(Observer):
         if cause is None or not isinstance(node, Leaf) or (owner := node.tensor()) is None:
             return
         # A saturated gradient is known only by not being zero, and APEX's is checked after the next is added.
-        if not cause.saturates or (cause.site.phase == "backward" and self._tracker.dialect is not APEX):
-            self._spoilt[id(owner)] = weakref.ref(owner), cause
+        if not cause.saturates or (
+            cause.site.phase == "backward" and not self._tracker.dialect.checks_each_backward
+        ):
+            self._corrupted[id(owner)] = weakref.ref(owner), cause
 
     def _check_stale(self, owner: Tensor) -> None:
         """A gradient that an earlier step spoilt must have been cleared before it is added to."""
-        known, cause = self._spoilt.get(id(owner), (None, None))
+        known, cause = self._corrupted.get(id(owner), (None, None))
         if known is None or cause is None or cause.site.step == self._tracker.step:
             return
-        del self._spoilt[id(owner)]
+        del self._corrupted[id(owner)]
         if known() is not owner or owner._grad is None:
             return
         if widen(owner._grad._array).any() if cause.saturates else not all_finite(owner._grad._array):

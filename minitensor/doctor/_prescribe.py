@@ -7,19 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from minitensor._errors import one_of
-from minitensor.amp._auto_cast import forced_black
+from minitensor.amp.policy import forced_black
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, notify
 from minitensor.core.random import get_rng_state, set_rng_state
 from minitensor.core.tensor import Tensor
-from minitensor.device import deterministic
-from minitensor.device._registry import devices
+from minitensor.device import deterministic, devices
 
 from . import _recipes
-from ._advice import PADDLE
 from ._diagnose import diagnose
 from ._report import Finding
-from ._tracker import Tracker
+from .tracker import Tracker
 
 _CURABLE = ("forward_overflow", "hidden_saturation", "unscalable_gradient", "precision_loss")
 _OPS_CODE = "custom_black_list = {ops}  # pass it to auto_cast, beside what is on the list already"
@@ -107,7 +105,7 @@ class _Trial(Tracker):
         super().on_enter(layer)
         for _, inner in layer.named_modules() if new else [("", layer)]:
             for tensor in inner._own_tensors():
-                self.half_weights |= tensor.dtype._is_half
+                self.half_weights |= tensor._format.is_narrow
                 self._restore_later(tensor)
         if new and self._code:
             _recipes.apply(self._code, layer, self._undo.callback)
@@ -134,13 +132,13 @@ class _Trial(Tracker):
         if call.op.name == "cast":
             self._casts.append((site.layer, site.file, site.line))
             return
-        self.consumers |= {key: call.op.name for key in self._casts if out.dtype._is_half}
+        self.consumers |= {key: call.op.name for key in self._casts if out._format.is_narrow}
         self._casts.clear()
-        if out.dtype._is_half:
+        if out._format.is_narrow:
             self.half_ops += [] if call.op.name in self.half_ops else [call.op.name]
             self.half_work += out._array.size * (100 if call.op.matrix else 1)
             device = out._device.profile.kind.replace("gpu", "cuda")
-            self.facts = {"dtype": out.dtype._name, "device": device}
+            self.facts = {"dtype": out._format.name, "device": device}
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
         raise _Stop
@@ -195,10 +193,12 @@ def prescribe(step: Callable[[], Any], *, by: str | None = None, shadow: bool = 
     first = _Trial(step, set(), "", shadow)
     if first.idle:
         raise ValueError("prescribe: step() ran no op. It must run the forward pass itself, at every call")
-    if by == "ops" and first.dialect is not PADDLE:
-        raise ValueError("prescribe: torch has no custom_black_list to put ops on; use by='layers'")
-    ways = [_OPS_CODE] if by != "layers" and first.dialect is PADDLE else []
-    ways += _recipes.recipes_for(first.dialect, first.half_weights) if by != "ops" else []
+    if by == "ops" and not first.dialect.has_op_lists:
+        raise ValueError(
+            f"prescribe: {first.dialect.package} has no custom_black_list to put ops on; use by='layers'"
+        )
+    ways = [_OPS_CODE] if by != "layers" and first.dialect.has_op_lists else []
+    ways += first.dialect.recipes(first.half_weights) if by != "ops" else []
 
     def code(way: str, chosen: set[str]) -> str:
         return way.format(layers=sorted(chosen), ops=sorted(chosen), **first.facts)

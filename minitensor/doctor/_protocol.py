@@ -9,10 +9,9 @@ from minitensor.core.graph import Leaf
 from minitensor.core.observers import Call, Observer
 from minitensor.core.tensor import Memory, Tensor
 
-from ._advice import APEX
 from ._messages import number
 from ._report import Report
-from ._tracker import Tracker, users_line
+from .tracker import Tracker, users_line
 
 _CLIPPING = ("squared_l2_norm", "clip")  # every way of clipping begins with one of these
 
@@ -35,8 +34,8 @@ class EarlyClipping(Observer):
 
     def on_scaler_end(self, overflow: bool) -> None:
         # APEX unscales into the master weights, and leaves the model's own half gradients as they are.
-        apex = self._tracker.dialect is APEX
-        self._scaled = {leaf: by for leaf, by in self._scaled.items() if apex and leaf.dtype._is_half}
+        aside = self._tracker.dialect.checks_each_backward
+        self._scaled = {leaf: by for leaf, by in self._scaled.items() if aside and leaf.dtype.is_narrow}
 
     def on_op(self, call: Call) -> None:
         for leaf, by in self._scaled.items() if call.op.name in _CLIPPING else ():

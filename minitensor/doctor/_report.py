@@ -8,11 +8,11 @@ import textwrap
 from collections.abc import Hashable
 from typing import Any
 
-from minitensor._files.atomic import PathLike, write_atomically
+from minitensor._common.files.atomic import PathLike, write_atomically
 
 from ._history import History
 from ._page import render
-from ._tracker import Site
+from .tracker import Site
 
 _SHOWN = 8
 

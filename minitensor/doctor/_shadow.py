@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.dtypes import BY_NUMPY
+from minitensor.core.formats import FORMAT_OF
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
-from minitensor.core.rounding import Array, all_finite, quietly, widen
+from minitensor.core.rounding import Array, all_finite, ignore_float_errors, widen
 from minitensor.core.tensor import Tensor
 
-from ._advice import narrow_matrices
+from ._messages import narrow_matrices
 from ._report import Report
-from ._tracker import Site, Tracker
+from .tracker import Site, Tracker
 
 _PARTED = 0.1  # the error's norm over the result's; rounding alone stays near 0.01 even in bfloat16
 _SUMS = ("reduce_sum", "reduce_mean", "mean")
@@ -40,8 +40,8 @@ class Shadow(Observer):
 
     def on_op(self, call: Call) -> None:
         out, shadows = call.outputs[0], [self._of(x) for x in call.inputs]
-        exact_already = all(each is None for each in shadows) and (call.op.moves or not out.dtype._is_half)
-        if exact_already or not out.dtype._is_float or current_mode().node or call.op.name == "set_value":
+        exact_already = all(each is None for each in shadows) and (call.op.moves or not out._format.is_narrow)
+        if exact_already or not out._format.is_float or current_mode().node or call.op.name == "set_value":
             return
         real = [widen(x._array) if isinstance(x, Tensor) else x for x in call.inputs]
         shadow = call.rerun([x if each is None else each for x, each in zip(real, shadows, strict=True)])
@@ -55,7 +55,7 @@ class Shadow(Observer):
         if call.op.moves or not self._parts(None if few_sums else site, shadow, out):
             self._keep(out._array, out._memory.version, shadow.astype(np.float32, copy=False))
 
-    @quietly
+    @ignore_float_errors
     def _parts(self, site: Site | None, shadow: Array, out: Tensor) -> bool:
         """Whether the result has left its shadow. If so the shadow starts afresh, and spares what follows."""
         values = widen(out._array).astype(np.float64)
@@ -74,7 +74,11 @@ class Shadow(Observer):
 
     def _collides(self, site: Site, exact: Array, rounded: Array) -> bool:
         """Whole numbers stand for positions or counts, so it is a loss if distinct ones become equal."""
-        if rounded.itemsize != 2 or not all_finite(rounded) or np.any(exact != np.round(exact)):
+        if (
+            not FORMAT_OF[rounded.dtype].is_narrow
+            or not all_finite(rounded)
+            or np.any(exact != np.round(exact))
+        ):
             return False
         distinct, first = np.unique(exact, return_index=True)
         kept = widen(rounded).ravel()[first]
@@ -83,7 +87,7 @@ class Shadow(Observer):
         self._add(
             site,
             f"{len(distinct)} distinct whole numbers collide into {len(distinct) - len(same)} in "
-            f"{BY_NUMPY[rounded.dtype]._name}: {distinct[same[0]]:g} and {distinct[same[0] + 1]:g} both "
+            f"{FORMAT_OF[rounded.dtype].name}: {distinct[same[0]]:g} and {distinct[same[0] + 1]:g} both "
             f"become {kept[same[0]]:g}. Keep positions and counts in float32 or as integers.",
         )
         return True

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.dtypes import BY_NUMPY, float16, float32
+from minitensor.core.formats import FORMAT_OF, float16, float32
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
-from minitensor.core.rounding import Array, quietly, round_to, widen
+from minitensor.core.rounding import Array, ignore_float_errors, round_to, widen
 from minitensor.core.tensor import Tensor
 
 from ._history import sample
 from ._messages import number
 from ._report import Report
-from ._tracker import Site, Tracker
+from .tracker import Site, Tracker
 
 _FLUSHED = 2.0**-25  # float16 rounds anything up to this size to zero
 _NORMAL = 2.0**-14  # and from here up it has all its 11 bits
@@ -45,9 +45,9 @@ class Underflows(_Sampler):
 
     def on_op(self, call: Call) -> None:
         out = call.outputs[0]
-        narrowed = call.op.matrix and out.dtype is float32 and out._device.profile.matmul_dtype == "float16"
+        narrowed = call.op.matrix and out._format is float32 and out._device.profile.matmul_dtype == "float16"
         if (
-            not (out.dtype is float16 or narrowed)
+            not (out._format is float16 or narrowed)
             or call.op.moves
             or self._tracker.step < self._found + _REST
         ):
@@ -82,7 +82,7 @@ class Underflows(_Sampler):
         )
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
-        halves = [grad._array for grad in grads if grad.dtype is float16]
+        halves = [grad._array for grad in grads if grad._format is float16]
         if not halves or not self._is_due(len(grads), 1 if self._tracker.step < _REST else _REST):
             return
         sizes = np.abs(np.concatenate([sample(each) for each in halves])) / np.float64(scale)
@@ -105,10 +105,10 @@ class LostUpdates(_Sampler):
 
     _lost: tuple[Array, str] | None = None  # the weights, or their buffer, and the message
 
-    @quietly
+    @ignore_float_errors
     def on_rule(self, rule: Any, weights: Any) -> None:
-        dtype, step = BY_NUMPY[weights.weight.dtype], self._tracker.step
-        if not dtype._is_half or (step >= _REST and step % _REST):
+        dtype, step = FORMAT_OF[weights.weight.dtype], self._tracker.step
+        if not dtype.is_narrow or (step >= _REST and step % _REST):
             return
         state = [0.0 if each is None else sample(each) for each in (*weights.state, None, None, None)[:3]]
         before = sample(weights.weight).astype(np.float64)
@@ -120,7 +120,7 @@ class LostUpdates(_Sampler):
             self._lost = (
                 weights.weight,
                 (
-                    f"{lost.sum() / np.count_nonzero(wanted):.0%} of the updates to this {dtype._name} "
+                    f"{lost.sum() / np.count_nonzero(wanted):.0%} of the updates to this {dtype.name} "
                     f"weight round to no change: a typical one is {np.median(wanted[lost]):.3g}, on a "
                     f"weight of {np.median(np.abs(before[lost])):.3g}. {self._tracker.dialect.keep_masters}."
                 ),

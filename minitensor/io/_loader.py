@@ -1,20 +1,21 @@
 """The loop that fetches samples, collates them and makes tensors."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from minitensor._common.conversion import to_array
+from minitensor._common.loading import LoaderIterator, batched, positive
 from minitensor._errors import warn
 from minitensor._tensor import Tensor
-from minitensor._tensor.conversion import to_array
 from minitensor.core.tensor import Tensor as AnyTensor
-from minitensor.device._registry import resolve
-from minitensor.ops._annotations import CheckedInit
+from minitensor.device import resolve
+from minitensor.ops.annotations import CheckedInit
 
-from ._collate import collate, gather_rows
 from ._datasets import IterableDataset, no_length
-from ._samplers import BatchSampler, batched, positive
+from ._samplers import BatchSampler
+from .collate import collate, gather_rows
 
 
 def get_worker_info() -> None:
@@ -94,7 +95,7 @@ class DataLoader(CheckedInit):
         return len(self.dataset if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        return _Pass(self)
+        return LoaderIterator(self)
 
     def __call__(self) -> Iterator[Any]:
         return iter(self)
@@ -122,19 +123,3 @@ class DataLoader(CheckedInit):
         if isinstance(batch, Sequence) and not isinstance(batch, str | bytes):
             return [self._as_tensors(field) for field in batch]
         return batch
-
-
-class _Pass:
-    """One pass over a loader. Unlike a generator it has a length, for progress bars."""
-
-    def __init__(self, loader: DataLoader) -> None:
-        self._loader, self._batches = loader, loader._batches()
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        return self._loader._as_tensors(next(self._batches))
-
-    def __len__(self) -> int:
-        return len(self._loader)

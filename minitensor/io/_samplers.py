@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from minitensor import _world
+from minitensor._common.loading import batched, positive
 from minitensor.core import random
 
 from ._datasets import IterableDataset
@@ -20,21 +21,6 @@ def _stream() -> Any:
     numpys: Any = np.random
     seeded = numpys.get_bit_generator().seed_seq is None  # np.random.seed drops it
     return numpys if seeded else random.generator
-
-
-def positive(owner: object, name: str, value: Any) -> int:
-    """A count given as an argument."""
-    if not isinstance(value, int) or value <= 0:
-        raise ValueError(f"{type(owner).__name__}: {name} must be a positive Python int, got {value!r}")
-    return value
-
-
-def batched(items: Iterable[T], size: int, drop_last: bool) -> Iterator[list[T]]:
-    """Lists of `size` items, and a shorter last one unless `drop_last`."""
-    remaining = (item for item in items)  # a generator stays exhausted, whatever `items` would do
-    while batch := list(itertools.islice(remaining, size)):
-        if len(batch) == size or not drop_last:
-            yield batch
 
 
 class Sampler(Generic[T]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from minitensor._tensor import Tensor
 from minitensor.core.rounding import round_to
-from minitensor.device._registry import Device
+from minitensor.device import Device
 from minitensor.static import InputSpec
 
 Axes = dict[tuple[int, int], int]  # (input, axis) -> a number that it shares with the axes that equal it
@@ -68,7 +68,7 @@ class Signature:
         """The inputs as the file has them: a varying length is a name, shared by the axes that are equal."""
         shapes = self._shapes(axes, lambda variable: f"n{variable}")
         return [
-            {"dtype": spec.dtype._name, "shape": shape}
+            {"dtype": spec.dtype._format.name, "shape": shape}
             for spec, shape in zip(self.specs, shapes, strict=True)
         ]
 
@@ -101,7 +101,7 @@ class Signature:
         rng = np.random.default_rng(0)
 
         def tensor(spec: InputSpec, shape: list[int]) -> Tensor:
-            values = rng.random(shape) if spec.dtype._is_float else rng.integers(0, 2, shape)
-            return Tensor._wrap(round_to(np.asarray(values), spec.dtype), device)
+            values = rng.random(shape) if spec.dtype._format.is_float else rng.integers(0, 2, shape)
+            return Tensor._wrap(round_to(np.asarray(values), spec.dtype._format), device)
 
         return [[tensor(*pair) for pair in zip(self.specs, shapes, strict=True)] for shapes in sizes]

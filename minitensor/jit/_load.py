@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from minitensor._files.atomic import PathLike
+from minitensor._common.conversion import to_array
+from minitensor._common.files.atomic import PathLike
 from minitensor._tensor import Parameter, Tensor
-from minitensor._tensor.conversion import to_array
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import describe
-from minitensor.device._registry import resolve
+from minitensor.device import resolve
 from minitensor.nn import Layer
 
 from ._inputs import leaves
@@ -46,7 +46,7 @@ class TranslatedLayer(Layer):
             wanted = [
                 lengths.setdefault(size, actual) if isinstance(size, str) else size for size, actual in pairs
             ]
-            if (x.dtype._name, x.ndim, x.shape) != (spec["dtype"], len(spec["shape"]), wanted):
+            if (x._format.name, x.ndim, x.shape) != (spec["dtype"], len(spec["shape"]), wanted):
                 raise ValueError(
                     f"input {i} of this saved model must be {spec['dtype']}{spec['shape']}, got "
                     f"{describe(x)}. Lengths with one name must be equal; to free a fixed one, save with "

@@ -10,23 +10,18 @@ from typing import Any
 import numpy as np
 
 from minitensor._tensor import Tensor
-from minitensor.core.dtypes import as_dtype
+from minitensor.core.formats import as_format
 from minitensor.core.mode import switch
-from minitensor.core.primitive import EVERY_OP, Op
+from minitensor.core.op import EVERY_OP
 from minitensor.core.rounding import Array, round_to
-from minitensor.device._registry import Device
+from minitensor.device import Device
 from minitensor.ops.indexing import assign, setitem
 
 FORMAT, VERSION, SUFFIX = "minitensor.jit", 1, ".mtjit"
 
 
-def key_of(op: Op) -> str:
-    """What a file calls an op. Several rules may share one of Paddle's names."""
-    return f"{op.name}:{op.rule.__name__.strip('_')}"
-
-
 def known_ops() -> dict[str, Any]:
-    return {key_of(op): op for op in reversed(EVERY_OP)}
+    return {op.id: op for op in reversed(EVERY_OP)}
 
 
 def decode(data: Any, values: Sequence[Any]) -> Any:
@@ -47,7 +42,7 @@ def decode(data: Any, values: Sequence[Any]) -> Any:
         case {"slice": ends}:
             return slice(*decode(ends, values))
         case {"dtype": name}:
-            return as_dtype(name)
+            return as_format(name)
         case {"ellipsis": _}:
             return ...
     return data
@@ -56,7 +51,7 @@ def decode(data: Any, values: Sequence[Any]) -> Any:
 def _constant(step: dict[str, Any], values: Sequence[Any], arrays: Sequence[Array]) -> Array:
     if "array" in step:
         return arrays[step["array"]].copy()  # a later step may write to it
-    shape, dtype = decode(step["shape"], values), as_dtype(step["dtype"])
+    shape, dtype = decode(step["shape"], values), as_format(step["dtype"])
     if "items" in step:
         return round_to(np.reshape(decode(step["items"], values), shape), dtype)
     first, stride = decode(step["ramp"], values)
@@ -79,5 +74,5 @@ def run(program: dict[str, Any], tensors: Sequence[Tensor], arrays: Sequence[Arr
                     decode(step["attrs"], values),
                 )
                 result = assign(*inputs, **attrs) if op.name == "set_value" else op(*inputs, **attrs)
-                values += result if op.extras else [result]
+                values += result if op.returns_several else [result]
     return decode(program["result"], values)

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from minitensor._common.files.atomic import PathLike, write_atomically
 from minitensor._errors import UpstreamWarning, warn
-from minitensor._files.atomic import PathLike, write_atomically
 from minitensor._tensor import Tensor
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType, bfloat16
+from minitensor.core.formats import Format, bfloat16
 from minitensor.core.mode import no_grad
 from minitensor.core.rounding import Array, round_to
-from minitensor.device import deterministic
-from minitensor.device._registry import resolve
+from minitensor.device import deterministic, resolve
 from minitensor.nn import Layer
 
 from ._inputs import Signature, leaves
@@ -58,7 +57,7 @@ def save(
     header = np.frombuffer(json.dumps({"format": FORMAT, "version": VERSION} | program).encode(), np.uint8)
     with write_atomically(os.fspath(path) + SUFFIX) as file:
         np.savez(
-            file, *(a.view(np.uint16) if a.dtype == bfloat16._numpy else a for a in arrays), program=header
+            file, *(a.view(np.uint16) if a.dtype == bfloat16.storage else a for a in arrays), program=header
         )
 
 
@@ -72,7 +71,7 @@ def _ready_to_trace(model: Layer, parameters: list[Tensor]) -> Iterator[None]:
         for layer in model.modules():
             if dtype := getattr(layer, "_save_dtype", None):
                 for each in *layer.parameters(), *layer.buffers():
-                    each._array = round_to(each._array, dtype) if each.dtype._is_float else each._array
+                    each._array = round_to(each._array, dtype) if each._format.is_float else each._array
         yield
     finally:
         for layer, training in modes:
@@ -86,10 +85,12 @@ def _capture(
 ) -> tuple[dict[str, Any], list[Array]]:
     """The program and its constants, from the first choice of sizes that the model accepts."""
     device = parameters[0]._device if parameters else resolve(None)
-    weights = max(parameters, key=lambda each: each._array.size).dtype if parameters else None
-    mismatched = any(spec.dtype._is_float and spec.dtype is not weights for spec in signature.specs)
+    weights = max(parameters, key=lambda each: each._array.size)._format if parameters else None
+    mismatched = any(
+        spec.dtype._format.is_float and spec.dtype._format is not weights for spec in signature.specs
+    )
     failure: Exception | None = None
-    for cast_to in (None, weights) if weights and weights._is_float and mismatched else (None,):
+    for cast_to in (None, weights) if weights and weights.is_float and mismatched else (None,):
         for axes, probes in signature.probes(device):
             try:
                 *traces, check = (
@@ -102,7 +103,7 @@ def _capture(
                 continue
             if cast_to is not None:
                 warn(
-                    f"jit.save: the inputs are cast to the stored {cast_to._name}, as Paddle would not",
+                    f"jit.save: the inputs are cast to the stored {cast_to.name}, as Paddle would not",
                     UpstreamWarning,
                 )
             merged = Merger(traces)
@@ -119,14 +120,14 @@ def _trace(
     signature: Signature,
     inputs: list[Tensor],
     parameters: list[Tensor],
-    cast_to: DType | None,
+    cast_to: Format | None,
 ) -> Trace:
     inputs = [x._like(x._array.copy()) for x in inputs]  # the model may write to them
 
     def call() -> Any:
         return function(
             *signature.arguments(
-                [as_type(x, cast_to) if cast_to and x.dtype._is_float else x for x in inputs]
+                [as_type(x, cast_to) if cast_to and x._format.is_float else x for x in inputs]
             )
         )
 

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.dtypes import DType
+from minitensor.core.formats import DType, Format, as_format
 from minitensor.core.observers import Call, Observer
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import Tensor, describe
-
-from ._program import key_of
 
 
 class TraceError(RuntimeError):
@@ -72,8 +70,8 @@ class Trace(Observer):
                 return {"dict": self._encode(tuple(value.items()))}
             case slice():
                 return {"slice": self._encode((value.start, value.stop, value.step))}
-            case DType():
-                return {"dtype": value._name}
+            case Format() | DType():
+                return {"dtype": as_format(value).name}
         if value is ...:
             return {"ellipsis": True}
         raise TraceError(f"cannot save a {type(value).__name__}; return tensors, or lists or dicts of them")
@@ -85,7 +83,7 @@ class Trace(Observer):
         if self._elsewhere():
             return
         inputs, attrs = self._encode(tuple(call.inputs)), self._encode(call.attrs)
-        self._step({"op": key_of(call.op), "inputs": inputs, "attrs": attrs})
+        self._step({"op": call.op.id, "inputs": inputs, "attrs": attrs})
         varies = any(isinstance(x, Tensor) and x._memory in self._varying for x in call.inputs)
         for output in call.outputs:
             self._add(output._array)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from minitensor._errors import one_of
@@ -16,15 +17,18 @@ from minitensor._errors import one_of
 _CHOICE = os.environ.get("MINITENSOR_KERNELS") or "numba"
 ENABLED = one_of("minitensor", "MINITENSOR_KERNELS", _CHOICE, ("numba", "numpy")) == "numba"
 
+IN_FLOAT32 = frozenset(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32)))  # what most kernels take
+FLOATS = IN_FLOAT32 | {np.dtype(np.float64)}  # any other format is left to the rules
+
 _WARM = 4_000_000  # nanoseconds
 _spent: defaultdict[Hashable, float] = defaultdict(float)
 
 
-def is_worthwhile(job: Hashable, nanoseconds: float) -> bool:
+def worth_compiling(job: Hashable, nanoseconds: float) -> bool:
     """Whether to use a kernel for a call that would take NumPy about this long.
 
-    Loading numba and compiling take seconds. A kernel and its rule give the same bits, so the rule serves
-    until the job has cost a few milliseconds or come up forty times, and a short script compiles nothing.
+    Loading numba and compiling take seconds. A kernel and its rule give the same bits, so the rule is used
+    until this kind of work has taken 4 ms or been asked for 40 times, and a short script compiles nothing.
     """
     spent = _spent[job]
     if spent < _WARM:
@@ -32,16 +36,17 @@ def is_worthwhile(job: Hashable, nanoseconds: float) -> bool:
     return spent >= _WARM and ENABLED
 
 
-def suits(job: Hashable, first: Any, varies: bool) -> bool:
+def should_use_kernel(job: Hashable, first: Any, varies: bool) -> bool:
     """Whether to try an op's kernel, given its first input. They compute in float32, so float64 has none.
 
     Where the order of sums `varies`, a kernel varies it in its own way, so past use must have no say.
     """
-    if not isinstance(first, np.ndarray):
-        return not varies and is_worthwhile(job, 0)
-    if not first.size or first.dtype.kind not in "fV" or first.itemsize == 8:  # bfloat16's kind is V
+    if type(first) is not np.ndarray:
+        return not varies and worth_compiling(job, 0)
+    if not first.size or first.dtype not in IN_FLOAT32:
         return False
-    return ENABLED if varies else is_worthwhile((job, first.dtype), 50 * first.size)
+    job = job, first.dtype
+    return ENABLED if varies or _spent[job] >= _WARM else worth_compiling(job, 50 * first.size)
 
 
 def __getattr__(name: str) -> Any:

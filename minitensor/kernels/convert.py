@@ -6,7 +6,7 @@ import numpy as np
 
 from . import threads
 from .compiler import kernel
-from .halves import flat, load, raw, store
+from .halves import flat, load, store
 
 
 @kernel
@@ -37,19 +37,17 @@ def _scan(values: Any) -> bool:
 def any_non_finite(array: np.ndarray) -> bool:
     """Whether a C-contiguous array holds an inf or a NaN."""
     if array.nbytes <= 1 << 21:  # it only reads, and so is over before a second thread has started
-        return bool(_scan(flat(array)))
-    return threads.run_sliced(_scan, (flat(array),))
+        return bool(_scan(*flat(array)))
+    return threads.run_sliced(_scan, flat(array))
 
 
 def convert(array: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
     """Widen halves to float32, or round float32 to a half type."""
-    source = raw(array)
-    if not source.flags.carray:  # one layout, so one compiled version
-        source = source.copy()
     result = np.empty(array.shape, dtype)
-    return result, threads.run_sliced(_copy, (source.reshape(-1), flat(result)))
+    source = array if array.flags.carray else array.copy()  # one layout, so one compiled version
+    return result, threads.run_sliced(_copy, flat(source, result))
 
 
 def scale_in_place(array: np.ndarray, factor: np.floating) -> bool:
     """Multiply a C-contiguous array by `factor`, rounding back to its dtype."""
-    return threads.run_sliced(_multiply, (flat(array),), factor)
+    return threads.run_sliced(_multiply, flat(array), factor)

@@ -94,7 +94,7 @@ def _weight_gradient(
 def correlate(x: np.ndarray, weight: np.ndarray, taps: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """out[n, c, s] = the sum over t of weight[c, t] * x[n, c, steps[s] + taps[t]]"""
     out = np.empty((*x.shape[:2], len(steps)), x.dtype)
-    arguments = flat(x), math.prod(x.shape[2:]), flat(weight), taps, steps, flat(out)
+    arguments = *flat(x), math.prod(x.shape[2:]), *flat(weight), taps, steps, *flat(out)
     threads.run_ranges(_filter, math.prod(x.shape[:2]), 4 * x.size, *arguments)
     return out
 
@@ -105,6 +105,6 @@ def weight_gradient(
     """out[c, t] = the sum over n, from `start`, and over s of y[n, c, s] * x[n, c, steps[s] + taps[t]]"""
     out, sizes = np.empty((x.shape[1], len(taps)), x.dtype), (*x.shape[:2], math.prod(x.shape[2:]), start)
     threads.run_ranges(
-        _weight_gradient, x.shape[1], 4 * x.size, flat(x), sizes, flat(y), taps, steps, flat(out)
+        _weight_gradient, x.shape[1], 4 * x.size, *flat(x), sizes, *flat(y), taps, steps, *flat(out)
     )
     return out

@@ -15,21 +15,18 @@ from numba.extending import intrinsic, overload, register_jitable
 from .compiler import FEATURES, TRIPLE
 from .lanes import read, write
 
-_STAND_INS = {np.dtype(np.float16): np.dtype(np.uint16), np.dtype(ml_dtypes.bfloat16): np.dtype(np.int16)}
+STAND_INS = {np.dtype(np.float16): np.dtype(np.uint16), np.dtype(ml_dtypes.bfloat16): np.dtype(np.int16)}
 
 
-def raw(array: np.ndarray) -> np.ndarray:
-    """The same memory, in a dtype that numba accepts."""
-    stand_in = _STAND_INS.get(array.dtype)
-    return array if stand_in is None else array.view(stand_in)
-
-
-def flat(array: np.ndarray | None) -> np.ndarray | None:
-    """An array as a kernel's flat argument. It is a copy, and so only for reading, unless C-contiguous."""
-    if array is None:
-        return None
-    stand_in = _STAND_INS.get(array.dtype)
-    return (array if stand_in is None else array.view(stand_in)).ravel()
+def flat(*arrays: Any) -> list[Any]:
+    """Arrays, or None, as a kernel's flat arguments. One that is not C-contiguous is copied, so only read."""
+    flattened = [*arrays]
+    for i, array in enumerate(arrays):
+        if array is not None:
+            if array.dtype in STAND_INS:
+                array = array.view(STAND_INS[array.dtype])
+            flattened[i] = array if array.strides == (array.itemsize,) else array.ravel()
+    return flattened
 
 
 # bfloat16 is the upper half of a float32: 1 sign bit, 8 exponent bits, 7 fraction bits.

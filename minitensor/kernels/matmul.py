@@ -18,7 +18,7 @@ import numpy as np
 
 from . import one_row, threads
 from .compiler import inner, kernel
-from .halves import raw
+from .halves import STAND_INS
 from .lanes import CHUNK, HAS_BFLOAT16_DOT, HEIGHT, WIDTH, add_products, read, read_tile, write, write_tile
 from .panels import convert, fill_offsets, find_chunks, pack, round_up, unpack
 
@@ -167,11 +167,14 @@ def _plan(layouts: Any, itemsize: int, batch_axes: int, k_axes: int) -> Any:
     return axes, [(m, n, k, rows, columns, terms, *lasts) for terms in (1, 2)], ranges
 
 
-def _origin(array: np.ndarray, writeable: bool) -> np.ndarray:
-    """The first element alone. Its type is the same for every layout, so the kernel compiles once."""
-    origin = raw(array[(0,) * (array.ndim - 1) + (slice(1),)])
-    origin.setflags(write=writeable)
-    return origin
+def _origins(*arrays: np.ndarray) -> list[np.ndarray]:
+    """The first element of a, b and out. Its type suits every layout, so the kernel compiles once."""
+    origins = [*arrays]
+    for i, array in enumerate(arrays):
+        origin = array[(0,) * (array.ndim - 1) + (slice(1),)]
+        origins[i] = origin = origin.view(STAND_INS[origin.dtype]) if origin.dtype in STAND_INS else origin
+        origin.flags.writeable = i == 2
+    return origins
 
 
 _EMPTY = {size: np.empty(0, np.float64 if size == 8 else np.float32) for size in (2, 4, 8)}
@@ -191,12 +194,10 @@ def contract(
     """The fast form of `core.summation.contract`, for non-empty arrays of one float dtype."""
     wide = _EMPTY[a.itemsize]
     bias = wide if bias is None else bias.astype(wide.dtype)
-    if (batch_axes, k_axes) == (0, 1) and one_row.fits(a, b, out):
+    if b.size >= one_row.LEAST_SIZE and (batch_axes, k_axes) == (0, 1) and one_row.fits(a, b, out):
         return one_row.product(a, b, out, bias, start)
     layouts = (a.shape, a.strides), (b.shape, b.strides), (out.shape, out.strides)
     axes, sizes, ranges = _plan(layouts, a.itemsize, batch_axes, k_axes)
-    arrays = _origin(a, False), _origin(b, False), _origin(out, True), bias
-    if a.dtype is not _PAIRED or threads.run(
-        _blocks, [(*arrays, _PAIRS, axes, sizes[1], start, *each) for each in ranges]
-    ):
-        threads.run(_blocks, [(*arrays, wide, axes, sizes[0], start, *each) for each in ranges])
+    arrays = *_origins(a, b, out), bias
+    if a.dtype is not _PAIRED or threads.run(_blocks, ranges, (*arrays, _PAIRS, axes, sizes[1], start)):
+        threads.run(_blocks, ranges, (*arrays, wide, axes, sizes[0], start))

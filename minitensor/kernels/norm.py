@@ -104,7 +104,7 @@ def forward(
     out, statistics = np.empty(x.shape, x.dtype), np.empty((3, samples * groups), np.float32)
     if fixed is not None:
         statistics[0], statistics[2] = fixed
-    arrays = flat(x), _spread(weight, 1.0, blocks), _spread(bias, -0.0, blocks), flat(out), statistics
+    arrays = *flat(x), _spread(weight, 1.0, blocks), _spread(bias, -0.0, blocks), *flat(out), statistics
     settings = before, groups, width * after, np.float32(epsilon), fixed is not None
     threads.run_ranges(
         _forward, samples * groups, x.size, *arrays, settings, plan_row(width * after, starting_point)
@@ -125,6 +125,6 @@ def backward(
     """The gradient of `x`, when the statistics were its own."""
     samples, before, groups, width, after = blocks
     out, plan = np.empty(x.shape, dtype), plan_row(width * after, starting_point)
-    arrays = flat(grad), flat(x), _spread(weight, 1.0, blocks), flat(mean), flat(factor), flat(out)
+    arrays = *flat(grad, x), _spread(weight, 1.0, blocks), *flat(mean, factor, out)
     threads.run_ranges(_backward, samples * groups, x.size, *arrays, (before, groups, width * after), plan)
     return out

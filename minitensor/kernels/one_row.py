@@ -12,13 +12,13 @@ from .compiler import kernel
 from .halves import flat, load, store
 from .lanes import multiply_add, read, write
 
-_LEAST_SIZE = 1 << 16  # a smaller matrix is not worth compiling a second kernel for
+LEAST_SIZE = 1 << 16  # a smaller matrix is not worth compiling a second kernel for
 
 
 def fits(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> bool:
     """Whether it suits `a @ b`, with k the last axis of `a`."""
-    large = b.size >= _LEAST_SIZE and b.ndim == 2 and a.size == len(b)
-    return large and b.itemsize < 8 and b.flags.c_contiguous and out.flags.c_contiguous
+    one_row = b.ndim == 2 and a.size == len(b)
+    return one_row and b.dtype != np.float64 and b.flags.c_contiguous and out.flags.c_contiguous
 
 
 @kernel
@@ -36,4 +36,4 @@ def _product(a: Any, b: Any, bias: Any, out: Any, start: Any) -> None:
 
 def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray, start: int) -> None:
     """`out = a @ b + bias`, where `bias` is float32 and may be empty."""
-    _product(flat(a), flat(b), bias, flat(out), start)
+    _product(*flat(a, b), bias, *flat(out), start)

@@ -111,7 +111,5 @@ def apply(
     if repetition is None:
         return None
     out = np.empty(x.shape, dtype)
-    threads.run_ranges(
-        _compiled(function), x.size, x.size, flat(x), flat(y), flat(out), f32(number), *repetition
-    )
+    threads.run_ranges(_compiled(function), x.size, x.size, *flat(x, y, out), f32(number), *repetition)
     return out

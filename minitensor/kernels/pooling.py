@@ -52,7 +52,7 @@ def forward(x: np.ndarray, places: np.ndarray, index_dtype: Any) -> tuple[np.nda
     """The maxima and where they were. `places[tap, *step]` indexes a flattened channel of `x`."""
     shape, table = (*x.shape[:2], *places.shape[1:]), places.reshape(len(places), -1).T.astype(np.int32, "C")
     out, winners = np.empty(shape, x.dtype), np.empty(shape, index_dtype)
-    arguments = flat(x), math.prod(x.shape[2:]), table, flat(out), flat(winners)
+    arguments = *flat(x), math.prod(x.shape[2:]), table, *flat(out, winners)
     threads.run_ranges(_forward, math.prod(x.shape[:2]), x.size, *arguments)
     return out, winners
 
@@ -60,6 +60,6 @@ def forward(x: np.ndarray, places: np.ndarray, index_dtype: Any) -> tuple[np.nda
 def backward(grad: np.ndarray, winners: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Zeros, plus each element of `grad` at the winner of its window."""
     out = np.empty((*grad.shape[:2], *size), grad.dtype)
-    arguments = flat(grad), flat(winners), math.prod(grad.shape[2:]), flat(out), math.prod(size)
+    arguments = *flat(grad, winners), math.prod(grad.shape[2:]), *flat(out), math.prod(size)
     threads.run_ranges(_backward, math.prod(grad.shape[:2]), out.size, *arguments)
     return out

@@ -80,7 +80,7 @@ def _by_rows(
 ) -> bool:
     length = x.shape[-1]
     settings = length, plan_row(length, starting_point), option
-    return threads.run_ranges(function, x.size // length, 4 * x.size, *map(flat, arrays), *settings)
+    return threads.run_ranges(function, x.size // length, 4 * x.size, *flat(*arrays), *settings)
 
 
 def forward(x: np.ndarray, log: bool, starting_point: float) -> np.ndarray:

@@ -99,6 +99,6 @@ def by_channel(
     if channels == 1 or (after == 1 and groups > 1):
         return None
     out, sizes = np.empty(channels, dtype), (rows, channels, after, before, width, int(starting_point * rows))
-    arrays = map(flat, (x, *standardized, out))
+    arrays = flat(x, *standardized, out)
     threads.run_ranges(_by_channel, channels, x.size, *arrays, sizes, plan_row(after, starting_point))
     return out

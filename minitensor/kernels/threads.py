@@ -109,13 +109,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _idle.__setitem__(slice(None), [[]]))  # threads do not survive
 
 
-def run(function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> bool:
-    """Make each call on a thread of its own, this one included. Return whether any returned true."""
+def run(function: Callable[..., Any], calls: list[tuple[Any, ...]], shared: tuple[Any, ...] = ()) -> bool:
+    """Make each call on a thread of its own, this one included. Return whether any returned true.
+
+    `shared` are the first arguments of every call.
+    """
+    if not calls[1:]:
+        return function(*shared, *calls[0])
+    calls = [(*shared, *args) for args in calls]
     try:
-        team = _idle.pop() if len(calls) > 1 else None
+        team = _idle.pop()
     except IndexError:  # another thread has the team, so the cores are busy anyway
-        team = None
-    if team is None:
         return any([function(*args) for args in calls])  # noqa: C419 (every call must run)
     try:
         team += [_Worker() for _ in calls[len(team) + 1 :]]
@@ -135,17 +139,18 @@ def run(function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> bool:
 
 def run_ranges(function: Callable[..., Any], count: int, elements: int, *args: Any) -> bool:
     """Call `function(*args, first, last)` on ranges that cover `count` items with `elements` in all."""
-    parts = min(COUNT, count, elements // _ELEMENTS_PER_THREAD)
-    if parts < 2:
+    if (
+        elements < 2 * _ELEMENTS_PER_THREAD
+        or (parts := min(COUNT, count, elements // _ELEMENTS_PER_THREAD)) < 2
+    ):
         return bool(function(*args, 0, count))
-    return run(function, [(*args, count * i // parts, count * (i + 1) // parts) for i in range(parts)])
+    return run(function, [(count * i // parts, count * (i + 1) // parts) for i in range(parts)], args)
 
 
-def run_sliced(function: Callable[..., Any], arrays: tuple[Any, ...], *rest: Any) -> bool:
+def run_sliced(function: Callable[..., Any], arrays: list[Any], *rest: Any) -> bool:
     """Run an elementwise kernel over flat arrays of one length (or None), a slice for each thread."""
-    size = len(arrays[0])
-    parts = min(COUNT, size // _ELEMENTS_PER_THREAD)
-    if parts < 2:
+    size = arrays[0].size
+    if size < 2 * _ELEMENTS_PER_THREAD or (parts := min(COUNT, size // _ELEMENTS_PER_THREAD)) < 2:
         return bool(function(*arrays, *rest))
     cuts = [slice(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
     return run(function, [(*(a if a is None else a[cut] for a in arrays), *rest) for cut in cuts])

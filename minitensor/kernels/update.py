@@ -34,5 +34,5 @@ def _compiled(update: Callable[..., Any]) -> Any:
 
 
 def step(rule: Any, arrays: Sequence[np.ndarray | None], l1: np.floating, l2: np.floating) -> bool:
-    """The fast form of `optimizer._step._step_with_numpy`, for C-contiguous arrays of one shape."""
-    return threads.run_sliced(_compiled(type(rule).update), tuple(map(flat, arrays)), rule, l1, l2)
+    """The fast form of `optimizer.update._step_with_numpy`, for C-contiguous arrays of one shape."""
+    return threads.run_sliced(_compiled(type(rule).update), flat(*arrays), rule, l1, l2)

@@ -10,9 +10,10 @@ import numpy as np
 from minitensor import ops
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core import mutation
-from minitensor.core.dtypes import float32, int32, int64
-from minitensor.core.tensor import Tensor, describe
+from minitensor.core.formats import float32, int32, int64
+from minitensor.core.tensor import describe
 from minitensor.ops.arguments import api, constant
+from minitensor.ops.typing import Tensor
 
 
 def _hits(scores: Tensor, label: Tensor, k: int) -> Tensor:
@@ -36,7 +37,7 @@ def accuracy(
 
     `correct` and `total`, if given, receive the two counts.
     """
-    if input.ndim != 2 or label.dtype._is_float:
+    if input.ndim != 2 or label._format.is_float:
         raise ValueError(
             f"expected scores [N, classes] and integer labels, got {describe(input)} and {describe(label)}"
         )

@@ -3,40 +3,19 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import api
 from minitensor.ops.nn import activations
+from minitensor.ops.typing import Tensor
 
-from ._creation import AttrLike
 from ._layer import Layer
 from .initializer import Constant
+from .parameters import AttrLike
 
 __all__ = [
-    "CELU",
-    "ELU",
-    "GELU",
-    "GLU",
-    "SELU",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "LeakyReLU",
-    "LogSigmoid",
-    "LogSoftmax",
-    "Mish",
-    "PReLU",
-    "ReLU",
-    "ReLU6",
-    "SiLU",
-    "Sigmoid",
-    "Silu",
-    "Softmax",
-    "Softplus",
-    "Softsign",
-    "Swish",
-    "Tanh",
-    "Tanhshrink",
-]
+    "CELU", "ELU", "GELU", "GLU", "SELU", "Hardsigmoid", "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid",
+    "LogSoftmax", "Mish", "PReLU", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Silu", "Softmax", "Softplus",
+    "Softsign", "Swish", "Tanh", "Tanhshrink",
+]  # fmt: skip
 
 
 class _Activation(Layer):

@@ -6,24 +6,25 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType, float16
-from minitensor.core.tensor import Tensor, describe
+from minitensor.core.formats import Format, float16
+from minitensor.core.tensor import describe
 from minitensor.ops.arguments import api, check_tensor
 from minitensor.ops.nn.activations import softmax
 from minitensor.ops.nn.dense import dropout
+from minitensor.ops.typing import Tensor
 
-from ._creation import AttrLike
 from ._dense import Linear
 from ._layer import Layer
+from .parameters import AttrLike
 
 
-def additive_mask(mask: Tensor | None, dtype: DType) -> Tensor | None:
+def additive_mask(mask: Tensor | None, dtype: Format) -> Tensor | None:
     """A mask as numbers to add to the scores. False and integer 0 become -1e9, which in float16 is -inf."""
     if mask is None:
         return None
     check_tensor("an attention mask", mask)
     numbers: Any = as_type(mask, dtype)
-    if mask.dtype._is_float:
+    if mask._format.is_float:
         return numbers
     if dtype is float16:  # by way of its minimum, from which the doctor knows that the overflow is meant
         return (numbers - 1.0) * 65504.0 * (1e9 / 65504.0)
@@ -120,8 +121,8 @@ class MultiHeadAttention(Layer):
             k, v = cache = self.Cache(ops.concat([cache.k, k], 2), ops.concat([cache.v, v], 2))
 
         scores = ops.matmul(q * self.head_dim**-0.5, k, transpose_y=True)
-        if attn_mask is not None:
-            scores = scores + additive_mask(attn_mask, scores.dtype)
+        if (mask := additive_mask(attn_mask, scores._format)) is not None:
+            scores = scores + mask
         weights = dropout(softmax(scores), self.dropout or 0, training=self.training)
         mixed = ops.transpose(ops.matmul(weights, v), [0, 2, 1, 3])
         out = self.out_proj(ops.reshape(mixed, [*mixed.shape[:2], self.embed_dim]))

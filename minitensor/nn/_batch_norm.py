@@ -6,17 +6,17 @@ from typing import Any, ClassVar
 
 from minitensor import _world
 from minitensor._errors import one_of
-from minitensor.core.dtypes import DTypeLike, dtype_or_default, float16
-from minitensor.core.tensor import Tensor
+from minitensor.core.formats import DTypeLike, float16, format_or_default
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.nn import activations
-from minitensor.ops.nn._operands import DATA_FORMATS, channel_axis, check_lengths
-from minitensor.ops.nn._synchronized import sync_batch_norm
 from minitensor.ops.nn.normalization import batch_norm, update_running
+from minitensor.ops.nn.operands import DATA_FORMATS, channel_axis, check_lengths
+from minitensor.ops.nn.synchronized import sync_batch_norm
+from minitensor.ops.typing import Tensor
 
-from ._creation import AttrLike, ParamAttr
 from ._layer import Layer
 from .initializer import Constant
+from .parameters import AttrLike, ParamAttr
 
 
 def check_rank(layer: Layer, input: Tensor, ranks: tuple[int, ...]) -> None:
@@ -41,8 +41,8 @@ class _RunningNorm(Layer):
         names: tuple[str | None, str | None],
         dtype: DTypeLike | None,
     ) -> None:
-        dtype = dtype_or_default(dtype)
-        super().__init__(dtype="float32" if dtype is float16 else dtype._name)
+        dtype = format_or_default(dtype)
+        super().__init__(dtype="float32" if dtype is float16 else dtype.name)
         self._momentum, self._epsilon = momentum, epsilon
         vector = functools.partial(self.create_parameter, [channels], dtype=self._dtype)
         self.weight = vector(attrs[0], default_initializer=Constant(1.0))

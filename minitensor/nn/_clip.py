@@ -5,9 +5,9 @@ from typing import Any
 
 from minitensor import ops
 from minitensor.core.mode import switch
-from minitensor.core.tensor import Tensor
-from minitensor.ops._annotations import CheckedInit
+from minitensor.ops.annotations import CheckedInit
 from minitensor.ops.nn.clipping import scale_gradients, total_norm
+from minitensor.ops.typing import Tensor
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 

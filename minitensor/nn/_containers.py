@@ -3,21 +3,15 @@
 from collections.abc import ItemsView, Iterable, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from minitensor._common.containers import DictBase, ListBase
 from minitensor._tensor import Parameter, Tensor
 from minitensor.ops.arguments import api
 
-from ._collections import DictBase, ListBase
 from ._layer import Layer
 
 __all__ = [
-    "LayerDict",
-    "LayerList",
-    "ModuleDict",
-    "ModuleList",
-    "ParameterDict",
-    "ParameterList",
-    "Sequential",
-]
+    "LayerDict", "LayerList", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential",
+]  # fmt: skip
 
 
 class Sequential(ListBase, Layer):

@@ -4,29 +4,22 @@ import math
 from typing import ClassVar
 
 from minitensor._errors import one_of
-from minitensor.core.dtypes import DTypeLike, dtype_or_default
-from minitensor.core.tensor import Tensor
-from minitensor.device._registry import DeviceLike
+from minitensor.core.formats import DTypeLike, format_or_default
+from minitensor.device import DeviceLike
 from minitensor.ops.arguments import Ints, api
-from minitensor.ops.nn._windows import FORMATS, PaddingLike, is_channels_last, paddings, per_axis, positive
 from minitensor.ops.nn.convolution import convolve, convolve_transposed
 from minitensor.ops.nn.padding import pad
+from minitensor.ops.nn.windows import FORMATS, PaddingLike, is_channels_last, paddings, per_axis, positive
+from minitensor.ops.typing import Tensor
 
-from ._creation import AttrLike
 from ._layer import Layer
 from .initializer import Normal
+from .parameters import AttrLike
 
 __all__ = [
-    "Conv1D",
-    "Conv1DTranspose",
-    "Conv1d",
-    "Conv2D",
-    "Conv2DTranspose",
-    "Conv2d",
-    "Conv3D",
-    "Conv3DTranspose",
+    "Conv1D", "Conv1DTranspose", "Conv1d", "Conv2D", "Conv2DTranspose", "Conv2d", "Conv3D", "Conv3DTranspose",
     "Conv3d",
-]
+]  # fmt: skip
 
 
 class _ConvNd(Layer):
@@ -52,7 +45,7 @@ class _ConvNd(Layer):
         device: DeviceLike = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(dtype=dtype_or_default(dtype)._name)
+        super().__init__(dtype=format_or_default(dtype).name)
         layer, rank = type(self).__name__, self._rank
         in_channels = positive("in_channels", in_channels)
         out_channels, groups = positive("out_channels", out_channels), positive("groups", groups)

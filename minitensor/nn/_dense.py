@@ -3,28 +3,23 @@
 from typing import Any
 
 from minitensor import ops
-from minitensor.core.dtypes import DTypeLike, get_default_dtype
+from minitensor._tensor.dtypes import get_default_dtype
+from minitensor.core.formats import DTypeLike
 from minitensor.core.mode import no_grad
-from minitensor.core.tensor import Tensor, describe
-from minitensor.device._registry import DeviceLike
+from minitensor.core.tensor import describe
+from minitensor.device import DeviceLike
 from minitensor.ops.arguments import Ints, api, axis_of, check_tensor, integers
 from minitensor.ops.layout import with_shape
 from minitensor.ops.nn import dense
+from minitensor.ops.typing import Tensor
 
-from ._creation import AttrLike
 from ._layer import Layer
+from .parameters import AttrLike
 
 __all__ = [
-    "CosineSimilarity",
-    "Dropout",
-    "Dropout2D",
-    "Dropout3D",
-    "Embedding",
-    "Flatten",
-    "Identity",
-    "Linear",
+    "CosineSimilarity", "Dropout", "Dropout2D", "Dropout3D", "Embedding", "Flatten", "Identity", "Linear",
     "Unflatten",
-]
+]  # fmt: skip
 
 
 def _named(name: str | None) -> str:

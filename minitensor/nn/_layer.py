@@ -1,4 +1,4 @@
-"""Paddle's Layer: its names, defaults and checkpoint rules, over the tree in `_module.py`."""
+"""Paddle's Layer: its names, defaults and checkpoint rules, over the tree in `module.py`."""
 
 import re
 from collections import OrderedDict
@@ -6,20 +6,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, Self
 
+from minitensor._common.hooks import Hook, add_hook
+from minitensor._common.module import IncompatibleKeys, ModuleBase, convert_all
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Parameter, Tensor
 from minitensor._tensor.conversion import parse_destination
+from minitensor._tensor.dtypes import DType, bfloat16, float16, float32, float64, get_default_dtype
 from minitensor._tensor.names import generate
-from minitensor.core.dtypes import DTypeLike, as_dtype, bfloat16, float16, float32, float64, get_default_dtype
-from minitensor.device._registry import Device, DeviceLike, of_kind
-from minitensor.ops._annotations import CheckedInit
+from minitensor.core.formats import DTypeLike, as_format
+from minitensor.device import Device, DeviceLike, of_kind
+from minitensor.ops.annotations import CheckedInit
 from minitensor.ops.arguments import Ints, api
 
-from ._creation import AttrLike, new_parameter
-from ._hooks import Hook, add_hook
-from ._loading import IncompatibleKeys, load_state
-from ._module import ModuleBase, convert_all
+from ._loading import load_state
 from .initializer import Initializer
+from .parameters import AttrLike, new_parameter
 
 __all__ = ["Layer", "Module"]
 
@@ -232,10 +233,12 @@ class Layer(ModuleBase, CheckedInit):
         """Move the parameters, gradients and buffers, and cast the float ones. Blocking has no effect."""
         misplaced, place = parse_destination(device)
         if misplaced and dtype is None:
-            warn(f"Paddle's Layer.to takes a device first; write to(dtype={misplaced})", UpstreamWarning)
-            dtype = misplaced
+            warn(
+                f"Paddle's Layer.to takes a device first; write to(dtype=paddle.{misplaced})", UpstreamWarning
+            )
+            dtype = DType(misplaced)
         layers = self.sublayers(True)
-        if dtype is not None and not all(t.dtype._is_float for each in layers for t in each._own_tensors()):
+        if dtype is not None and not all(t._format.is_float for each in layers for t in each._own_tensors()):
             warn(
                 f"{type(self).__name__} holds integer or bool tensors. They keep their dtype here, but "
                 "Paddle would cast too. Use amp.decorate, float16() or bfloat16().",
@@ -247,7 +250,7 @@ class Layer(ModuleBase, CheckedInit):
         self, layers: list["Layer"], dtype: DTypeLike | None, device: Device | None = None
     ) -> Self:
         tensors = [tensor for layer in layers for tensor in layer._own_tensors()]
-        convert_all(tensors, None if dtype is None else as_dtype(dtype), device)
+        convert_all(tensors, None if dtype is None else as_format(dtype), device)
         for layer in layers:
             layer._dtype = layer._dtype if dtype is None else dtype
         return self
@@ -267,7 +270,7 @@ class Layer(ModuleBase, CheckedInit):
         if dtype is None:
             raise ValueError("astype: give a dtype, such as 'float16'")
         warn("Paddle 3.3's Layer.astype leaves every tensor as it is; write to(dtype=...)", UpstreamWarning)
-        return self._convert_layers(self.sublayers(True), as_dtype(dtype))
+        return self._convert_layers(self.sublayers(True), DType(dtype))
 
     def float(self, excluded_layers: Excluded = None) -> Self:
         """Cast to float32, but for layers of exactly the excluded classes."""

@@ -1,31 +1,20 @@
 """Copying a state dict into a model's tensors. All of it is checked before any of it is written."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from minitensor._common.conversion import to_array
+from minitensor._common.module import IncompatibleKeys
 from minitensor._errors import UpstreamWarning, warn
-from minitensor._tensor.conversion import to_array
-from minitensor.core.dtypes import BY_NUMPY
+from minitensor.core.formats import FORMAT_OF
 from minitensor.core.mutation import overwrite
 from minitensor.core.rounding import Array, round_to
-from minitensor.core.tensor import Tensor
-
-
-class IncompatibleKeys(NamedTuple):
-    """The keys that were not loaded. One of the wrong shape is in both lists."""
-
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-    def __repr__(self) -> str:
-        if not any(self):
-            return "<All keys matched successfully>"
-        return f"IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
+from minitensor.ops.typing import Tensor
 
 
 def _array_for(key: str, value: Any, tensor: Tensor) -> Array:
     try:
-        return to_array(value, None if hasattr(value, "dtype") else tensor.dtype)
+        return to_array(value, None if hasattr(value, "dtype") else tensor._format)
     except (TypeError, ValueError) as error:
         raise TypeError(f"cannot load {key}: {error}") from None
 
@@ -39,17 +28,17 @@ def load_state(tensors: Mapping[str, Tensor], state: Mapping[str, Any], strict: 
             skipped[key] = f"{key} is not found in the provided dict."
             continue
         array = _array_for(key, state[key], tensor)
-        dtype = BY_NUMPY[array.dtype]
-        change = f"{key} is {tensor.dtype._name}, but the state dict has {dtype._name}"
+        dtype = FORMAT_OF[array.dtype]
+        change = f"{key} is {tensor._format.name}, but the state dict has {dtype.name}"
         if array.shape != tensor._array.shape:
             skipped[key] = (
                 f"{key} receives a shape {list(array.shape)}, but the expected shape is {list(tensor.shape)}."
             )
-        elif dtype._is_float != tensor.dtype._is_float:
+        elif dtype.is_float != tensor._format.is_float:
             raise TypeError(f"{change}; convert it first. Nothing was loaded.")
         else:
-            arrays[key] = round_to(array, tensor.dtype)
-            recast += [change] if dtype is not tensor.dtype else []
+            arrays[key] = round_to(array, tensor._format)
+            recast += [change] if dtype is not tensor._format else []
 
     keys = IncompatibleKeys(list(skipped), [key for key in state if key not in arrays])
     if strict and any(keys):

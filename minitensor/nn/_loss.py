@@ -1,23 +1,17 @@
 """The losses as layers. Each keeps its options under the attribute names that Paddle uses."""
 
 from minitensor._errors import one_of
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import api
 from minitensor.ops.nn import losses
-from minitensor.ops.nn._operands import REDUCTIONS
+from minitensor.ops.nn.operands import REDUCTIONS
+from minitensor.ops.typing import Tensor
 
 from ._layer import Layer
 
 __all__ = [
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "CrossEntropyLoss",
-    "KLDivLoss",
-    "L1Loss",
-    "MSELoss",
-    "NLLLoss",
+    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "KLDivLoss", "L1Loss", "MSELoss", "NLLLoss",
     "SmoothL1Loss",
-]
+]  # fmt: skip
 
 
 class _Loss(Layer):

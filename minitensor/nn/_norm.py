@@ -5,30 +5,22 @@ import math
 from typing import Any, ClassVar
 
 from minitensor._errors import one_of
-from minitensor.core.dtypes import DTypeLike, dtype_or_default
-from minitensor.core.tensor import Tensor
-from minitensor.device._registry import DeviceLike
+from minitensor.core.formats import DTypeLike, format_or_default
+from minitensor.device import DeviceLike
 from minitensor.ops.arguments import Ints, api, integers
-from minitensor.ops.nn._operands import DATA_FORMATS
 from minitensor.ops.nn.normalization import group_norm, instance_norm, layer_norm
+from minitensor.ops.nn.operands import DATA_FORMATS
+from minitensor.ops.typing import Tensor
 
 from ._batch_norm import BatchNorm, BatchNorm1D, BatchNorm2D, BatchNorm3D, SyncBatchNorm, check_rank
-from ._creation import AttrLike
 from ._layer import Layer
 from .initializer import Constant
+from .parameters import AttrLike
 
 __all__ = [
-    "BatchNorm",
-    "BatchNorm1D",
-    "BatchNorm2D",
-    "BatchNorm3D",
-    "GroupNorm",
-    "InstanceNorm1D",
-    "InstanceNorm2D",
-    "InstanceNorm3D",
-    "LayerNorm",
-    "SyncBatchNorm",
-]
+    "BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "InstanceNorm1D", "InstanceNorm2D",
+    "InstanceNorm3D", "LayerNorm", "SyncBatchNorm",
+]  # fmt: skip
 
 
 def _ones_and_zeros(
@@ -66,7 +58,7 @@ class LayerNorm(Layer):
         bias_attr: AttrLike = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(dtype=dtype_or_default(dtype)._name)
+        super().__init__(dtype=format_or_default(dtype).name)
         self._normalized_shape, self._epsilon = list(integers(normalized_shape)), epsilon
         attrs = (
             weight_attr if elementwise_affine else False,
@@ -103,7 +95,7 @@ class GroupNorm(Layer):
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
-        super().__init__(dtype=dtype_or_default(dtype)._name)
+        super().__init__(dtype=format_or_default(dtype).name)
         self._num_groups, self._num_channels, self._epsilon = num_groups, num_channels, epsilon
         self._data_format = one_of("GroupNorm", "data_format", data_format, DATA_FORMATS[1:])
         attrs = (weight_attr, bias_attr) if affine else (False, False)

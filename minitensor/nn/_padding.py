@@ -4,24 +4,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import Ints, api
 from minitensor.ops.nn.padding import pad
+from minitensor.ops.typing import Tensor
 
 from ._dense import _named
 from ._layer import Layer
 
 __all__ = [
-    "Pad1D",
-    "Pad2D",
-    "Pad3D",
-    "ZeroPad1D",
-    "ZeroPad1d",
-    "ZeroPad2D",
-    "ZeroPad2d",
-    "ZeroPad3D",
-    "ZeroPad3d",
-]
+    "Pad1D", "Pad2D", "Pad3D", "ZeroPad1D", "ZeroPad1d", "ZeroPad2D", "ZeroPad2d", "ZeroPad3D", "ZeroPad3d",
+]  # fmt: skip
 
 
 class _Pad(Layer):

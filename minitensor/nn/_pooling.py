@@ -2,35 +2,21 @@
 
 from typing import Any
 
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import Ints, api
 from minitensor.ops.nn import pooling
-from minitensor.ops.nn._windows import PaddingLike
 from minitensor.ops.nn.pooling import OutputSize
+from minitensor.ops.nn.windows import PaddingLike
+from minitensor.ops.typing import Tensor
 
 from ._alias import alias
 from ._layer import Layer
 
 __all__ = [
-    "AdaptiveAvgPool1D",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2D",
-    "AdaptiveAvgPool2d",
-    "AdaptiveAvgPool3D",
-    "AdaptiveAvgPool3d",
-    "AdaptiveMaxPool1D",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2D",
-    "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3D",
-    "AdaptiveMaxPool3d",
-    "AvgPool1D",
-    "AvgPool2D",
-    "AvgPool3D",
-    "MaxPool1D",
-    "MaxPool2D",
+    "AdaptiveAvgPool1D", "AdaptiveAvgPool1d", "AdaptiveAvgPool2D", "AdaptiveAvgPool2d", "AdaptiveAvgPool3D",
+    "AdaptiveAvgPool3d", "AdaptiveMaxPool1D", "AdaptiveMaxPool1d", "AdaptiveMaxPool2D", "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3D", "AdaptiveMaxPool3d", "AvgPool1D", "AvgPool2D", "AvgPool3D", "MaxPool1D", "MaxPool2D",
     "MaxPool3D",
-]
+]  # fmt: skip
 
 
 class _Pool(Layer):

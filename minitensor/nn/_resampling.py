@@ -2,29 +2,21 @@
 
 from typing import ClassVar
 
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import Ints, api
 from minitensor.ops.nn import resampling
-from minitensor.ops.nn._patches import with_fold_aliases
-from minitensor.ops.nn._windows import FORMATS, is_channels_last, positive
+from minitensor.ops.nn.patches import with_fold_aliases
 from minitensor.ops.nn.resampling import Scale
+from minitensor.ops.nn.windows import FORMATS, is_channels_last, positive
+from minitensor.ops.typing import Tensor
 
 from ._alias import alias
 from ._dense import _named
 from ._layer import Layer
 
 __all__ = [
-    "ChannelShuffle",
-    "Fold",
-    "PixelShuffle",
-    "PixelUnshuffle",
-    "Unfold",
-    "Upsample",
-    "UpsamplingBilinear2D",
-    "UpsamplingBilinear2d",
-    "UpsamplingNearest2D",
-    "UpsamplingNearest2d",
-]
+    "ChannelShuffle", "Fold", "PixelShuffle", "PixelUnshuffle", "Unfold", "Upsample", "UpsamplingBilinear2D",
+    "UpsamplingBilinear2d", "UpsamplingNearest2D", "UpsamplingNearest2d",
+]  # fmt: skip
 
 
 class _Resize(Layer):

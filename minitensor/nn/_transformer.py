@@ -11,25 +11,21 @@ from typing import Any
 from minitensor import ops
 from minitensor._errors import one_of
 from minitensor._tensor.creation import full
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import api
 from minitensor.ops.nn import activations
+from minitensor.ops.typing import Tensor
 
 from ._attention import MultiHeadAttention, additive_mask
 from ._containers import LayerList
-from ._creation import AttrLike, ParamAttr
 from ._dense import Dropout, Linear
 from ._layer import Layer
 from ._norm import LayerNorm
+from .parameters import AttrLike, ParamAttr
 
 __all__ = [
-    "MultiHeadAttention",
-    "Transformer",
-    "TransformerDecoder",
-    "TransformerDecoderLayer",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-]
+    "MultiHeadAttention", "Transformer", "TransformerDecoder", "TransformerDecoderLayer",
+    "TransformerEncoder", "TransformerEncoderLayer",
+]  # fmt: skip
 
 Attrs = AttrLike | Sequence[AttrLike]
 
@@ -114,7 +110,7 @@ class TransformerEncoderLayer(_Block):
 
     @api(torch_names=False)
     def forward(self, src: Tensor, src_mask: Tensor | None = None, cache: Any = None) -> Any:
-        mask = additive_mask(src_mask, src.dtype)
+        mask = additive_mask(src_mask, src._format)
         src, cache = self._attend(self.self_attn, self.norm1, self.dropout1, src, None, mask, cache)
         src = self._feed_forward(self.norm2, self.dropout2, src)
         return src if cache is None else (src, cache)
@@ -138,7 +134,10 @@ class TransformerDecoderLayer(_Block):
         memory_mask: Tensor | None = None,
         cache: Any = None,
     ) -> Any:
-        tgt_mask, memory_mask = additive_mask(tgt_mask, tgt.dtype), additive_mask(memory_mask, memory.dtype)
+        tgt_mask, memory_mask = (
+            additive_mask(tgt_mask, tgt._format),
+            additive_mask(memory_mask, memory._format),
+        )
         past, static = (None, None) if cache is None else cache
         tgt, past = self._attend(self.self_attn, self.norm1, self.dropout1, tgt, None, tgt_mask, past)
         tgt, static = self._attend(
@@ -181,7 +180,7 @@ class TransformerEncoder(_Stack):
 
     @api(torch_names=False)
     def forward(self, src: Tensor, src_mask: Tensor | None = None, cache: Any = None) -> Any:
-        return self._run(src, cache, src_mask=additive_mask(src_mask, src.dtype))
+        return self._run(src, cache, src_mask=additive_mask(src_mask, src._format))
 
     def gen_cache(self, src: Tensor) -> list[Any]:
         """A cache for each layer."""
@@ -203,7 +202,10 @@ class TransformerDecoder(_Stack):
         memory_mask: Tensor | None = None,
         cache: Any = None,
     ) -> Any:
-        tgt_mask, memory_mask = additive_mask(tgt_mask, tgt.dtype), additive_mask(memory_mask, memory.dtype)
+        tgt_mask, memory_mask = (
+            additive_mask(tgt_mask, tgt._format),
+            additive_mask(memory_mask, memory._format),
+        )
         return self._run(tgt, cache, memory, tgt_mask=tgt_mask, memory_mask=memory_mask)
 
     def gen_cache(self, memory: Tensor, do_zip: bool = False) -> list[Any]:
@@ -261,8 +263,11 @@ class Transformer(Layer):
         tgt_mask: Tensor | None = None,
         memory_mask: Tensor | None = None,
     ) -> Tensor:
-        memory = self.encoder(src, src_mask=additive_mask(src_mask, src.dtype))
-        tgt_mask, memory_mask = additive_mask(tgt_mask, tgt.dtype), additive_mask(memory_mask, memory.dtype)
+        memory = self.encoder(src, src_mask=additive_mask(src_mask, src._format))
+        tgt_mask, memory_mask = (
+            additive_mask(tgt_mask, tgt._format),
+            additive_mask(memory_mask, memory._format),
+        )
         return self.decoder(tgt, memory, tgt_mask=tgt_mask, memory_mask=memory_mask)
 
     def generate_square_subsequent_mask(self, length: int) -> Tensor:

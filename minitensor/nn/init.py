@@ -2,27 +2,16 @@
 
 import numpy as np
 
-from minitensor.core.tensor import Tensor, describe
+from minitensor.core.tensor import describe
+from minitensor.ops.typing import Tensor
 
 from . import initializer
 from .initializer import calculate_gain
 
 __all__ = [
-    "calculate_gain",
-    "constant_",
-    "dirac_",
-    "eye_",
-    "kaiming_normal_",
-    "kaiming_uniform_",
-    "normal_",
-    "ones_",
-    "orthogonal_",
-    "trunc_normal_",
-    "uniform_",
-    "xavier_normal_",
-    "xavier_uniform_",
-    "zeros_",
-]
+    "calculate_gain", "constant_", "dirac_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_",
+    "ones_", "orthogonal_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
+]  # fmt: skip
 
 
 def constant_(tensor: Tensor, val: float) -> None:

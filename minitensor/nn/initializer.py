@@ -9,34 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from minitensor._common.conversion import to_array
 from minitensor._errors import one_of, warn
-from minitensor._tensor.conversion import to_array
 from minitensor.core import mutation
 from minitensor.core.basics import Shape
-from minitensor.core.dtypes import DType, float64
+from minitensor.core.formats import Format, float64
 from minitensor.core.random import draw_normal, draw_uniform, generator
 from minitensor.core.rounding import Array, round_to
-from minitensor.core.tensor import Tensor, describe
-from minitensor.ops._annotations import CheckedInit
+from minitensor.core.tensor import describe
+from minitensor.ops.annotations import CheckedInit
 from minitensor.ops.arguments import check_tensor, number
+from minitensor.ops.typing import Tensor
 
 __all__ = [
-    "Assign",
-    "Bilinear",
-    "Constant",
-    "Dirac",
-    "Initializer",
-    "KaimingNormal",
-    "KaimingUniform",
-    "Normal",
-    "Orthogonal",
-    "TruncatedNormal",
-    "Uniform",
-    "XavierNormal",
-    "XavierUniform",
-    "calculate_gain",
+    "Assign", "Bilinear", "Constant", "Dirac", "Initializer", "KaimingNormal", "KaimingUniform", "Normal",
+    "Orthogonal", "TruncatedNormal", "Uniform", "XavierNormal", "XavierUniform", "calculate_gain",
     "set_global_initializer",
-]
+]  # fmt: skip
 
 
 class Initializer(CheckedInit):
@@ -50,12 +39,12 @@ class Initializer(CheckedInit):
     def forward(self, var: Tensor, block: Any = None) -> None:
         """Write the values into `var`."""
         try:
-            values = np.asarray(self._values(var._array.shape, var.dtype))
+            values = np.asarray(self._values(var._array.shape, var._format))
         except (TypeError, ValueError) as error:
             raise type(error)(f"{type(self).__name__} cannot initialize {describe(var)}: {error}") from None
-        mutation.overwrite(var, round_to(values, var.dtype))
+        mutation.overwrite(var, round_to(values, var._format))
 
-    def _values(self, shape: Shape, dtype: DType) -> Any:
+    def _values(self, shape: Shape, dtype: Format) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define one")
 
 
@@ -65,7 +54,7 @@ class Constant(Initializer):
     def __init__(self, value: float = 0.0) -> None:
         self._value = number(value)
 
-    def _values(self, shape: Shape, dtype: DType) -> Any:
+    def _values(self, shape: Shape, dtype: Format) -> Any:
         return self._value
 
 
@@ -76,7 +65,7 @@ class Assign(Initializer):
         self._value = to_array(value, None if hasattr(value, "dtype") else float64)
 
     def forward(self, var: Tensor, block: Any = None) -> None:
-        values = round_to(self._value, var.dtype)
+        values = round_to(self._value, var._format)
         if values.shape == var._array.shape:
             mutation.overwrite(var, values)
         else:
@@ -90,7 +79,7 @@ class Uniform(Initializer):
     def __init__(self, low: float = -1.0, high: float = 1.0, name: str | None = None) -> None:
         self._low, self._high = number(low), number(high)
 
-    def _values(self, shape: Shape, dtype: DType) -> Array:
+    def _values(self, shape: Shape, dtype: Format) -> Array:
         return draw_uniform(shape, dtype, self._low, self._high)
 
 
@@ -100,7 +89,7 @@ class Normal(Initializer):
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         self._mean, self._std = number(mean), number(std)
 
-    def _values(self, shape: Shape, dtype: DType) -> Array:
+    def _values(self, shape: Shape, dtype: Format) -> Array:
         return draw_normal(shape, dtype, self._mean, self._std)
 
 
@@ -112,10 +101,10 @@ class TruncatedNormal(Initializer):
     ) -> None:
         self._mean, self._std, self._a, self._b = map(number, (mean, std, a, b))
 
-    def _values(self, shape: Shape, dtype: DType) -> Array:
+    def _values(self, shape: Shape, dtype: Format) -> Array:
         if self._a > self._b:
             raise ValueError(f"a ({self._a}) must not be above b ({self._b})")
-        values = draw_normal(shape, float64 if dtype._is_float else dtype, self._mean, self._std)
+        values = draw_normal(shape, float64 if dtype.is_float else dtype, self._mean, self._std)
         outside = (values < self._a) | (values > self._b)
         if self._std:
             # Draw those again, by inverting the CDF. Its lower tail is the precise one, so mirror into it.
@@ -142,7 +131,7 @@ class _Scaled(Initializer):
     def _fan(self, fan_in: float, fan_out: float) -> float:
         raise NotImplementedError
 
-    def _values(self, shape: Shape, dtype: DType) -> Array:
+    def _values(self, shape: Shape, dtype: Format) -> Array:
         fan = self._fan(*_fans(shape))
         std = abs(self._gain) / math.sqrt(fan) if fan else 0.0
         if self._uniform:
@@ -213,8 +202,8 @@ class Orthogonal(Initializer):
     def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
         self._gain = number(gain)
 
-    def _values(self, shape: Shape, dtype: DType) -> Array:
-        if len(shape) < 2 or not dtype._is_float:
+    def _values(self, shape: Shape, dtype: Format) -> Array:
+        if len(shape) < 2 or not dtype.is_float:
             raise ValueError("it needs floats with at least two axes")
         rows, columns = shape[0], math.prod(shape[1:])
         q, r = np.linalg.qr(draw_normal((max(rows, columns), min(rows, columns)), float64))
@@ -230,7 +219,7 @@ class Dirac(Initializer):
             raise ValueError(f"Dirac: groups must be a positive integer, got {groups!r}")
         self._groups = groups
 
-    def _values(self, shape: Shape, dtype: DType) -> Array:
+    def _values(self, shape: Shape, dtype: Format) -> Array:
         if len(shape) not in (3, 4, 5) or shape[0] % self._groups:
             raise ValueError(f"it needs 3 to 5 axes, the first a multiple of groups ({self._groups})")
         kernel = np.zeros(shape)
@@ -242,7 +231,7 @@ class Dirac(Initializer):
 class Bilinear(Initializer):
     """A kernel with which a transposed convolution upsamples."""
 
-    def _values(self, shape: Shape, dtype: DType) -> Array:
+    def _values(self, shape: Shape, dtype: Format) -> Array:
         if len(shape) != 4 or shape[2] != shape[3]:
             raise ValueError("it needs four axes, the last two of one length")
         size = shape[3]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from minitensor import ops
+from minitensor._common.weight_norm import WeightNorm
 from minitensor._errors import UpstreamWarning, one_of, warn
 from minitensor._tensor import Tensor
 from minitensor._tensor.creation import zeros
@@ -15,18 +16,14 @@ from minitensor.core.tensor import describe
 from minitensor.ops.arguments import api, axis_of, check_tensor, tensor_list
 from minitensor.ops.nn.clipping import limit_norm
 
-from ._creation import ParamAttr
 from ._layer import Layer
 from .initializer import Assign
+from .parameters import ParamAttr
 
 __all__ = [
-    "clip_grad_norm_",
-    "clip_grad_value_",
-    "parameters_to_vector",
-    "remove_weight_norm",
-    "vector_to_parameters",
-    "weight_norm",
-]
+    "clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "remove_weight_norm",
+    "vector_to_parameters", "weight_norm",
+]  # fmt: skip
 
 _outside_graph = switch(grad_enabled=False, policy=None)
 
@@ -90,34 +87,19 @@ def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor], name: str | 
     rest = vec._read().copy()
     for tensor in tensors:
         values, rest = rest[: tensor._array.size], rest[tensor._array.size :]
-        overwrite(tensor, round_to(values, tensor.dtype).reshape(tensor._array.shape))
+        overwrite(tensor, round_to(values, tensor._format).reshape(tensor._array.shape))
 
 
-class _WeightNorm:
-    """A pre-hook that computes a weight from its length, `name_g`, and its direction, `name_v`."""
-
-    def __init__(self, name: str, axes: list[int]) -> None:
-        self.name, self.axes = name, axes
-
-    def length(self, v: Any) -> Any:
-        return ops.sqrt((ops.sum(v * v, self.axes, keepdim=True) if self.axes else v * v) + 1e-12)
-
-    def __call__(self, layer: Layer, inputs: Any) -> None:
-        v, g = getattr(layer, f"{self.name}_v"), getattr(layer, f"{self.name}_g")
-        length = self.length(v)
-        setattr(layer, self.name, v / length * ops.reshape(g, length.shape))
-
-
-def _hooks_for(layer: Layer, name: str) -> list[tuple[Any, _WeightNorm]]:
+def _hooks_for(layer: Layer, name: str) -> list[tuple[Any, WeightNorm]]:
     if not isinstance(layer, Layer):
         raise TypeError(f"layer must be a Layer, got {type(layer).__name__}")
     hooks = layer._forward_pre_hooks.items()
-    return [(handle, hook) for handle, hook in hooks if isinstance(hook, _WeightNorm) and hook.name == name]
+    return [(handle, hook) for handle, hook in hooks if isinstance(hook, WeightNorm) and hook.name == name]
 
 
 def _add_copy(layer: Layer, name: str, values: Any, trainable: bool) -> None:
     attr = ParamAttr(initializer=Assign(values), trainable=trainable)
-    setattr(layer, name, layer.create_parameter(values.shape, attr, values.dtype, device=values._device))
+    setattr(layer, name, layer.create_parameter(values.shape, attr, values._format, device=values._device))
 
 
 @api(torch_names=False)
@@ -130,7 +112,7 @@ def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Laye
         raise RuntimeError(f"weight_norm: {name} has been normalized already")
     weight = layer.get_parameter(name)
     kept = None if dim in (None, -1) else axis_of(dim, weight.ndim)
-    hook = _WeightNorm(name, [axis for axis in range(weight.ndim) if axis != kept])
+    hook = WeightNorm(name, [axis for axis in range(weight.ndim) if axis != kept])
     with _outside_graph:
         length = ops.reshape(hook.length(weight), [] if kept is None else [-1])
     delattr(layer, name)

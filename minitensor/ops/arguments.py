@@ -5,21 +5,22 @@ import inspect
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from minitensor.core.basics import as_type
-from minitensor.core.dispatch import Primitive
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype, int32, int64
+from minitensor.core.dialect import engine_error
+from minitensor.core.formats import DTypeLike, Format, as_format, int32, int64
 from minitensor.core.mutation import write_out
 from minitensor.core.observers import round_constant
-from minitensor.core.promotion import to_float
-from minitensor.core.tensor import Number, Tensor, describe
+from minitensor.core.op import F, Op
+from minitensor.core.tensor import TENSOR_CLASSES, Number, describe
+from minitensor.ops.typing import P, Spread, Tensor, Unary
 
-from ._annotations import explained
+from .annotations import explained
+from .promotion import to_float
 
-F = TypeVar("F", bound=Callable[..., Any])
 Ints = int | Sequence[int | Tensor] | Tensor
 
 _TORCH_NAMES = {"input": "x", "other": "y", "dim": "axis"}
@@ -29,7 +30,6 @@ def api(
     *,
     out: bool = False,
     out_at: int | None = None,
-    spread: str | None = None,
     torch_names: bool = True,
     dim_first: Callable[..., Any] | None = None,
     **aliases: str,
@@ -39,7 +39,6 @@ def api(
     Args:
         out: Give it Paddle's keyword `out`, a tensor to put the result in.
         out_at: The same, where Paddle also takes `out` at this position.
-        spread: A parameter whose integers may also be given one by one, as in `reshape(x, 2, 3)`.
         torch_names: Accept `input`, `other` and `dim` for `x`, `y` and `axis`.
         dim_first: What to call instead when the second argument is an axis, as in torch's `gather`.
         aliases: Further keywords, each with the parameter that it stands for.
@@ -53,7 +52,7 @@ def api(
             for i, p in enumerate(parameters.values())
             if p.annotation is Tensor and p.kind is p.POSITIONAL_OR_KEYWORD
         ]
-        spread_at = None if spread is None else list(parameters).index(spread)
+        spread_at = getattr(function, "_spread_at", None)
         known = (_TORCH_NAMES if torch_names else {}) | aliases
         renames = {
             alias: real for alias, real in known.items() if real in parameters and alias not in parameters
@@ -76,8 +75,9 @@ def api(
                 if spread_at is not None and args[spread_at + 1 :] and hasattr(type(args[-1]), "__index__"):
                     args = (*args[:spread_at], args[spread_at:])
                 for i, key in tensors:
-                    if i < len(args) or key in kwargs:
-                        check_tensor(key, args[i] if i < len(args) else kwargs[key])
+                    for value in args[i : i + 1] or ([kwargs[key]] if key in kwargs else ()):
+                        if type(value) not in TENSOR_CLASSES:
+                            check_tensor(key, value)
                 result = function(*args, **kwargs)
                 return result if target is None else write_out(target, result)
             except (TypeError, ValueError, IndexError, AttributeError) as error:
@@ -98,16 +98,26 @@ def api(
     return decorate
 
 
+def spread_api(parameter: str, **options: Any) -> Callable[[Callable[P, Tensor]], Spread[P]]:
+    """`api`, where the integers of one parameter may also be given one by one, as in `reshape(x, 2, 3)`."""
+
+    def decorate(function: Any) -> Any:
+        function._spread_at = list(inspect.signature(function).parameters).index(parameter)
+        return api(**options)(function)
+
+    return decorate
+
+
 def unary(
-    op_name: str, *, out: bool = False, out_at: int | None = None, **options: Any
-) -> Callable[[Callable[..., Any]], Any]:
+    id: str, *, out: bool = False, out_at: int | None = None, **options: Any
+) -> Callable[[Callable[..., Any]], Unary]:
     """Turn the rule of an op with one input into a public function, `f(x, name=None)`.
 
     The options are those of `Op`. The function has `.op`, and the op's `.derivative`.
     """
 
     def decorate(rule: Callable[..., Any]) -> Any:
-        op = Primitive(op_name, rule, **{"promote": to_float, **options})
+        op = Op(id, rule, **{"promote": to_float, **options})
 
         def function(x: Tensor, name: str | None = None) -> Tensor:
             return op(x)
@@ -123,7 +133,9 @@ def unary(
 def check_tensor(argument: str, value: Any) -> None:
     if not isinstance(value, Tensor):
         kind = type(value).__name__
-        raise TypeError(f"{argument} must be a Tensor, got {kind}; make one with paddle.to_tensor")
+        raise engine_error(
+            TypeError, f"{argument} must be a Tensor, got {kind}; ", "make one with {to_tensor}"
+        )
 
 
 def tensor_list(argument: str, values: Any) -> Sequence[Tensor]:
@@ -161,7 +173,8 @@ def axis_of(axis: Any, ndim: int) -> int:
     """An axis counted from the front. As in Paddle, a 0-d tensor has the axes 0 and -1."""
     axis, count = operator.index(axis), max(ndim, 1)
     if not -count <= axis < count:
-        raise ValueError(f"axis {axis} is out of range; it must be from {-count} to {count - 1}")
+        problem = f"axis {axis} is out of range; it must be from {-count} to {count - 1}"
+        raise engine_error(ValueError, problem, cause="axis")
     return axis % count
 
 
@@ -173,18 +186,18 @@ def axes_of(axis: Ints | None, ndim: int) -> tuple[int, ...]:
     return tuple(axes if axes and ndim else range(ndim))
 
 
-def index_dtype(dtype: DTypeLike) -> DType:
+def index_dtype(dtype: DTypeLike) -> Format:
     """The dtype in which a user wants indices."""
-    if as_dtype(dtype) not in (int32, int64):
+    if as_format(dtype) not in (int32, int64):
         raise TypeError(f"dtype must be int32 or int64, got {dtype}")
-    return as_dtype(dtype)
+    return as_format(dtype)
 
 
-def constant(value: Any, like: Tensor, dtype: DType | None = None) -> Tensor:
+def constant(value: Any, like: Tensor, dtype: Format | None = None) -> Tensor:
     """A number, array or tensor as a tensor of the dtype of `like`, or of `dtype`."""
     if isinstance(value, Tensor):
-        return as_type(value, dtype or like.dtype)
+        return as_type(value, dtype or like._format)
     array = np.array(value)
     if array.dtype.kind in "OSUc":
         raise TypeError(f"expected a Tensor or real numbers, got {value!r}")
-    return like._like(round_constant(array, dtype or like.dtype))
+    return like._like(round_constant(array, dtype or like._format))

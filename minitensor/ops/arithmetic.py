@@ -7,50 +7,40 @@ import numpy as np
 
 from minitensor._errors import one_of
 from minitensor.core import basics
-from minitensor.core.dispatch import pass_through, primitive
+from minitensor.core.basics import pass_through
 from minitensor.core.mutation import in_place
-from minitensor.core.promotion import promoted, same, to_float
+from minitensor.core.op import define_op
+from minitensor.core.promotion import same
 from minitensor.core.rounding import Array, in_float64
-from minitensor.core.tensor import Number, Tensor
+from minitensor.core.tensor import Number
+from minitensor.ops.typing import Tensor
 
 from . import elementary
 from .arguments import api, constant, number, tensor_list
 from .bounds import clip as clip
 from .bounds import maximum as maximum
+from .in_place import in_place_form
+from .promotion import promoted, to_float
 from .selection import select
 
 __all__ = [
-    "add",
-    "add_n",
-    "div",
-    "divide",
-    "floor_divide",
-    "floor_mod",
-    "hypot",
-    "increment",
-    "lerp",
-    "logaddexp",
-    "mod",
-    "mul",
-    "multiply",
-    "neg",
-    "negative",
-    "pow",
-    "remainder",
-    "scale",
-    "sub",
-    "subtract",
-    "true_divide",
-]
+    "add", "add_n", "div", "div_", "divide", "divide_", "floor_divide", "floor_divide_", "floor_mod",
+    "floor_mod_", "hypot", "hypot_", "increment", "lerp", "logaddexp", "mod", "mod_", "mul", "multiply",
+    "multiply_", "neg", "neg_", "negative", "pow", "pow_", "remainder", "remainder_", "scale", "sub", "sub_",
+    "subtract", "subtract_", "true_divide",
+]  # fmt: skip
+
+
+_add = basics.add.named("elementwise_add", promote=promoted)
 
 
 @api(out=True)
 def add(x: Tensor, y: Tensor, name: str | None = None, *, alpha: Number = 1) -> Tensor:
     """`x + alpha * y`."""
-    return basics.add(x, y if alpha == 1 else y * alpha)
+    return _add(x, y if alpha == 1 else y * alpha)
 
 
-@primitive("elementwise_sub", promote=promoted)
+@define_op("elementwise_sub:subtract", promote=promoted)
 def _subtract(x: Array, y: Array) -> Array:
     return x - y
 
@@ -69,7 +59,7 @@ def subtract(x: Tensor, y: Tensor, name: str | None = None, *, alpha: Number = 1
     return _subtract(x, y if alpha == 1 else y * alpha)
 
 
-@primitive("elementwise_mul", promote=promoted)
+@define_op("elementwise_mul:multiply", promote=promoted)
 def _multiply(x: Array, y: Array) -> Array:
     return x * y
 
@@ -90,7 +80,7 @@ def multiply(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return _multiply(x, y)
 
 
-@primitive("elementwise_div", promote=to_float)
+@define_op("elementwise_div:divide", promote=to_float)
 def _divide(x: Array, y: Array) -> Array:
     return x / y
 
@@ -110,7 +100,7 @@ def divide(x: Tensor, y: Tensor, name: str | None = None, *, rounding_mode: str 
     """`x / y`, a float even for integers, unless `rounding_mode` is "floor" or "trunc"."""
     if one_of("divide", "rounding_mode", rounding_mode, (None, "floor", "trunc")) is None:
         return _divide(x, y)
-    return _floor_divide(x, y) if rounding_mode == "floor" else _trunc_divide(x, y)
+    return _floor_divide(x, y) if rounding_mode == "floor" else trunc_divide_op(x, y)
 
 
 @api(out=True)
@@ -126,13 +116,13 @@ def _nonzero(x: Array, y: Array) -> Array:
     return y
 
 
-@primitive("elementwise_floordiv", promote=promoted)
+@define_op("elementwise_floordiv:floor_divide", promote=promoted)
 def _floor_divide(x: Array, y: Array) -> Array:
     return x // _nonzero(x, y)
 
 
-@primitive("trunc_divide", promote=promoted)
-def _trunc_divide(x: Array, y: Array) -> Array:
+@define_op("trunc_divide", promote=promoted)
+def trunc_divide_op(x: Array, y: Array) -> Array:
     return (x - np.fmod(x, _nonzero(x, y))) // y if x.dtype.kind != "f" else np.trunc(x / y)
 
 
@@ -142,7 +132,7 @@ def floor_divide(x: Tensor, y: Tensor | Number, name: str | None = None) -> Tens
     return _floor_divide(x, y if isinstance(y, Tensor) else number(y))
 
 
-@primitive("elementwise_mod", promote=promoted)
+@define_op("elementwise_mod:remainder", promote=promoted)
 def _remainder(x: Array, y: Array) -> Array:
     return x % _nonzero(x, y)
 
@@ -161,7 +151,7 @@ def remainder(x: Tensor, y: Tensor | Number, name: str | None = None) -> Tensor:
     return _remainder(x, y if isinstance(y, Tensor) else number(y))
 
 
-@primitive("elementwise_pow", promote=promoted)
+@define_op("elementwise_pow:pow", promote=promoted)
 def _pow(x: Array, y: Array) -> Array:
     dtype = np.result_type(x, y)
     if isinstance(y, int | float) and y == 2:
@@ -190,7 +180,7 @@ def pow(x: Tensor, y: Tensor | Number, name: str | None = None) -> Tensor:
     return _pow(x, y) if isinstance(y, Tensor) else _pow_number(x, number(y))
 
 
-@primitive("scale")
+@define_op("scale")
 def _scale(x: Array, *, factor: Number, bias: Number, bias_first: bool) -> Array:
     if x.dtype.kind != "f":  # Paddle takes both numbers in the tensor's type
         factor, bias = int(factor), int(bias)
@@ -235,7 +225,7 @@ def increment(x: Tensor, value: Number = 1.0, name: str | None = None) -> Tensor
     return in_place(scale, x, bias=value)
 
 
-@primitive("sum")
+@define_op("sum:add_n")
 def _add_n(*xs: Array) -> Array:
     if len({x.shape for x in xs}) > 1:
         raise ValueError("the inputs must have the same shape")
@@ -251,7 +241,7 @@ def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     return _add_n(*tensor_list("inputs", [inputs] if isinstance(inputs, Tensor) else inputs))
 
 
-@primitive("lerp", promote=same)
+@define_op("lerp", promote=same)
 def _lerp(x: Array, y: Array, weight: Array) -> Array:
     return x + weight * (y - x)
 
@@ -285,3 +275,43 @@ def logaddexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 
 
 div, floor_mod, mod, mul, negative, sub = divide, remainder, remainder, multiply, neg, subtract
+
+
+div_ = in_place_form(div)
+divide_ = in_place_form(divide)
+floor_divide_ = in_place_form(floor_divide)
+floor_mod_ = in_place_form(floor_mod)
+hypot_ = in_place_form(hypot)
+mod_ = in_place_form(mod)
+multiply_ = in_place_form(multiply)
+neg_ = in_place_form(neg)
+pow_ = in_place_form(pow)
+remainder_ = in_place_form(remainder)
+sub_ = in_place_form(sub)
+subtract_ = in_place_form(subtract)
+
+
+class ArithmeticMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    add, add_ = add, in_place_form(add)
+    add_n = add_n
+    div, div_ = div, div_
+    divide, divide_ = divide, divide_
+    floor_divide, floor_divide_ = floor_divide, floor_divide_
+    floor_mod, floor_mod_ = floor_mod, floor_mod_
+    hypot, hypot_ = hypot, hypot_
+    increment = increment
+    lerp, lerp_ = lerp, in_place_form(lerp)
+    logaddexp = logaddexp
+    mod, mod_ = mod, mod_
+    mul, mul_ = mul, in_place_form(mul)
+    multiply, multiply_ = multiply, multiply_
+    neg, neg_ = neg, neg_
+    negative = negative
+    pow, pow_ = pow, pow_
+    remainder, remainder_ = remainder, remainder_
+    scale, scale_ = scale, in_place_form(scale)
+    sub, sub_ = sub, sub_
+    subtract, subtract_ = subtract, subtract_
+    true_divide = true_divide

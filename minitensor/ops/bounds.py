@@ -3,24 +3,26 @@
 import numpy as np
 
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import bfloat16, finfo, float32
-from minitensor.core.promotion import widest
+from minitensor.core.formats import bfloat16, float32
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Number, Tensor
+from minitensor.core.tensor import Number
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, constant, number
+from .in_place import in_place_form
+from .promotion import widest
 from .selection import select
 
 __all__ = ["clamp", "clip", "fmax", "fmin", "maximum", "minimum"]
 
 
-@primitive("elementwise_max", promote=widest)
+@define_op("elementwise_max:maximum", promote=widest)
 def _maximum(x: Array, y: Array) -> Array:
     return np.maximum(x, y)
 
 
-@primitive("elementwise_min", promote=widest)
+@define_op("elementwise_min:minimum", promote=widest)
 def _minimum(x: Array, y: Array) -> Array:
     return np.minimum(x, y)
 
@@ -56,12 +58,12 @@ def fmin(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return select((x <= y) | (y != y), x, y)
 
 
-@primitive("clip")
-def _clip(x: Array, *, low: Number | None, high: Number | None) -> Array:
+@define_op("clip")
+def clip_op(x: Array, *, low: Number | None, high: Number | None) -> Array:
     return np.clip(x, low, high) if (low, high) != (None, None) else x.copy()
 
 
-@_clip.derivative("x", one_step=True)
+@clip_op.derivative("x", one_step=True)
 def _clip_dx(grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
     return select(x == out, grad, 0.0)
 
@@ -81,12 +83,23 @@ def clip(
     low, high = (None if bound is None else number(bound) for bound in (min, max))
     if low is not None and high is not None and low > high:
         raise ValueError(f"min ({low}) must not be greater than max ({high})")
-    if x.dtype._is_float:
-        limit = finfo(float32 if x.dtype is bfloat16 else x.dtype).max
+    if x._format.is_float:
+        limit = (float32 if x._format is bfloat16 else x._format).max
         low, high = -limit if low is None else low, limit if high is None else high
     elif float in (type(low), type(high)):
         x = constant(x, x, float32)
-    return _clip(x, low=low, high=high)
+    return clip_op(x, low=low, high=high)
 
 
 clamp = clip
+
+
+class BoundsMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    clamp, clamp_ = clamp, in_place_form(clamp)
+    clip, clip_ = clip, in_place_form(clip)
+    fmax = fmax
+    fmin = fmin
+    maximum = maximum
+    minimum = minimum

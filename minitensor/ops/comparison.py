@@ -2,67 +2,43 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from minitensor.core.dispatch import Primitive, primitive
-from minitensor.core.promotion import promoted, same
+from minitensor.core.op import Op, define_op
+from minitensor.core.promotion import same
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Number, Tensor
+from minitensor.core.tensor import Number
+from minitensor.ops.typing import Binary, Tensor
 
 from .arguments import api, constant, number, unary
+from .in_place import in_place_form
+from .promotion import promoted
 
 __all__ = [
-    "allclose",
-    "bitwise_and",
-    "bitwise_left_shift",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "eq",
-    "equal",
-    "equal_all",
-    "ge",
-    "greater",
-    "greater_equal",
-    "greater_than",
-    "gt",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "isneginf",
-    "isposinf",
-    "le",
-    "less",
-    "less_equal",
-    "less_than",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "lt",
-    "ne",
+    "allclose", "bitwise_and", "bitwise_and_", "bitwise_left_shift", "bitwise_not", "bitwise_not_",
+    "bitwise_or", "bitwise_or_", "bitwise_right_shift", "bitwise_xor", "bitwise_xor_", "eq", "equal",
+    "equal_all", "ge", "greater", "greater_equal", "greater_than", "gt", "isclose", "isfinite", "isinf",
+    "isnan", "isneginf", "isposinf", "le", "less", "less_equal", "less_than", "logical_and", "logical_and_",
+    "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_xor", "logical_xor_", "lt", "ne",
     "not_equal",
-]
+]  # fmt: skip
 
 
-def _binary(op_name: str, ufunc: Callable[..., Array], doc: str, out_at: int | None = None) -> Any:
+def _binary(op_name: str, ufunc: Callable[..., Array], doc: str, out_at: int | None = None) -> Binary:
     def rule(x: Array, y: Array) -> Array:
         return ufunc(x, y)
 
     def function(x: Tensor, y: Tensor | Number, name: str | None = None) -> Tensor:
         if not isinstance(y, Tensor):
             # As in Paddle, the number takes the tensor's dtype: a float16 0.1 equals 0.1.
-            y = constant(number(y), x) if x.dtype._is_half else number(y)
+            y = constant(number(y), x) if x._format.is_narrow else number(y)
         return op(x, y)
 
     rule.__name__ = function.__name__ = function.__qualname__ = op_name
     function.__doc__ = doc
-    op = Primitive(op_name, rule, promote=promoted)
-    return api(out=True, out_at=out_at)(function)
+    op = Op(op_name, rule, promote=promoted)
+    return api(out=True, out_at=out_at)(function)  # type: ignore[return-value]
 
 
 equal = _binary("equal", operator.eq, "`x == y`, for each element.")
@@ -83,12 +59,12 @@ lt = less = less_than
 gt = greater = greater_than
 
 
-@primitive("bitwise_left_shift", promote=promoted)
+@define_op("bitwise_left_shift:left_shift", promote=promoted)
 def _left_shift(x: Array, y: Array) -> Array:
     return x << y
 
 
-@primitive("bitwise_right_shift", promote=promoted)
+@define_op("bitwise_right_shift:right_shift", promote=promoted)
 def _right_shift(x: Array, y: Array, *, keep_sign: bool = True) -> Array:
     unsigned = f"u{np.result_type(x, y).itemsize}"
     return x >> y if keep_sign else (x.view(unsigned) >> y.view(unsigned)).view(x.dtype)
@@ -118,19 +94,19 @@ def bitwise_not(x: Array) -> Array:
     return ~x
 
 
-@unary("isfinite_v2", promote=same)
+@unary("isfinite_v2:isfinite", promote=same)
 def isfinite(x: Array) -> Array:
     """Whether each element is neither inf nor NaN."""
     return np.isfinite(x)
 
 
-@unary("isinf_v2", promote=same)
+@unary("isinf_v2:isinf", promote=same)
 def isinf(x: Array) -> Array:
     """Whether each element is inf or -inf."""
     return np.isinf(x)
 
 
-@unary("isnan_v2", promote=same)
+@unary("isnan_v2:isnan", promote=same)
 def isnan(x: Array) -> Array:
     """Whether each element is NaN."""
     return np.isnan(x)
@@ -148,7 +124,7 @@ def isneginf(x: Tensor, name: str | None = None) -> Tensor:
     return isinf(x) & (x < 0)
 
 
-@primitive("isclose", promote=same)
+@define_op("isclose", promote=same)
 def _isclose(x: Array, y: Array, *, rtol: float, atol: float, equal_nan: bool, every: bool) -> Array:
     if x.shape != y.shape:
         raise ValueError("the inputs must have the same shape; expand() one of them")
@@ -185,7 +161,7 @@ def allclose(
     return _allclose(x, y, rtol=rtol, atol=atol, equal_nan=equal_nan, every=True)
 
 
-@primitive("equal_all", promote=same)
+@define_op("equal_all", promote=same)
 def _equal_all(x: Array, y: Array) -> Array:
     return np.asarray(np.array_equal(x, y))
 
@@ -194,3 +170,50 @@ def _equal_all(x: Array, y: Array) -> Array:
 def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Whether two tensors have the same shape and elements."""
     return _equal_all(x, y)
+
+
+bitwise_and_ = in_place_form(bitwise_and)
+bitwise_not_ = in_place_form(bitwise_not)
+bitwise_or_ = in_place_form(bitwise_or)
+bitwise_xor_ = in_place_form(bitwise_xor)
+logical_and_ = in_place_form(logical_and)
+logical_not_ = in_place_form(logical_not)
+logical_or_ = in_place_form(logical_or)
+logical_xor_ = in_place_form(logical_xor)
+
+
+class ComparisonMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    allclose = allclose
+    bitwise_and, bitwise_and_ = bitwise_and, bitwise_and_
+    bitwise_left_shift = bitwise_left_shift
+    bitwise_not, bitwise_not_ = bitwise_not, bitwise_not_
+    bitwise_or, bitwise_or_ = bitwise_or, bitwise_or_
+    bitwise_right_shift = bitwise_right_shift
+    bitwise_xor, bitwise_xor_ = bitwise_xor, bitwise_xor_
+    eq = eq
+    equal = equal
+    equal_all = equal_all
+    ge = ge
+    greater = greater
+    greater_equal = greater_equal
+    greater_than = greater_than
+    gt = gt
+    isclose = isclose
+    isfinite = isfinite
+    isinf = isinf
+    isnan = isnan
+    isneginf = isneginf
+    isposinf = isposinf
+    le = le
+    less = less
+    less_equal = less_equal
+    less_than = less_than
+    logical_and, logical_and_ = logical_and, logical_and_
+    logical_not, logical_not_ = logical_not, logical_not_
+    logical_or, logical_or_ = logical_or, logical_or_
+    logical_xor, logical_xor_ = logical_xor, logical_xor_
+    lt = lt
+    ne = ne
+    not_equal = not_equal

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from minitensor.core.basics import clone, expand
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, axis_of, tensor_list
 from .layout import _transpose, with_shape
 from .products import _matmul, product
-from .reduction import _sum
+from .reduction import sum_op
 from .slicing import diagonal
 
 __all__ = ["einsum", "inner", "tensordot"]
 
 # Every step has einsum's name, so that the AMP lists treat it as the one op that it is in Paddle.
 _product, _total, _permute, _reshape, _expand, _copy = (
-    op.named("einsum", label="einsum") for op in (_matmul, _sum, _transpose, with_shape, expand, clone)
+    op.named("einsum", label="einsum") for op in (_matmul, sum_op, _transpose, with_shape, expand, clone)
 )
 
 
@@ -128,3 +128,10 @@ def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"the last axes of {list(x.shape)} and {list(y.shape)} must be equally long")
     return tensordot(x, y, [-1])
+
+
+class ContractionMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    inner = inner
+    tensordot = tensordot

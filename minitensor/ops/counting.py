@@ -7,11 +7,11 @@ import numpy as np
 
 from minitensor._errors import one_of
 from minitensor.core.basics import as_type
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, DTypeLike, float32, float64, int32, int64
+from minitensor.core.formats import DTypeLike, Format, float32, float64, int32, int64
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
 from minitensor.core.summation import add_at
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, axis_of, index_dtype
 from .gathering import positions, take_along_axis
@@ -19,7 +19,7 @@ from .gathering import positions, take_along_axis
 __all__ = ["bincount", "bucketize", "isin", "searchsorted", "unique"]
 
 
-@primitive("unique", extras=("first", "inverse", "counts"))
+@define_op("unique", extras=("first", "inverse", "counts"))
 def _unique(x: Array, *, axis: int | None) -> tuple[Array, ...]:
     values, first, inverse, counts = np.unique(x, True, True, True, axis, equal_nan=False)
     return values, first, inverse.ravel(), counts
@@ -46,12 +46,12 @@ def unique(
     return (values, *facts) if facts else values
 
 
-@primitive("bincount", autocast=False)
-def _bincount(x: Array, weights: Array | None, *, minlength: int, dtype: DType) -> Array:
+@define_op("bincount", autocast=False)
+def _bincount(x: Array, weights: Array | None, *, minlength: int, dtype: Format) -> Array:
     counts = np.bincount(x, minlength=minlength)
     if weights is None:
         return counts
-    sums = np.zeros(counts.shape, dtype._numpy)
+    sums = np.zeros(counts.shape, dtype.storage)
     add_at(sums, (x,), weights.reshape(x.shape))
     return sums
 
@@ -59,11 +59,11 @@ def _bincount(x: Array, weights: Array | None, *, minlength: int, dtype: DType) 
 @api()
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name: str | None = None) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a vector, or the sum of the `weights` at those places."""
-    dtype = int64 if weights is None else float32 if weights.dtype is float32 else float64
+    dtype = int64 if weights is None else float32 if weights._format is float32 else float64
     return _bincount(positions(x), weights, minlength=operator.index(minlength), dtype=dtype)
 
 
-@primitive("isin")
+@define_op("isin")
 def _isin(x: Array, test_x: Array, *, invert: bool) -> Array:
     return np.isin(x, test_x, invert=invert)
 
@@ -76,8 +76,8 @@ def isin(
     return _isin(x, test_x, invert=bool(invert))
 
 
-@primitive("searchsorted", promote=lambda inputs: ())
-def _searchsorted(rows: Array, values: Array, *, side: Any, dtype: DType) -> Array:
+@define_op("searchsorted", promote=lambda inputs: ())
+def _searchsorted(rows: Array, values: Array, *, side: Any, dtype: Format) -> Array:
     if rows.ndim == 1:
         return np.searchsorted(rows, values, side)
     if not rows.ndim or rows.ndim != values.ndim or rows.shape[:-1] != values.shape[:-1]:
@@ -113,3 +113,12 @@ def bucketize(
     if sorted_sequence.ndim != 1:
         raise ValueError(f"the boundaries must be a vector, got shape {list(sorted_sequence.shape)}")
     return searchsorted(sorted_sequence, x, out_int32, right)
+
+
+class CountingMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    bincount = bincount
+    bucketize = bucketize
+    isin = isin
+    unique = unique

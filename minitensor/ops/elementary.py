@@ -7,38 +7,21 @@ from statistics import NormalDist
 
 import numpy as np
 
-from minitensor.core.dispatch import primitive
-from minitensor.core.promotion import same, to_float
+from minitensor.core.op import define_op
+from minitensor.core.promotion import same
 from minitensor.core.rounding import Array, in_float64
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, number, unary
+from .in_place import in_place_form
+from .promotion import to_float
 from .selection import select
 
 __all__ = [
-    "abs",
-    "ceil",
-    "erf",
-    "erfinv",
-    "exp",
-    "expm1",
-    "floor",
-    "frac",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logit",
-    "reciprocal",
-    "round",
-    "rsqrt",
-    "sigmoid",
-    "sign",
-    "sqrt",
-    "square",
-    "tanh",
-    "trunc",
-]
+    "abs", "abs_", "ceil", "erf", "erf_", "erfinv", "exp", "expm1", "expm1_", "floor", "frac", "frac_", "log",
+    "log1p", "log1p_", "log2", "log2_", "log10", "log10_", "log_", "logit", "logit_", "reciprocal", "round",
+    "rsqrt", "sigmoid", "sign", "sqrt", "square", "square_", "tanh", "tanh_", "trunc", "trunc_",
+]  # fmt: skip
 
 
 @unary("exp", out=True)
@@ -189,7 +172,7 @@ def _sigmoid_dx(grad: Tensor, out: Tensor) -> Tensor:
     return grad * out * (1 - out)
 
 
-@primitive("logit", promote=to_float)
+@define_op("logit", promote=to_float)
 def _logit(x: Array, *, eps: float | None) -> Array:
     return in_float64(lambda p: np.log(p / (1 - p)), np.asarray(np.clip(x, eps, 1 - eps)) if eps else x)
 
@@ -260,7 +243,7 @@ def ceil(x: Array) -> Array:
     return np.ceil(x)
 
 
-@primitive("trunc")
+@define_op("trunc")
 def _trunc(x: Array) -> Array:
     return np.trunc(x)
 
@@ -277,7 +260,7 @@ def frac(x: Tensor, name: str | None = None) -> Tensor:
     return x - _trunc(x)
 
 
-@primitive("round")
+@define_op("round")
 def _round(x: Array, *, decimals: int) -> Array:
     return np.round(x, decimals).copy()
 
@@ -296,3 +279,44 @@ def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
 def _flat_dx(grad: Tensor) -> Tensor:
     """A staircase has no slope."""
     return grad._like(np.zeros_like(grad._array))
+
+
+abs_ = in_place_form(abs)
+erf_ = in_place_form(erf)
+expm1_ = in_place_form(expm1)
+frac_ = in_place_form(frac)
+log_ = in_place_form(log)
+log10_ = in_place_form(log10)
+log1p_ = in_place_form(log1p)
+log2_ = in_place_form(log2)
+logit_ = in_place_form(logit)
+square_ = in_place_form(square)
+tanh_ = in_place_form(tanh)
+trunc_ = in_place_form(trunc)
+
+
+class ElementaryMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    abs, abs_ = abs, abs_
+    ceil, ceil_ = ceil, in_place_form(ceil)
+    erf = erf
+    erfinv, erfinv_ = erfinv, in_place_form(erfinv)
+    exp, exp_ = exp, in_place_form(exp)
+    expm1 = expm1
+    floor, floor_ = floor, in_place_form(floor)
+    frac, frac_ = frac, frac_
+    log, log_ = log, log_
+    log10, log10_ = log10, log10_
+    log1p, log1p_ = log1p, log1p_
+    log2, log2_ = log2, log2_
+    logit, logit_ = logit, logit_
+    reciprocal, reciprocal_ = reciprocal, in_place_form(reciprocal)
+    round, round_ = round, in_place_form(round)
+    rsqrt, rsqrt_ = rsqrt, in_place_form(rsqrt)
+    sigmoid, sigmoid_ = sigmoid, in_place_form(sigmoid)
+    sign = sign
+    sqrt, sqrt_ = sqrt, in_place_form(sqrt)
+    square, square_ = square, square_
+    tanh, tanh_ = tanh, tanh_
+    trunc, trunc_ = trunc, trunc_

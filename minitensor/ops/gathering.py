@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from minitensor.core.dispatch import Primitive, primitive
-from minitensor.core.dtypes import bool_
+from minitensor.core.formats import bool_
+from minitensor.core.op import Op, define_op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, axis_of, integers
 from .indexing import EACH, TENSOR, Pattern, along, take
@@ -13,18 +13,12 @@ from .layout import flatten, with_shape
 from .repetition import expand
 
 __all__ = [
-    "gather",
-    "gather_nd",
-    "index_sample",
-    "index_select",
-    "masked_select",
-    "repeat_interleave",
-    "take_along_axis",
-    "take_along_dim",
-]
+    "gather", "gather_nd", "index_sample", "index_select", "masked_select", "repeat_interleave",
+    "take_along_axis", "take_along_dim",
+]  # fmt: skip
 
 
-def _taking(name: str) -> Primitive:
+def _taking(name: str) -> Op:
     return take.named(name, label=name)
 
 
@@ -36,7 +30,7 @@ _take_along_axis, _repeat_interleave = map(_taking, ("take_along_axis", "repeat_
 def positions(index: Tensor) -> Tensor:
     """`index`, checked to hold integers."""
     if index._array.dtype.kind not in "iu":
-        raise TypeError(f"an index must be int32 or int64, got {index.dtype._name}")
+        raise TypeError(f"an index must be int32 or int64, got {index._format.name}")
     return index
 
 
@@ -129,13 +123,13 @@ def index_sample(x: Tensor, index: Tensor) -> Tensor:
 @api(out=True)
 def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
     """A vector of the elements at which `mask` is true."""
-    if mask.dtype is not bool_:
-        raise TypeError(f"mask must be bool, got {mask.dtype._name}")
+    if mask._format is not bool_:
+        raise TypeError(f"mask must be bool, got {mask._format.name}")
     shape = np.broadcast_shapes(x._array.shape, mask._array.shape)
     return _masked_select(stretched(x, shape), stretched(mask, shape), pattern=(TENSOR,))
 
 
-@primitive("repeat_interleave_index", autocast=False)
+@define_op("repeat_interleave_index:repeated_positions", autocast=False)
 def _repeated_positions(repeats: Array, *, length: int) -> Array:
     return np.repeat(np.arange(length), repeats)
 
@@ -156,3 +150,16 @@ def repeat_interleave(
     if output_size not in (None, index.shape[0]):
         raise ValueError(f"output_size is {output_size}, but the repeats add up to {index.shape[0]}")
     return _repeat_interleave(x, index, pattern=along(axis, TENSOR))
+
+
+class GatheringMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    gather = gather
+    gather_nd = gather_nd
+    index_sample = index_sample
+    index_select = index_select
+    masked_select = masked_select
+    repeat_interleave = repeat_interleave
+    take_along_axis = take_along_axis
+    take_along_dim = take_along_dim

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.basics import Shape, clone
-from minitensor.core.dispatch import pass_through, primitive
-from minitensor.core.dtypes import bool_
+from minitensor.core.basics import Shape, clone, pass_through
+from minitensor.core.formats import bool_
 from minitensor.core.mutation import adopt_history, check_writable
 from minitensor.core.observers import notify
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
 from minitensor.core.summation import add_at
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import constant
 from .layout import with_shape
@@ -43,17 +43,17 @@ def _fill(pattern: Pattern, indices: Sequence[Array]) -> Pattern:
     )
 
 
-@primitive("slice", moves=True)
+@define_op("slice:view_of", moves=True)
 def view_of(x: Array, *, pattern: Pattern) -> Array:
     return x[pattern]
 
 
-@primitive("slice", moves=True)
+@define_op("slice:copy_of", moves=True)
 def copy_of(x: Array, *, pattern: Pattern) -> Array:
     return x[pattern].copy()
 
 
-@primitive("slice_grad", moves=True)
+@define_op("slice_grad:among_zeros", moves=True)
 def _among_zeros(x: Array, *, pattern: Pattern, shape: Shape) -> Array:
     whole = np.zeros(shape, x.dtype)
     whole[pattern] = x
@@ -71,13 +71,13 @@ def _among_zeros_dx(grad: Tensor, pattern: Pattern) -> Tensor:
     return view_of(grad, pattern=pattern)
 
 
-@primitive("index_elementwise_get", moves=True)
+@define_op("index_elementwise_get:take", moves=True)
 def take(x: Array, *indices: Array, pattern: Pattern) -> Array:
     copied = any(index.ndim for index in indices)  # by NumPy, as it gathers
     return np.array(x[_fill(pattern, indices)], order="C", copy=None if copied else True)
 
 
-@primitive("index_put")
+@define_op("index_put:scatter_sum")
 def scatter_sum(x: Array, *indices: Array, pattern: Pattern, shape: Shape) -> Array:
     """The reverse of `take`: zeros, plus each element of `x` at its index."""
     whole = np.zeros(shape, x.dtype)
@@ -85,7 +85,7 @@ def scatter_sum(x: Array, *indices: Array, pattern: Pattern, shape: Shape) -> Ar
     return whole
 
 
-@primitive("index_elementwise_get", moves=True)
+@define_op("index_elementwise_get:getitem", moves=True)
 def _getitem(x: Array, *indices: Array, pattern: Pattern) -> Array:
     """As `take`, except that a 0-d index counts as an integer, and so gives a view."""
     if any(index.ndim or index.dtype == bool for index in indices):
@@ -99,7 +99,7 @@ def _take_dx(grad: Tensor, indices: Sequence[Tensor], pattern: Pattern, x_shape:
     return scatter_sum(grad, *indices, pattern=pattern, shape=x_shape)
 
 
-@primitive("index_add")
+@define_op("index_add:add_into")
 def add_into(x: Array, value: Array, *indices: Array, pattern: Pattern) -> Array:
     """A copy of `x`, plus each element of `value` at its index."""
     whole = x.copy()
@@ -116,13 +116,13 @@ def _scatter_sum_dx(grad: Tensor, indices: Sequence[Tensor], pattern: Pattern) -
     return take(grad, *indices, pattern=pattern)
 
 
-@primitive("set_value", moves=True, autocast=False)
+@define_op("set_value:write", moves=True, autocast=False)
 def _write(x: Array, value: Array, *indices: Array, pattern: Pattern) -> Array:
     x[_fill(pattern, indices)] = value
     return x
 
 
-@primitive("index_put", moves=True)
+@define_op("index_put:put", moves=True)
 def put(x: Array, value: Array, *indices: Array, pattern: Pattern) -> Array:
     return _write.rule(x.copy(), value, *indices, pattern=pattern)
 
@@ -133,7 +133,7 @@ def _put_dx(grad: Tensor, indices: Sequence[Tensor], pattern: Pattern) -> Tensor
     return put(grad, constant(0, grad), *indices, pattern=pattern)
 
 
-@primitive("index_put_grad", moves=True)
+@define_op("index_put_grad:lasting", moves=True)
 def _lasting(*indices: Array, pattern: Pattern, shape: Shape) -> Array:
     """Which writes last, because no later one goes to the same place."""
     writer, index = np.zeros(shape, np.int64), _fill(pattern, indices)
@@ -146,7 +146,7 @@ def _lasting(*indices: Array, pattern: Pattern, shape: Shape) -> Array:
 @_write.derivative("value", one_step=True)
 def _put_dvalue(grad: Tensor, indices: Sequence[Tensor], pattern: Pattern, value_shape: Shape) -> Tensor:
     taken = take(grad, *indices, pattern=pattern)
-    if any(index.ndim and index.dtype is not bool_ for index in indices):
+    if any(index.ndim and index._format is not bool_ for index in indices):
         taken = select(_lasting(*indices, pattern=pattern, shape=grad._array.shape), taken, 0)
     spare = len(value_shape) - taken.ndim  # NumPy lets a value have leading axes of length 1
     return with_shape(taken, shape=(1,) * spare + taken._array.shape) if spare > 0 else taken
@@ -184,13 +184,13 @@ _getitem_view = view_of.named(view_of.name, label="getitem")
 _setitem = _write.named(_write.name, label="setitem")
 
 
-def getitem(x: Tensor, index: Any) -> Tensor:
+def getitem(x: Any, index: Any) -> Tensor:
     """`x[index]`, by NumPy's rules: a view, unless the index has a list or a tensor."""
     pattern, tensors = _split(x, index)
     return _getitem(x, *tensors, pattern=pattern) if tensors else _getitem_view(x, pattern=pattern)
 
 
-def setitem(x: Tensor, index: Any, value: Any) -> None:
+def setitem(x: Any, index: Any, value: Any) -> None:
     """`x[index] = value`. It is differentiable, and `x` keeps its dtype."""
     pattern, tensors = _split(x, index)
     assign(x, constant(value, x), *tensors, pattern=pattern)

@@ -2,36 +2,27 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from minitensor.core.basics import Shape, expand
-from minitensor.core.dispatch import Primitive, primitive
+from minitensor.core.op import Op, define_op
 from minitensor.core.promotion import same
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import Ints, api, axis_of, integers, tensor_list
 from .indexing import along, copy_of, view_of
 from .layout import with_shape
 
 __all__ = [
-    "cat",
-    "chunk",
-    "concat",
-    "concatenate",
-    "hstack",
-    "meshgrid",
-    "split",
-    "stack",
-    "tensor_split",
-    "unbind",
-    "unstack",
-    "vstack",
-]
+    "cat", "chunk", "concat", "concatenate", "hstack", "meshgrid", "split", "stack", "tensor_split", "unbind",
+    "unstack", "vstack",
+]  # fmt: skip
 
 
-@primitive("concat", moves=True, promote=same)
+@define_op("concat", moves=True, promote=same)
 def _concat(*xs: Array, axis: int) -> Array:
     return np.concatenate(xs, axis)
 
@@ -70,7 +61,7 @@ def vstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return concat(_at_least(2, x))
 
 
-@primitive("stack", moves=True, promote=same)
+@define_op("stack", moves=True, promote=same)
 def _stack(*xs: Array, axis: int) -> Array:
     return np.stack(xs, axis)
 
@@ -97,7 +88,7 @@ def _length(x: Tensor, axis: int) -> int:
     return x._array.shape[axis]
 
 
-def _pieces(x: Tensor, sizes: Sequence[int], axis: int, op: Primitive = _split) -> list[Tensor]:
+def _pieces(x: Tensor, sizes: Sequence[int], axis: int, op: Op = _split) -> list[Tensor]:
     """Consecutive copies of the given lengths."""
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [op(x, pattern=along(axis, slice(start, stop))) for start, stop in bounds]
@@ -177,3 +168,15 @@ def meshgrid(
     grid = tuple(xs[axis]._array.size for axis in axes)
     lines = (tuple(size if i == axis else 1 for i, size in enumerate(grid)) for axis in axes)
     return [expand(with_shape(x, shape=line), shape=grid) for x, line in zip(xs, lines, strict=True)]
+
+
+class JoiningMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    chunk = chunk
+    concat: Any = concat  # it takes a list, so it works on the class alone
+    split = split
+    stack: Any = stack  # it takes a list, so it works on the class alone
+    tensor_split = tensor_split
+    unbind = unbind
+    unstack = unstack

@@ -8,42 +8,26 @@ import numpy as np
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core import basics
 from minitensor.core.basics import Shape
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype
+from minitensor.core.formats import DTypeLike, Format, as_format
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
-from .arguments import Ints, api, axis_of, integers
+from .arguments import Ints, api, axis_of, integers, spread_api
+from .in_place import reshaping_form
 
 __all__ = [
-    "cast",
-    "clone",
-    "flatten",
-    "is_empty",
-    "matrix_transpose",
-    "moveaxis",
-    "numel",
-    "permute",
-    "rank",
-    "ravel",
-    "reshape",
-    "shape",
-    "squeeze",
-    "swapaxes",
-    "swapdims",
-    "t",
-    "transpose",
-    "unflatten",
-    "unsqueeze",
-    "view",
-    "view_as",
-]
+    "cast", "cast_", "clone", "flatten", "flatten_", "is_complex", "is_empty", "is_floating_point",
+    "is_integer", "matrix_transpose", "moveaxis", "numel", "permute", "rank", "ravel", "reshape", "reshape_",
+    "shape", "squeeze", "squeeze_", "swapaxes", "swapdims", "t", "t_", "transpose", "transpose_", "unflatten",
+    "unsqueeze", "unsqueeze_", "view", "view_as",
+]  # fmt: skip
 
 
 @api()
 def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
     """`x` rounded to `dtype`; `x` itself if it has that dtype."""
-    return basics.as_type(x, as_dtype(dtype))
+    return basics.as_type(x, as_format(dtype))
 
 
 @api()
@@ -52,7 +36,7 @@ def clone(x: Tensor, name: str | None = None) -> Tensor:
     return basics.clone(x)
 
 
-@primitive("shape", moves=True, autocast=False)
+@define_op("shape", moves=True, autocast=False)
 def _shape(x: Array) -> Array:
     return np.array(x.shape, np.int64)
 
@@ -63,7 +47,7 @@ def shape(input: Tensor) -> Tensor:
     return _shape(input)
 
 
-@primitive("size", moves=True, autocast=False)
+@define_op("size:numel", moves=True, autocast=False)
 def _numel(x: Array) -> Array:
     return np.array(x.size, np.int64)
 
@@ -86,7 +70,7 @@ def is_empty(x: Tensor, name: str | None = None) -> Tensor:
     return _numel(x) == 0
 
 
-@primitive("reshape", moves=True)
+@define_op("reshape", moves=True)
 def _reshape(x: Array, *, shape: Shape) -> Array:
     return x.reshape(shape)
 
@@ -100,7 +84,7 @@ with_shape = _reshape  # the op itself, for the engine's own use
 _flatten, _squeeze, _unsqueeze = map(with_shape.named, ("flatten_contiguous_range", "squeeze2", "unsqueeze2"))
 
 
-@api(spread="shape")
+@spread_api("shape")
 def reshape(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
     """`x` in another shape. One length may be -1, to be worked out, and 0 copies the length from `x`."""
     sizes, old = integers(shape), x._array.shape
@@ -114,17 +98,17 @@ def reshape(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
     return with_shape(x, shape=sizes)
 
 
-@primitive("view_dtype", moves=True, autocast=False)
-def _bits_as(x: Array, *, dtype: DType) -> Array:
-    return x.view(dtype._numpy)
+@define_op("view_dtype:bits_as", moves=True, autocast=False)
+def _bits_as(x: Array, *, dtype: Format) -> Array:
+    return x.view(dtype.storage)
 
 
-@api(spread="shape_or_dtype", size="shape_or_dtype", dtype="shape_or_dtype")
+@spread_api("shape_or_dtype", size="shape_or_dtype", dtype="shape_or_dtype")
 def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
     """`reshape` or, given a dtype, the same bits read as that dtype, outside the graph."""
-    if isinstance(shape_or_dtype, DType | str | np.dtype | type):
-        dtype = as_dtype(shape_or_dtype)
-        return x if dtype is x.dtype else _bits_as(x, dtype=dtype)
+    if isinstance(shape_or_dtype, DTypeLike):
+        dtype = as_format(shape_or_dtype)
+        return x if dtype is x._format else _bits_as(x, dtype=dtype)
     result = reshape(x, shape_or_dtype)
     if x._array.size and not (x._array.flags.owndata or np.may_share_memory(x._array, result._array)):
         warn("view: these strides need a copy, which Paddle refuses to make; use reshape", UpstreamWarning)
@@ -177,7 +161,7 @@ def unsqueeze(x: Tensor, axis: Ints, name: str | None = None) -> Tensor:
     return _unsqueeze(x, shape=tuple(sizes))
 
 
-@primitive("transpose2", moves=True)
+@define_op("transpose2:transpose", moves=True)
 def _transpose(x: Array, *, order: tuple[int, ...]) -> Array:
     return x.transpose(order)
 
@@ -208,7 +192,7 @@ def matrix_transpose(x: Tensor, name: str | None = None) -> Tensor:
     return transpose(x, -1, -2)
 
 
-@api(spread="dims")
+@spread_api("dims")
 def permute(input: Tensor, dims: Ints) -> Tensor:
     """`input` with its axes in the order `dims`."""
     return transpose(input, integers(dims))
@@ -228,3 +212,58 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
     if input.ndim > 2:
         raise ValueError(f"expected at most 2 axes, got shape {list(input.shape)}; use transpose")
     return _transpose(input, order=(1, 0)) if input.ndim == 2 else input
+
+
+@api()
+def is_floating_point(x: Tensor) -> bool:
+    """Whether the dtype of `x` is a float."""
+    return x._format.is_float
+
+
+@api()
+def is_integer(x: Tensor) -> bool:
+    """Whether the dtype of `x` is an integer."""
+    return x._format.is_integer
+
+
+@api()
+def is_complex(x: Tensor) -> bool:
+    """Whether the dtype of `x` is complex, which none of minitensor's is."""
+    return x._array.dtype.kind == "c"
+
+
+cast_ = reshaping_form(cast)
+flatten_ = reshaping_form(flatten)
+reshape_ = reshaping_form(reshape)
+squeeze_ = reshaping_form(squeeze)
+t_ = reshaping_form(t)
+transpose_ = reshaping_form(transpose)
+unsqueeze_ = reshaping_form(unsqueeze)
+
+
+class LayoutMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    cast, cast_ = cast, cast_
+    clone = clone
+    flatten, flatten_ = flatten, flatten_
+    is_complex = is_complex
+    is_empty = is_empty
+    is_floating_point = is_floating_point
+    is_integer = is_integer
+    matrix_transpose = matrix_transpose
+    moveaxis = moveaxis
+    numel = numel
+    permute = permute
+    rank = rank
+    ravel = ravel
+    reshape, reshape_ = reshape, reshape_
+    squeeze, squeeze_ = squeeze, squeeze_
+    swapaxes = swapaxes
+    swapdims = swapdims
+    t, t_ = t, t_
+    transpose, transpose_ = transpose, transpose_
+    unflatten = unflatten
+    unsqueeze, unsqueeze_ = unsqueeze, unsqueeze_
+    view = view
+    view_as = view_as

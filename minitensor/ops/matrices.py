@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from minitensor.core.basics import as_type, clone
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import float32, float64
+from minitensor.core.dialect import engine_error
+from minitensor.core.formats import float32, float64
 from minitensor.core.mode import current_mode, switch
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array, in_float64
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, constant, tensor_list
 from .layout import matrix_transpose
@@ -23,16 +24,18 @@ __all__ = ["inverse"]
 
 def _matrices(x: Tensor, square: bool = True) -> Tensor:
     """`x`, checked. Paddle has no half kernels for these ops, so `auto_cast` runs them in float32."""
-    if x.dtype._is_half and current_mode().policy is not None:
+    if x._format.is_narrow and current_mode().policy is not None:
         x = as_type(x, float32)
-    if x.dtype not in (float32, float64):
-        raise TypeError(f"expected float32 or float64, got {x.dtype._name}; convert with astype('float32')")
+    if x._format not in (float32, float64):
+        raise engine_error(
+            TypeError, f"expected float32 or float64, got {x._format}; ", "convert with {to_float}"
+        )
     if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
         raise ValueError(f"expected {'square ' * square}matrices, got shape {list(x.shape)}")
     return x
 
 
-@primitive("inverse", autocast=False)
+@define_op("inverse", autocast=False)
 def _inverse(x: Array) -> Array:
     return in_float64(np.linalg.inv, x)
 
@@ -48,7 +51,7 @@ def inverse(x: Tensor, name: str | None = None) -> Tensor:
     return _inverse(_matrices(x))
 
 
-@primitive("solve", autocast=False)
+@define_op("solve", autocast=False)
 def _solve(x: Array, y: Array) -> Array:
     return in_float64(np.linalg.solve, x, y)
 
@@ -74,7 +77,7 @@ def solve(x: Tensor, y: Tensor, left: bool = True, name: str | None = None) -> T
     return _solve(x, _matrices(y, square=False))
 
 
-@primitive("determinant", autocast=False)
+@define_op("determinant:det", autocast=False)
 def _det(x: Array) -> Array:
     return in_float64(np.linalg.det, x)
 
@@ -90,7 +93,7 @@ def det(x: Tensor, name: str | None = None) -> Tensor:
     return _det(_matrices(x))
 
 
-@primitive("slogdeterminant", autocast=False)
+@define_op("slogdeterminant:slogdet", autocast=False)
 def _slogdet(x: Array) -> Array:
     return in_float64(lambda x: np.stack(np.linalg.slogdet(x)), x)
 
@@ -113,12 +116,12 @@ def _decomposed(x: Array) -> tuple[Array, Array, Array]:
     return np.where(finite, u, np.nan), np.where(finite[..., 0], values, np.nan), vh
 
 
-@primitive("svdvals", autocast=False)
+@define_op("svdvals", autocast=False)
 def _svdvals(x: Array) -> Array:
     return _decomposed(x)[1].astype(x.dtype)
 
 
-@primitive("svdvals_grad", autocast=False)
+@define_op("svdvals_grad:with_singular_values", autocast=False)
 def _with_singular_values(x: Array, values: Array) -> Array:
     u, _, vh = _decomposed(x)
     return (u * values[..., None, :] @ vh).astype(x.dtype)
@@ -170,3 +173,9 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
 def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """`sum(x * y, axis)`."""
     return sum(x * y, axis)
+
+
+class MatricesMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    inverse = inverse

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core import basics
-from minitensor.core.dispatch import Primitive
-from minitensor.core.dtypes import as_dtype, uint8
-from minitensor.core.tensor import Number, Tensor
+from minitensor.core.formats import as_format, uint8
+from minitensor.core.op import Op
+from minitensor.core.tensor import Number
+from minitensor.ops.typing import Tensor
 
 from . import arithmetic, comparison, elementary, indexing, products
 from .arguments import constant
+
+Operator = Callable[[Any, Tensor | float | np.ndarray | np.generic | list[Any] | tuple[Any, ...]], Tensor]
 
 
 def _operand(value: Any, like: Tensor) -> Tensor | Number | None:
@@ -21,11 +23,13 @@ def _operand(value: Any, like: Tensor) -> Tensor | Number | None:
     if isinstance(value, Tensor | int | float):
         return value
     if isinstance(value, np.ndarray):
-        return constant(value, like, as_dtype(value.dtype))
+        return constant(value, like, as_format(value.dtype))
     return constant(value, like) if isinstance(value, list | tuple) else None
 
 
-def _operator(op: Callable[..., Tensor], with_number: Callable[..., Tensor] | None = None) -> tuple[Any, Any]:
+def _operator(
+    op: Callable[..., Tensor], with_number: Callable[..., Tensor] | None = None
+) -> tuple[Operator, Operator]:
     """The method for `x op y`, and the one for `y op x`. Paddle gives `x op number` an op of its own."""
     with_number = with_number or op
 
@@ -42,7 +46,7 @@ def _operator(op: Callable[..., Tensor], with_number: Callable[..., Tensor] | No
     return method, reflected
 
 
-def _scaling(op: Primitive) -> tuple[Any, Any]:
+def _scaling(op: Op) -> tuple[Operator, Operator]:
     return _operator(op, op.named("scale"))
 
 
@@ -51,7 +55,7 @@ def _matrix_product(x: Tensor, y: Tensor) -> Tensor:
     return products.product(_at, x, y)
 
 
-_at = products._matmul.named("matmul_v2", promote=lambda inputs: (None, inputs[0].dtype))
+_at = products._matmul.named("matmul_v2", promote=lambda inputs: (None, inputs[0]._format))
 
 
 class Operators:
@@ -59,7 +63,7 @@ class Operators:
 
     __array_priority__ = 1000  # so that NumPy leaves `array + tensor` to us
 
-    __add__, __radd__ = _scaling(basics.add)
+    __add__, __radd__ = _scaling(arithmetic._add)
     __sub__, __rsub__ = _scaling(arithmetic._subtract)
     __mul__, __rmul__ = _scaling(arithmetic._multiply)
     __truediv__ = _operator(arithmetic._divide, arithmetic._divide.named("div_scale"))[0]
@@ -70,8 +74,8 @@ class Operators:
     __rpow__ = _operator(arithmetic._pow)[1]
     __matmul__, __rmatmul__ = _operator(_matrix_product, products.matmul)
 
-    __eq__ = _operator(comparison.equal)[0]
-    __ne__ = _operator(comparison.not_equal)[0]
+    __eq__ = _operator(comparison.equal)[0]  # type: ignore[assignment]
+    __ne__ = _operator(comparison.not_equal)[0]  # type: ignore[assignment]
     __lt__ = _operator(comparison.less_than)[0]
     __le__ = _operator(comparison.less_equal)[0]
     __gt__ = _operator(comparison.greater_than)[0]
@@ -82,14 +86,16 @@ class Operators:
     __lshift__, __rlshift__ = _operator(comparison._left_shift)
     __rshift__, __rrshift__ = _operator(comparison._right_shift)
     __invert__ = comparison.bitwise_not
-    __abs__ = elementary.abs
     __hash__ = object.__hash__
 
-    __getitem__: Any = indexing.getitem
-    __setitem__: Any = indexing.setitem
+    __getitem__ = indexing.getitem
+    __setitem__ = indexing.setitem
 
     def __neg__(self: Any) -> Tensor:
-        return 0 - self if self.dtype is uint8 else self * -1
+        return 0 - self if self._format is uint8 else self * -1
+
+    def __abs__(self: Any) -> Tensor:
+        return elementary.abs(self)
 
     def __pos__(self: Any) -> Tensor:
         return self

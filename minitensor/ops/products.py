@@ -4,30 +4,34 @@ import math
 
 import numpy as np
 
-from minitensor.core.basics import Shape
-from minitensor.core.dispatch import Primitive, pass_through, primitive
-from minitensor.core.dtypes import BY_NUMPY
+from minitensor.core.basics import Shape, pass_through
+from minitensor.core.formats import FORMAT_OF
+from minitensor.core.op import Op, define_op
 from minitensor.core.promotion import same
 from minitensor.core.rounding import Array, round_to, widen
 from minitensor.core.summation import contract
-from minitensor.core.tensor import Tensor
+from minitensor.device import MatrixUnit
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, number
+from .in_place import in_place_form
 from .layout import swapaxes, with_shape
 
-__all__ = ["addmm", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
+__all__ = ["addmm", "addmm_", "baddbmm", "baddbmm_", "bmm", "dot", "matmul", "mm", "mv", "outer"]
 
 
-@primitive("matmul_v2", matrix=True, promote=same)
-def _matmul(x: Array, y: Array, bias: Array | None, *, flip_x: bool, flip_y: bool) -> Array:
+def _mismatch(a: Array, b: Array) -> ValueError:
+    return ValueError(f"the rows of x have {a.shape[-1]} elements, but the columns of y have {b.shape[-2]}")
+
+
+@define_op("matmul_v2:matmul", matrix=True, promote=same)
+def _matmul(x: Array, y: Array, bias: Array | None, *, flip_x: bool, flip_y: bool, unit: MatrixUnit) -> Array:
     if not (x.ndim and y.ndim):
         raise ValueError("both inputs need at least one axis; use * for scalars")
     a = x[None] if x.ndim == 1 else x.mT if flip_x else x
     b = y[:, None] if y.ndim == 1 else y.mT if flip_y else y
     if a.shape[-1] != b.shape[-2]:
-        raise ValueError(
-            f"the rows of x have {a.shape[-1]} elements, but the columns of y have {b.shape[-2]}"
-        )
+        raise _mismatch(a, b)
     if bias is not None and bias.shape != b.shape[-1:]:
         raise ValueError(f"the bias must have shape {list(b.shape[-1:])}")
     batch: Shape = ()
@@ -38,12 +42,14 @@ def _matmul(x: Array, y: Array, bias: Array | None, *, flip_x: bool, flip_y: boo
             for each in (a, b)
         )
     out = np.empty((*a.shape[:-1], b.shape[-1]), x.dtype)
-    contract(a, b, out, len(batch), 1, bias)
+    contract(unit, a, b, out, b.ndim - 2, 1, bias)
     return out[..., slice(None) if x.ndim > 1 else 0, slice(None) if y.ndim > 1 else 0]
 
 
 def _matrix_grad(grad: Tensor, x_shape: Shape, y_shape: Shape) -> Tensor:
     """`grad` with the axes that a vector input lacks."""
+    if x_shape[1:] and y_shape[1:]:
+        return grad
     sizes = grad._array.shape + (1,) * (len(y_shape) == 1)
     return _reshaped(grad, (*sizes[:-1], 1, sizes[-1]) if len(x_shape) == 1 else sizes)
 
@@ -80,7 +86,7 @@ def _matmul_dy(grad: Tensor, x: Tensor, y_shape: Shape, flip_x: bool, flip_y: bo
 _matmul.derivative("bias", one_step=True)(pass_through)
 
 
-def product(op: Primitive, x: Tensor, y: Tensor) -> Tensor:
+def product(op: Op, x: Tensor, y: Tensor) -> Tensor:
     return op(x, y, None, flip_x=False, flip_y=False)
 
 
@@ -99,16 +105,17 @@ def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
 
 
 _bmm, _mv, _dot = (_matmul.named(name, label=name) for name in ("bmm", "mv", "dot"))
-_linear = _matmul.named("linear_v2", label="linear")
+linear_op = _matmul.named("linear_v2", label="linear")
 
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool = False) -> Tensor:
     """`x @ weight + bias`: one op where the device has it, and two where Paddle composes it."""
+    shape = weight._array.shape
     fits = (
-        bias is not None and weight.ndim == 2 and bias._array.shape == (weight.shape[0 if transposed else 1],)
+        bias is not None and weight._array.ndim == 2 and bias._array.shape == (shape[0 if transposed else 1],)
     )
     if fits and "linear_v2" not in x._device.profile.composed_ops:
-        return _linear(x, weight, bias, flip_x=False, flip_y=transposed)
+        return linear_op(x, weight, bias, flip_x=False, flip_y=transposed)
     result = _matmul(x, weight, None, flip_x=False, flip_y=transposed)
     return result if bias is None else result + bias
 
@@ -149,11 +156,14 @@ def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return with_shape(x, shape=(x._array.size, 1)) * with_shape(y, shape=(1, y._array.size))
 
 
-@primitive("addmm", matrix=True, promote=same)
-def _addmm(input: Array, x: Array, y: Array, *, beta: float, alpha: float) -> Array:
-    result = _matmul.rule(widen(x), widen(y), None, flip_x=False, flip_y=False)
+@define_op("addmm", matrix=True, promote=same)
+def _addmm(input: Array, x: Array, y: Array, *, beta: float, alpha: float, unit: MatrixUnit) -> Array:
+    if x.shape[-1] != y.shape[-2]:
+        raise _mismatch(x, y)
+    result = np.empty((*x.shape[:-1], y.shape[-1]), FORMAT_OF[x.dtype].compute)
+    contract(unit, x, y, result, x.ndim - 2, 1)
     addend = np.broadcast_to(widen(input), result.shape)
-    return round_to(alpha * result + (beta * addend if beta else 0), BY_NUMPY[x.dtype])
+    return round_to(alpha * result + (beta * addend if beta else 0), FORMAT_OF[x.dtype])
 
 
 @_addmm.derivative("input")
@@ -191,3 +201,20 @@ def baddbmm(
     """`addmm` for two equally long batches of matrices."""
     _check_batches(x, y)
     return _baddbmm(input, x, y, beta=number(beta), alpha=number(alpha))
+
+
+addmm_ = in_place_form(addmm)
+baddbmm_ = in_place_form(baddbmm)
+
+
+class ProductsMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    addmm, addmm_ = addmm, addmm_
+    baddbmm, baddbmm_ = baddbmm, baddbmm_
+    bmm = bmm
+    dot = dot
+    matmul = matmul
+    mm = mm
+    mv = mv
+    outer = outer

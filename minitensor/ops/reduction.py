@@ -7,36 +7,24 @@ from typing import Any
 import numpy as np
 
 from minitensor.core.basics import Shape, as_type, expand
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype, bool_, int32, int64
-from minitensor.core.promotion import to_float
+from minitensor.core.formats import DTypeLike, Format, as_format, bool_, int32, int64
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array, in_float64
 from minitensor.core.summation import average, running_total, total
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import Ints, api, axes_of, axis_of, constant
 from .elementary import exp
+from .in_place import in_place_form
 from .layout import flatten, with_shape
+from .promotion import to_float
 from .repetition import flip
 from .selection import select
 
 __all__ = [
-    "all",
-    "amax",
-    "amin",
-    "any",
-    "count_nonzero",
-    "cumprod",
-    "cumsum",
-    "logsumexp",
-    "max",
-    "mean",
-    "min",
-    "nanmean",
-    "nansum",
-    "prod",
-    "sum",
-]
+    "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumprod_", "cumsum", "cumsum_", "logsumexp",
+    "max", "mean", "min", "nanmean", "nansum", "prod", "sum",
+]  # fmt: skip
 
 Axes = tuple[int, ...]
 
@@ -50,18 +38,18 @@ def restore_axes(reduced: Tensor, x_shape: Sequence[int], axes: Axes) -> Tensor:
     return with_shape(reduced, shape=tuple(1 if i in axes else size for i, size in enumerate(x_shape)))
 
 
-def _accumulator(x: Tensor, dtype: DTypeLike | None) -> tuple[Tensor, DType | None]:
+def _accumulator(x: Tensor, dtype: DTypeLike | None) -> tuple[Tensor, Format | None]:
     """`x` in the dtype asked for, and that dtype. Paddle counts bools and int32 in int64."""
-    wanted = as_dtype(dtype) if dtype is not None else int64 if x.dtype in (bool_, int32) else None
-    return (x, None if x.dtype._is_float else x.dtype) if wanted is None else (as_type(x, wanted), wanted)
+    wanted = as_format(dtype) if dtype is not None else int64 if x._format in (bool_, int32) else None
+    return (x, None if x._format.is_float else x._format) if wanted is None else (as_type(x, wanted), wanted)
 
 
-@primitive("reduce_sum")
-def _sum(x: Array, *, axes: Axes, keepdim: bool, dtype: DType | None) -> Array:
+@define_op("reduce_sum:sum")
+def sum_op(x: Array, *, axes: Axes, keepdim: bool, dtype: Format | None) -> Array:
     return total(x, axes, keepdim)
 
 
-@_sum.derivative("x", one_step=True)
+@sum_op.derivative("x", one_step=True)
 def _sum_dx(grad: Tensor, x_shape: Shape, axes: Axes) -> Tensor:
     return expand(restore_axes(grad, x_shape, axes), shape=x_shape)
 
@@ -78,11 +66,11 @@ def sum(
     if isinstance(dtype, bool):  # torch's order: sum(x, dim, keepdim)
         dtype, keepdim = None, dtype
     x, dtype = _accumulator(x, dtype)
-    return _sum(x, axes=axes_of(axis, x.ndim), keepdim=keepdim, dtype=dtype)
+    return sum_op(x, axes=axes_of(axis, x.ndim), keepdim=keepdim, dtype=dtype)
 
 
-@primitive("reduce_mean")
-def _mean(x: Array, *, axes: Axes, keepdim: bool, dtype: DType | None) -> Array:
+@define_op("reduce_mean:mean")
+def _mean(x: Array, *, axes: Axes, keepdim: bool, dtype: Format | None) -> Array:
     return average(x, axes, keepdim)
 
 
@@ -101,8 +89,8 @@ def mean(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The mean along some axes, by default all. As in Paddle, that of integers is truncated."""
-    dtype = None if dtype is None else as_dtype(dtype)
-    return _mean(as_type(x, dtype or x.dtype), axes=axes_of(axis, x.ndim), keepdim=keepdim, dtype=dtype)
+    dtype = None if dtype is None else as_format(dtype)
+    return _mean(as_type(x, dtype or x._format), axes=axes_of(axis, x.ndim), keepdim=keepdim, dtype=dtype)
 
 
 @api()
@@ -120,7 +108,7 @@ def nansum(
 @api()
 def nanmean(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """`mean`, leaving out every NaN."""
-    return nansum(x, axis, keepdim=keepdim) / sum(x == x, axis, x.dtype, keepdim)
+    return nansum(x, axis, keepdim=keepdim) / sum(x == x, axis, x._format, keepdim)
 
 
 _mean_all = _mean.named("mean")
@@ -131,7 +119,7 @@ def mean_all(x: Tensor) -> Tensor:
     return _mean_all(x, axes=tuple(range(x.ndim)), keepdim=False, dtype=None)
 
 
-@primitive("reduce_prod")
+@define_op("reduce_prod:prod")
 def _prod(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     return _fold(np.multiply, x, axes, keepdim, x.dtype)
 
@@ -155,16 +143,16 @@ def prod(
 ) -> Tensor:
     """The product along some axes, by default all."""
     return _prod(
-        x if dtype is None else as_type(x, as_dtype(dtype)), axes=axes_of(axis, x.ndim), keepdim=keepdim
+        x if dtype is None else as_type(x, as_format(dtype)), axes=axes_of(axis, x.ndim), keepdim=keepdim
     )
 
 
-@primitive("reduce_max")
+@define_op("reduce_max:max")
 def _max(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     return _fold(np.maximum, x, axes, keepdim)
 
 
-@primitive("reduce_min")
+@define_op("reduce_min:min")
 def _min(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     return _fold(np.minimum, x, axes, keepdim)
 
@@ -173,7 +161,7 @@ def _min(x: Array, *, axes: Axes, keepdim: bool) -> Array:
 @_min.derivative("x")
 def _extreme_dx(grad: Tensor, x: Tensor, out: Tensor, axes: Axes) -> Tensor:
     """The winners share the gradient. A NaN leaves no winner, and so spreads."""
-    wins = as_type(x == restore_axes(out, x.shape, axes), x.dtype)
+    wins = as_type(x == restore_axes(out, x.shape, axes), x._format)
     return wins * (restore_axes(grad, x.shape, axes) / sum(wins, axes, keepdim=True))
 
 
@@ -201,12 +189,12 @@ def amin(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str |
     return min(x, axis, keepdim)
 
 
-@primitive("reduce_any")
+@define_op("reduce_any:any")
 def _any(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     return _fold(np.logical_or, x, axes, keepdim, bool)
 
 
-@primitive("reduce_all")
+@define_op("reduce_all:all")
 def _all(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     return _fold(np.logical_and, x, axes, keepdim, bool)
 
@@ -239,7 +227,7 @@ def log_sum_exp(x: Array, axes: Axes) -> Array:
     )
 
 
-@primitive("logsumexp", promote=to_float)
+@define_op("logsumexp", promote=to_float)
 def _logsumexp(x: Array, *, axes: Axes, keepdim: bool) -> Array:
     result = np.asarray(log_sum_exp(x, axes))
     return result if keepdim else result.squeeze(axes)
@@ -256,8 +244,8 @@ def logsumexp(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: 
     return _logsumexp(x, axes=axes_of(axis, x.ndim), keepdim=keepdim)
 
 
-@primitive("cumsum")
-def _cumsum(x: Array, *, axis: int, dtype: DType | None) -> Array:
+@define_op("cumsum")
+def _cumsum(x: Array, *, axis: int, dtype: Format | None) -> Array:
     return running_total(x, axis) if x.ndim else x.copy()
 
 
@@ -272,12 +260,12 @@ def cumsum(
 ) -> Tensor:
     """The running sum along an axis or, with none, of the flattened tensor."""
     x, dtype = _accumulator(
-        flatten(x) if axis is None else x, dtype or (None if x.dtype._is_float else int64)
+        flatten(x) if axis is None else x, dtype or (None if x._format.is_float else int64)
     )
     return _cumsum(x, axis=axis_of(0 if axis is None else axis, x.ndim), dtype=dtype)
 
 
-@primitive("cumprod")
+@define_op("cumprod")
 def _cumprod(x: Array, *, axis: int) -> Array:
     return np.cumprod(x, axis, x.dtype) if x.ndim else x.copy()
 
@@ -298,5 +286,29 @@ def cumprod(
     x: Tensor, dim: int | None = None, *, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """The running product along an axis or, with none, of the flattened tensor."""
-    x = as_type(flatten(x) if dim is None else x, x.dtype if dtype is None else as_dtype(dtype))
+    x = as_type(flatten(x) if dim is None else x, x._format if dtype is None else as_format(dtype))
     return _cumprod(x, axis=axis_of(dim or 0, x.ndim))
+
+
+cumprod_ = in_place_form(cumprod)
+cumsum_ = in_place_form(cumsum)
+
+
+class ReductionMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    all = all
+    amax = amax
+    amin = amin
+    any = any
+    count_nonzero = count_nonzero
+    cumprod, cumprod_ = cumprod, cumprod_
+    cumsum, cumsum_ = cumsum, cumsum_
+    logsumexp = logsumexp
+    max = max
+    mean = mean
+    min = min
+    nanmean = nanmean
+    nansum = nansum
+    prod = prod
+    sum = sum

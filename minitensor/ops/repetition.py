@@ -2,32 +2,26 @@
 
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from minitensor.core import basics
 from minitensor.core.basics import Shape
-from minitensor.core.dispatch import primitive
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
-from .arguments import Ints, api, axes_of, axis_of, integers, tensor_list
+from .arguments import Ints, api, axes_of, axis_of, integers, spread_api, tensor_list
 from .layout import transpose, with_shape
 
 __all__ = [
-    "broadcast_shape",
-    "broadcast_tensors",
-    "broadcast_to",
-    "expand",
-    "expand_as",
-    "flip",
-    "roll",
-    "rot90",
+    "broadcast_shape", "broadcast_tensors", "broadcast_to", "expand", "expand_as", "flip", "roll", "rot90",
     "tile",
-]
+]  # fmt: skip
 
 
-@api(spread="shape", size="shape")
+@spread_api("shape", size="shape")
 def expand(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
     """A copy of `x` broadcast to `shape`, in which -1 keeps a length."""
     sizes = integers(shape)
@@ -65,7 +59,7 @@ def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[
     return [basics.expand(x, shape=shape) for x in input]
 
 
-@primitive("tile", moves=True)
+@define_op("tile", moves=True)
 def _tile(x: Array, *, repeats: Shape) -> Array:
     return np.tile(x, repeats)
 
@@ -78,13 +72,13 @@ def _tile_dx(grad: Tensor, x_shape: Shape, repeats: Shape) -> Tensor:
     return with_shape(basics.sum_to(copies, shape=sum(((1, size) for size in sizes), ())), shape=x_shape)
 
 
-@api(spread="repeat_times", dims="repeat_times")
+@spread_api("repeat_times", dims="repeat_times")
 def tile(x: Tensor, repeat_times: Ints, name: str | None = None) -> Tensor:
     """`x` repeated along each axis."""
     return _tile(x, repeats=integers(repeat_times))
 
 
-@primitive("flip", moves=True)
+@define_op("flip", moves=True)
 def _flip(x: Array, *, axes: tuple[int, ...]) -> Array:
     return np.array(np.flip(x, axes), order="C")
 
@@ -110,7 +104,7 @@ def rot90(x: Tensor, k: int = 1, axes: Ints = (0, 1), name: str | None = None) -
     return transpose(flipped, first, second) if turns % 2 else flipped
 
 
-@primitive("roll", moves=True)
+@define_op("roll", moves=True)
 def _roll(x: Array, *, shifts: tuple[int, ...], axes: tuple[int, ...] | None) -> Array:
     return np.roll(x, shifts, axes)
 
@@ -128,3 +122,17 @@ def roll(x: Tensor, shifts: Ints, axis: Ints | None = None, name: str | None = N
     if len(steps) != (1 if axes is None else len(axes)):
         raise ValueError(f"give one shift for each axis, got shifts={shifts} and axis={axis}")
     return _roll(x, shifts=steps, axes=axes)
+
+
+class RepetitionMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    broadcast_shape = broadcast_shape
+    broadcast_tensors: Any = broadcast_tensors  # it takes a list, so it works on the class alone
+    broadcast_to = broadcast_to
+    expand = expand
+    expand_as = expand_as
+    flip = flip
+    roll = roll
+    rot90 = rot90
+    tile = tile

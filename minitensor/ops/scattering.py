@@ -9,30 +9,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from minitensor._errors import one_of
-from minitensor.core.dispatch import Primitive, primitive
-from minitensor.core.dtypes import bool_
+from minitensor.core.formats import bool_
+from minitensor.core.op import Op, define_op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Number, Tensor
+from minitensor.core.tensor import Number
+from minitensor.ops.typing import Tensor
 
 from .arguments import Ints, api, axis_of, constant, integers, tensor_list
 from .gathering import along_axis, columns, stretched, vector
+from .in_place import in_place_form
 from .indexing import TENSOR, add_into, along, put, take, view_of
 from .layout import flatten
 
 __all__ = [
-    "index_add",
-    "index_fill",
-    "index_put",
-    "masked_scatter",
-    "put_along_axis",
-    "scatter",
-    "scatter_add",
-    "scatter_nd",
+    "index_add", "index_add_", "index_fill", "index_fill_", "index_put", "index_put_", "masked_scatter",
+    "masked_scatter_", "put_along_axis", "scatter", "scatter_", "scatter_add", "scatter_add_", "scatter_nd",
     "scatter_nd_add",
-]
+]  # fmt: skip
 
 
-def _writers(name: str) -> tuple[Primitive, Primitive]:
+def _writers(name: str) -> tuple[Op, Op]:
     """The op that assigns and the one that adds, under one of Paddle's names."""
     return put.named(name, label=name), add_into.named(name, label=name)
 
@@ -152,7 +148,7 @@ def index_put(
     return (_index_accumulate if accumulate else _index_put)(x, value, *indices, pattern=pattern)
 
 
-@primitive("masked_scatter_index", autocast=False)
+@define_op("masked_scatter_index:first_positions", autocast=False)
 def _first_positions(mask: Array, *, available: int) -> Array:
     if (needed := np.count_nonzero(mask)) > available:
         raise ValueError(f"the mask picks {needed} elements, but value has only {available}")
@@ -165,3 +161,25 @@ def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = No
     mask = stretched(constant(mask, x, bool_), x._array.shape)
     used = take(flatten(value), _first_positions(mask, available=value._array.size), pattern=(TENSOR,))
     return _index_put(x, used, mask, pattern=(TENSOR,))
+
+
+index_add_ = in_place_form(index_add)
+index_fill_ = in_place_form(index_fill)
+index_put_ = in_place_form(index_put)
+masked_scatter_ = in_place_form(masked_scatter)
+scatter_ = in_place_form(scatter)
+scatter_add_ = in_place_form(scatter_add)
+
+
+class ScatteringMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    index_add, index_add_ = index_add, index_add_
+    index_fill, index_fill_ = index_fill, index_fill_
+    index_put, index_put_ = index_put, index_put_
+    masked_scatter, masked_scatter_ = masked_scatter, masked_scatter_
+    put_along_axis, put_along_axis_ = put_along_axis, in_place_form(put_along_axis)
+    scatter, scatter_ = scatter, scatter_
+    scatter_add, scatter_add_ = scatter_add, scatter_add_
+    scatter_nd = scatter_nd
+    scatter_nd_add = scatter_nd_add

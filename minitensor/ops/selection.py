@@ -7,18 +7,23 @@ import numpy as np
 
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.basics import clone
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, bool_, dtype_or_default, finfo, float64, int64
-from minitensor.core.promotion import widest
+from minitensor.core.formats import Format, bool_, float64, format_or_default, int64
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Number, Tensor
+from minitensor.core.tensor import Number
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, constant, number
+from .in_place import in_place_form
+from .promotion import widest
 
-__all__ = ["argwhere", "masked_fill", "nan_to_num", "nonzero", "tril", "triu", "where"]
+__all__ = [
+    "argwhere", "masked_fill", "masked_fill_", "nan_to_num", "nan_to_num_", "nonzero", "tril", "tril_",
+    "triu", "triu_", "where",
+]  # fmt: skip
 
 
-@primitive("where", moves=True, promote=widest)
+@define_op("where", moves=True, promote=widest)
 def _where(x: Array, y: Array, condition: Array) -> Array:
     return np.where(condition, x, y)
 
@@ -36,12 +41,12 @@ def select(condition: Tensor, x: Tensor | Number, y: Tensor | Number) -> Tensor:
     return _where(x, y if isinstance(y, Tensor) else constant(y, x), condition)
 
 
-def _dtype_beside(value: Tensor | Number, other: Tensor | Number) -> DType:
+def _dtype_beside(value: Tensor | Number, other: Tensor | Number) -> Format:
     """In `where`, Paddle makes a tensor of a number, so a Python float widens a half to float32."""
     if isinstance(value, Tensor):
-        return value.dtype
+        return value._format
     if isinstance(value, float):
-        return float64 if isinstance(other, Tensor) and other.dtype is float64 else dtype_or_default(None)
+        return float64 if isinstance(other, Tensor) and other._format is float64 else format_or_default(None)
     return bool_ if isinstance(value, bool) else int64
 
 
@@ -57,19 +62,21 @@ def where(
         return nonzero(condition, as_tuple=True)
     if x is None or y is None:
         raise ValueError("give both x and y, or neither")
-    if condition.dtype is not bool_:
-        raise TypeError(f"condition must be bool, got {condition.dtype._name}; compare it, as in `mask != 0`")
+    if condition._format is not bool_:
+        raise TypeError(
+            f"condition must be bool, got {condition._format.name}; compare it, as in `mask != 0`"
+        )
     x, y = (each if isinstance(each, Tensor) else number(each) for each in (x, y))
     dtypes = _dtype_beside(x, y), _dtype_beside(y, x)
-    if dtypes[0] is not dtypes[1] and not (dtypes[0]._is_float and dtypes[1]._is_float):
+    if dtypes[0] is not dtypes[1] and not (dtypes[0].is_float and dtypes[1].is_float):
         if isinstance(x, Tensor) and isinstance(y, Tensor):
             return select(condition, x, y)
         warn(
-            f"where: Paddle refuses a mix of {dtypes[0]._name} and {dtypes[1]._name}, and takes a Python int "
+            f"where: Paddle refuses a mix of {dtypes[0].name} and {dtypes[1].name}, and takes a Python int "
             "as int64; write 0.0 for 0 beside floats",
             UpstreamWarning,
         )
-        kept = max((0, 1), key=lambda i: (dtypes[i]._is_float, isinstance((x, y)[i], Tensor)))
+        kept = max((0, 1), key=lambda i: (dtypes[i].is_float, isinstance((x, y)[i], Tensor)))
         dtypes = dtypes[kept], dtypes[kept]
     return select(condition, constant(x, condition, dtypes[0]), constant(y, condition, dtypes[1]))
 
@@ -83,7 +90,7 @@ def masked_fill(x: Tensor, mask: Tensor, value: Tensor | Number, name: str | Non
     return _masked_fill(constant(value, x), x, constant(mask, x, bool_))
 
 
-@primitive("where_index", autocast=False)
+@define_op("where_index:nonzero", autocast=False)
 def _nonzero(x: Array) -> Array:
     return np.argwhere(x).astype(np.int64, order="C")
 
@@ -101,7 +108,7 @@ def argwhere(input: Tensor) -> Tensor:
     return _nonzero(input)
 
 
-@primitive("tril", moves=True)
+@define_op("tril:triangle", moves=True)
 def _triangle(x: Array, *, diagonal: int, lower: bool) -> Array:
     if x.ndim < 2:
         raise ValueError("x must have at least two axes")
@@ -137,9 +144,27 @@ def nan_to_num(
     name: str | None = None,
 ) -> Tensor:
     """`x` with numbers in place of NaN and the infinities, by default 0 and the dtype's limits."""
-    if not x.dtype._is_float:
+    if not x._format.is_float:
         return clone(x)
-    limit = finfo(x.dtype).max
+    limit = x._format.max
     x = select(x == math.inf, limit if posinf is None else posinf, x)
     x = select(x == -math.inf, -limit if neginf is None else neginf, x)
     return select(x != x, nan, x)
+
+
+masked_fill_ = in_place_form(masked_fill)
+nan_to_num_ = in_place_form(nan_to_num)
+tril_ = in_place_form(tril)
+triu_ = in_place_form(triu)
+
+
+class SelectionMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    argwhere = argwhere
+    masked_fill, masked_fill_ = masked_fill, masked_fill_
+    nan_to_num, nan_to_num_ = nan_to_num, nan_to_num_
+    nonzero = nonzero
+    tril, tril_ = tril, tril_
+    triu, triu_ = triu, triu_
+    where = where

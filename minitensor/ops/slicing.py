@@ -6,16 +6,17 @@ import operator
 import numpy as np
 
 from minitensor.core.basics import Shape, clone
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import bool_
+from minitensor.core.formats import bool_
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Number, Tensor
+from minitensor.core.tensor import Number
+from minitensor.ops.typing import Tensor
 
 from .arguments import Ints, api, axis_of, constant, integers
 from .indexing import along, view_of
 from .joining import concat
 from .layout import flatten, moveaxis
-from .reduction import _sum
+from .reduction import sum_op
 from .selection import select
 
 __all__ = ["diag", "diag_embed", "diagonal", "diff", "narrow", "slice", "strided_slice", "trace"]
@@ -67,18 +68,18 @@ def diff(
     axis = axis_of(axis, x.ndim)
     for _ in range(n):
         later, earlier = x[along(axis, builtins.slice(1, None))], x[along(axis, builtins.slice(-1))]
-        x = later ^ earlier if x.dtype is bool_ else later - earlier
+        x = later ^ earlier if x._format is bool_ else later - earlier
     return x
 
 
-@primitive("diagonal", moves=True)
+@define_op("diagonal", moves=True)
 def _diagonal(x: Array, *, offset: int) -> Array:
     view = x.diagonal(offset, -2, -1)
     view.flags.writeable = x.flags.writeable  # NumPy locks it
     return view
 
 
-@primitive("diag_embed", moves=True)
+@define_op("diag_embed:on_diagonal", moves=True)
 def _on_diagonal(x: Array, *, offset: int, shape: Shape) -> Array:
     whole = np.zeros(shape, x.dtype)
     _diagonal.rule(whole, offset=offset)[...] = x
@@ -122,11 +123,24 @@ def diag(x: Tensor, offset: int = 0, padding_value: Number = 0, name: str | None
     return select(constant(np.eye(len(matrix), k=offset), x, bool_), matrix, padding_value)
 
 
-_trace = _sum.named("trace")
+_trace = sum_op.named("trace")
 
 
 @api()
 def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
     """The sum along a diagonal."""
-    dtype = None if x.dtype._is_float else x.dtype
+    dtype = None if x._format.is_float else x._format
     return _trace(diagonal(x, offset, axis1, axis2), axes=(x.ndim - 2,), keepdim=False, dtype=dtype)
+
+
+class SlicingMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    diag = diag
+    diag_embed = diag_embed
+    diagonal = diagonal
+    diff = diff
+    narrow = narrow
+    slice = slice
+    strided_slice = strided_slice
+    trace = trace

@@ -9,10 +9,10 @@ import numpy as np
 
 from minitensor._errors import one_of
 from minitensor.core.basics import as_type
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, DTypeLike, float32, float64
+from minitensor.core.formats import DTypeLike, Format, float32, float64
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, axes_of, axis_of, index_dtype
 from .indexing import EACH, TENSOR, along, take
@@ -28,13 +28,13 @@ class Ranked(NamedTuple):
     indices: Tensor
 
 
-@primitive("arg_max")
-def _argmax(x: Array, *, axis: int | None, keepdim: bool, dtype: DType) -> Array:
+@define_op("arg_max:argmax")
+def _argmax(x: Array, *, axis: int | None, keepdim: bool, dtype: Format) -> Array:
     return np.argmax(x, axis, keepdims=keepdim)
 
 
-@primitive("arg_min")
-def _argmin(x: Array, *, axis: int | None, keepdim: bool, dtype: DType) -> Array:
+@define_op("arg_min:argmin")
+def _argmin(x: Array, *, axis: int | None, keepdim: bool, dtype: Format) -> Array:
     return np.argmin(x, axis, keepdims=keepdim)
 
 
@@ -66,7 +66,7 @@ def argmin(
     )
 
 
-@primitive("argsort", autocast=False)
+@define_op("argsort:ranking", autocast=False)
 def _ranking(x: Array, *, axis: int, descending: bool, count: int | None) -> Array:
     if not x.ndim:
         return np.zeros((), np.int64)
@@ -133,7 +133,7 @@ def kthvalue(
     return (value, index) if keepdim else (squeeze(value, axis), squeeze(index, axis))
 
 
-@primitive("median_index", autocast=False)
+@define_op("median_index:middle", autocast=False)
 def _middle(x: Array, *, axis: int, upper: bool) -> Array:
     """The index of the lower or upper middle element, or of the first NaN if there is one."""
     if not x.shape[axis]:
@@ -175,6 +175,19 @@ def median(
     if mode == "min":
         return middle(False).values if axis is None else tuple(middle(False))
     low, high = (
-        as_type(middle(upper).values, x.dtype if x.dtype is float64 else float32) for upper in (False, True)
+        as_type(middle(upper).values, x._format if x._format is float64 else float32)
+        for upper in (False, True)
     )
     return low * 0.5 + high * 0.5
+
+
+class SortingMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    argmax = argmax
+    argmin = argmin
+    argsort = argsort
+    kthvalue = kthvalue
+    median = median
+    sort = sort
+    topk = topk

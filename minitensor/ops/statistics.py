@@ -6,12 +6,12 @@ import numpy as np
 
 from minitensor._errors import one_of
 from minitensor.core.basics import as_type
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DTypeLike, as_dtype
+from minitensor.core.formats import DTypeLike, as_format
+from minitensor.core.op import define_op
 from minitensor.core.promotion import floats
 from minitensor.core.rounding import Array, in_float64
 from minitensor.core.summation import average, total
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from . import elementary, reduction
 from .arguments import Ints, api, axes_of, axis_of, integers, number
@@ -27,30 +27,30 @@ def _freedom(shape: tuple[int, ...], axes: Axes, correction: float) -> float:
     return max(math.prod(shape[axis] for axis in axes) - correction, 0)
 
 
-@primitive("var", promote=floats)
-def _var(x: Array, *, axes: Axes, keepdim: bool, correction: float) -> Array:
+@define_op("var", promote=floats)
+def var_op(x: Array, *, axes: Axes, keepdim: bool, correction: float) -> Array:
     return total(np.asarray(np.square(x - average(x, axes, True))), axes, keepdim) / _freedom(
         x.shape, axes, correction
     )
 
 
-@_var.derivative("x")
+@var_op.derivative("x")
 def _var_dx(grad: Tensor, x: Tensor, axes: Axes, correction: float) -> Tensor:
     centred = x - reduction.mean(x, axes, keepdim=True)
     return restore_axes(grad, x.shape, axes) * centred * 2 / _freedom(x._array.shape, axes, correction)
 
 
-@primitive("std", promote=floats)
-def _std(x: Array, *, axes: Axes, keepdim: bool, correction: float) -> Array:
-    return np.sqrt(_var.rule(x, axes=axes, keepdim=keepdim, correction=correction))
+@define_op("std", promote=floats)
+def std_op(x: Array, *, axes: Axes, keepdim: bool, correction: float) -> Array:
+    return np.sqrt(var_op.rule(x, axes=axes, keepdim=keepdim, correction=correction))
 
 
-@_std.derivative("x")
+@std_op.derivative("x")
 def _std_dx(grad: Tensor, x: Tensor, out: Tensor, axes: Axes, correction: float) -> Tensor:
     return _var_dx(grad * 0.5 / out, x, axes, correction)
 
 
-_composed_var = _var.named("var", autocast=False)
+_composed_var = var_op.named("var", autocast=False)
 
 
 @api(out=True)
@@ -67,7 +67,7 @@ def var(
     if unbiased is not None and correction != 1:
         raise ValueError("give unbiased or correction, not both")
     # Where Paddle composes this op, it casts the result back to the dtype of x.
-    op = _composed_var if "var" in x._device.profile.composed_ops else _var
+    op = _composed_var if "var" in x._device.profile.composed_ops else var_op
     return op(
         x,
         axes=axes_of(axis, x.ndim),
@@ -83,10 +83,10 @@ def std(
     """The standard deviation along some axes, by default all."""
     if "var" in x._device.profile.composed_ops:
         return elementary.sqrt(var(x, axis, unbiased, keepdim))
-    return _std(x, axes=axes_of(axis, x.ndim), keepdim=keepdim, correction=int(unbiased))
+    return std_op(x, axes=axes_of(axis, x.ndim), keepdim=keepdim, correction=int(unbiased))
 
 
-@primitive("p_norm", promote=floats)
+@define_op("p_norm", promote=floats)
 def _p_norm(x: Array, *, p: float, axes: Axes, keepdim: bool) -> Array:
     size = np.asarray(np.abs(x))
     if math.isinf(p):
@@ -125,7 +125,7 @@ def vector_norm(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """`sum(abs(x) ** p) ** (1 / p)` along some axes, by default all. `p` may be 0 or ±inf too."""
-    x = x if dtype is None else as_type(x, as_dtype(dtype))
+    x = x if dtype is None else as_type(x, as_format(dtype))
     return _p_norm(x, p=number(p), axes=axes_of(axis, x.ndim), keepdim=keepdim)
 
 
@@ -159,7 +159,7 @@ def norm(
     name: str | None = None,
 ) -> Tensor:
     """`matrix_norm` along two axes, and otherwise `vector_norm`. By default, the root of the squares' sum."""
-    x = x if dtype is None else as_type(x, as_dtype(dtype))
+    x = x if dtype is None else as_type(x, as_format(dtype))
     if p == "nuc" or (axis is not None and len(integers(axis)) == 2):
         return matrix_norm(x, "fro" if p is None else p, range(x.ndim) if axis is None else axis, keepdim)
     return vector_norm(x, 2 if p in (None, "fro") else number(p), axis, keepdim)
@@ -189,3 +189,13 @@ def cdist(
     if not p >= 0:
         raise ValueError(f"p must be 0 or more, got {p}")
     return vector_norm(x[..., None, :] - y[..., None, :, :], p, -1)
+
+
+class StatisticsMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    cdist = cdist
+    dist = dist
+    norm = norm
+    std = std
+    var = var

@@ -4,30 +4,20 @@ import math
 
 import numpy as np
 
-from minitensor.core.dispatch import primitive
-from minitensor.core.promotion import to_float
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array, in_float64
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from .arguments import api, unary
 from .elementary import rsqrt, square
+from .in_place import in_place_form
+from .promotion import to_float
 
 __all__ = [
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "cos",
-    "cosh",
-    "deg2rad",
-    "rad2deg",
-    "sin",
-    "sinh",
-    "tan",
-]
+    "acos", "acos_", "acosh", "acosh_", "asin", "asin_", "asinh", "asinh_", "atan", "atan2", "atan_", "atanh",
+    "atanh_", "cos", "cos_", "cosh", "cosh_", "deg2rad", "rad2deg", "sin", "sin_", "sinh", "sinh_", "tan",
+    "tan_",
+]  # fmt: skip
 
 
 @unary("sin", out=True)
@@ -151,7 +141,7 @@ def _acosh_dx(grad: Tensor, x: Tensor) -> Tensor:
     return grad * rsqrt(x * x - 1)
 
 
-@primitive("atan2", promote=to_float)
+@define_op("atan2", promote=to_float)
 def _atan2(x: Array, y: Array) -> Array:
     return in_float64(np.arctan2, x, y)
 
@@ -177,3 +167,35 @@ def deg2rad(x: Tensor, name: str | None = None) -> Tensor:
 def rad2deg(x: Tensor, name: str | None = None) -> Tensor:
     """Radians as degrees."""
     return x * (180 / math.pi)
+
+
+acos_ = in_place_form(acos)
+acosh_ = in_place_form(acosh)
+asin_ = in_place_form(asin)
+asinh_ = in_place_form(asinh)
+atan_ = in_place_form(atan)
+atanh_ = in_place_form(atanh)
+cos_ = in_place_form(cos)
+cosh_ = in_place_form(cosh)
+sin_ = in_place_form(sin)
+sinh_ = in_place_form(sinh)
+tan_ = in_place_form(tan)
+
+
+class TrigonometryMethods:
+    """Those of the functions above that are methods of Paddle's Tensor."""
+
+    acos, acos_ = acos, acos_
+    acosh, acosh_ = acosh, acosh_
+    asin, asin_ = asin, asin_
+    asinh, asinh_ = asinh, asinh_
+    atan, atan_ = atan, atan_
+    atan2 = atan2
+    atanh, atanh_ = atanh, atanh_
+    cos, cos_ = cos, cos_
+    cosh, cosh_ = cosh, cosh_
+    deg2rad = deg2rad
+    rad2deg = rad2deg
+    sin, sin_ = sin, sin_
+    sinh, sinh_ = sinh, sinh_
+    tan, tan_ = tan, tan_

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from minitensor._tensor import Tensor
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype
+from minitensor._tensor.dtypes import DType
+from minitensor.core.formats import DTypeLike
 from minitensor.core.rounding import Array
 from minitensor.ops.arguments import check_tensor, integers
 
@@ -32,13 +33,13 @@ class InputSpec:
         self.shape = tuple(-1 if length is None else operator.index(length) for length in shape)
         if any(length < -1 for length in self.shape):
             raise ValueError(f"InputSpec: a length is None, -1 or at least 0, but the shape is {shape}")
-        self.dtype, self.name, self.stop_gradient = as_dtype(dtype), name, stop_gradient
+        self.dtype, self.name, self.stop_gradient = DType(dtype), name, stop_gradient
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, name: str | None = None) -> Self:
         """The shape and dtype of a tensor."""
         check_tensor("from_tensor: tensor", tensor)
-        return cls(tensor.shape, tensor.dtype, name or tensor.name)
+        return cls(tensor.shape, tensor._format, name or tensor.name)
 
     @classmethod
     def from_numpy(cls, ndarray: Array, name: str | None = None) -> Self:

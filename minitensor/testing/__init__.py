@@ -6,10 +6,6 @@ from ._isolation import isolated
 from ._resuming import assert_resumes
 
 __all__ = [
-    "assert_close",
-    "assert_deterministic",
-    "assert_no_overflow",
-    "assert_resumes",
-    "inject_overflow",
+    "assert_close", "assert_deterministic", "assert_no_overflow", "assert_resumes", "inject_overflow",
     "isolated",
-]
+]  # fmt: skip

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from minitensor._tensor.names import guard
-from minitensor.core.dtypes import DTypeLike, as_dtype, bfloat16
+from minitensor.core.formats import FORMAT_OF, DTypeLike, as_format, bfloat16
 from minitensor.core.observers import Call
 from minitensor.core.rounding import Array, round_to, widen
 from minitensor.core.tensor import Tensor
 from minitensor.doctor import Report, diagnose
-from minitensor.doctor._tracker import Site, Tracker
+from minitensor.doctor.tracker import Site, Tracker
 
 from ._arguments import check_count, check_functions
 from ._isolation import random_states, set_random_states
@@ -36,9 +36,9 @@ def _array(value: Any) -> Array:
 
 def _numbers(name: str, value: Any) -> Array:
     array = _array(value)
-    if array.dtype.kind not in "biuf" and array.dtype != bfloat16._numpy:
+    if array.dtype.kind not in "biuf" and array.dtype not in FORMAT_OF:
         raise TypeError(f"assert_close: {name} must be one tensor, array or number, got {value!r:.80}")
-    return array.view(bfloat16._numpy) if array.dtype == np.uint16 else array  # as `Tensor.numpy` gives it
+    return array.view(bfloat16.storage) if array.dtype == np.uint16 else array  # as `Tensor.numpy` gives it
 
 
 def _ordinals(array: Array) -> Array:
@@ -60,9 +60,9 @@ def assert_close(actual: Any, expected: Any, ulps: float = 1, *, dtype: DTypeLik
     """
     __tracebackhide__ = True
     ours, theirs = _numbers("actual", actual), _numbers("expected", expected)
-    unit = as_dtype(ours.dtype if dtype is None else dtype)
-    if not (unit._is_float and isinstance(ulps, Real) and ulps >= 0):
-        raise ValueError(f"assert_close: expected a float dtype and ulps >= 0, got {unit._name} and {ulps!r}")
+    unit = as_format(ours.dtype if dtype is None else dtype)
+    if not (unit.is_float and isinstance(ulps, Real) and ulps >= 0):
+        raise ValueError(f"assert_close: expected a float dtype and ulps >= 0, got {unit.name} and {ulps!r}")
     if theirs.ndim and ours.shape != theirs.shape:
         raise AssertionError(f"the shape is {list(ours.shape)}, but {list(theirs.shape)} was expected")
     x, y = (widen(each).ravel() for each in np.broadcast_arrays(ours, theirs))
@@ -73,7 +73,7 @@ def assert_close(actual: Any, expected: Any, ulps: float = 1, *, dtype: DTypeLik
     if count := np.count_nonzero(apart > ulps):
         worst = int(apart.argmax())
         raise AssertionError(
-            f"{count} of {apart.size} elements are more than {ulps} ulp of {unit._name} from what was "
+            f"{count} of {apart.size} elements are more than {ulps} ulp of {unit} from what was "
             f"expected. The worst, at {list(map(int, np.unravel_index(worst, ours.shape)))}, is {x[worst]} "
             f"for {y[worst]}: {apart[worst]:g} ulp."
         )

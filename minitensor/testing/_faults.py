@@ -8,10 +8,10 @@ import numpy as np
 from minitensor import _world
 from minitensor._errors import one_of
 from minitensor.core.mode import current_mode
-from minitensor.core.primitive import Op
+from minitensor.core.op import Op
 from minitensor.core.rounding import Array
-from minitensor.device._blocks import block
-from minitensor.doctor._tracker import Site, Tracker
+from minitensor.device import block
+from minitensor.doctor.tracker import Site, Tracker
 
 from ._arguments import check_count
 
@@ -41,7 +41,7 @@ class _Fault(Tracker):
         self._resume()
         mode, done = current_mode(), [hit.step for hit in self.hits]
         due = not done if self._steps is None else self.step in self._steps and self.step not in done
-        if not due or mode.fused or not result.size or result.dtype.kind in "biu":
+        if not due or mode.derivative_of or not result.size or result.dtype.kind in "biu":
             return result
         site = self.site(op)
         if site.phase != self._phase:

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from minitensor._common.adapters import ADAPTERS
+from minitensor._tensor.dtypes import get_default_dtype, set_default_dtype
 from minitensor._tensor.names import guard
-from minitensor.amp._auto_cast import last_dtype
+from minitensor.amp.policy import last_dtype
 from minitensor.core import random as engine_random
-from minitensor.core.dtypes import get_default_dtype, set_default_dtype
 from minitensor.core.mode import fresh_mode
-from minitensor.device import deterministic, simulate
-from minitensor.device._blocks import block
-from minitensor.device._registry import DeviceLike
-from minitensor.doctor._advice import apex_state
+from minitensor.device import DeviceLike, block, deterministic, simulate
 
 from ._arguments import check_count
 
@@ -34,9 +32,9 @@ def set_random_states(states: dict[str, Any]) -> None:
     random.setstate(states["Python"])
 
 
-def _reset_apex() -> None:
-    if apex := apex_state():  # which the block itself may have imported
-        apex._reset()
+def _reset_dialects() -> None:
+    for adapter in ADAPTERS:  # the block itself may have imported one
+        adapter.reset()
 
 
 @block
@@ -54,9 +52,9 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
         stack.callback(last_dtype.reset, last_dtype.set("float16"))
         for context in simulate(profile, order_seed=seed), deterministic(False), guard(), fresh_mode():
             stack.enter_context(context)
-        if apex := apex_state():
-            stack.callback(apex._set_aside())
-        stack.callback(_reset_apex)
+        for adapter in ADAPTERS:
+            stack.callback(adapter.set_aside())
+        stack.callback(_reset_dialects)
         set_default_dtype("float32")
         random.seed(seed)
         np.random.seed(seed)

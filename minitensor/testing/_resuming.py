@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from minitensor._common.adapters import ADAPTERS, adapter_for
 from minitensor._tensor.names import guard
 from minitensor.device import deterministic
-from minitensor.doctor._advice import apex_state, dialect_of
 
 from ._arguments import check_count, check_functions
 from ._assertions import differences, fingerprints
@@ -24,17 +24,14 @@ def _state(run: Any) -> dict[str, Any]:
     states = [fingerprints(part, name) for name, part in parts.items() if hasattr(part, "state_dict")]
     if not states:
         raise TypeError(f"assert_resumes: build must return the model, optimizer and so on, got {run!r:.80}")
-    if stashes := [part._amp_stash for part in parts.values() if hasattr(part, "_amp_stash")]:
-        masters = [master for stash in stashes for master in stash.halves]  # no state dict holds them
-        states.append(fingerprints(masters, "APEX's master weights"))
-        if not any(getattr(part, "state_dict", None) is apex_state().state_dict for part in parts.values()):
-            states.append(fingerprints(apex_state(), "amp.state_dict()"))
+    for adapter in ADAPTERS:
+        states += [fingerprints(it, name) for name, it in adapter.unsaved_state([*parts.values()]).items()]
     return {key: value for state in states for key, value in state.items()}
 
 
 def _streams() -> dict[str, Any]:
     states = random_states()
-    states[dialect_of(None).package] = states.pop("paddle")
+    states[adapter_for(None).package] = states.pop("paddle")
     return {f"{owner}'s random state": fingerprints(state, "") for owner, state in states.items()}
 
 

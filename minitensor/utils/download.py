@@ -1,6 +1,6 @@
 """Fetching pretrained weights (`paddle.utils.download`)."""
 
-from minitensor._files.download import cache_path, fetch, is_intact
+from minitensor._common.files.download import cache_path, fetch, is_intact
 
 __all__ = ["get_weights_path_from_url"]
 

@@ -4,16 +4,16 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from minitensor._errors import warn
-from minitensor.core.dtypes import float16, float32
+from minitensor.core.formats import float16, float32
 from minitensor.core.mode import no_grad
 from minitensor.core.mutation import clear_grad
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import check_tensor, number
+from minitensor.ops.typing import Tensor
 
+from ..groups import Closure, Group, GroupedOptimizer, Params, evaluate
 from ..lr import LRScheduler
-from ._buffers import FlatGradients, check_one_device, clip_flat, combine, same_objects
-from ._buffers import get_part_combined_tensor as part
-from ._groups import Closure, Group, GroupedOptimizer, Params, evaluate
+from .buffers import FlatGradients, check_one_device, clip_flat, combine, same_objects
+from .buffers import get_part_combined_tensor as part
 
 Pairs = list[tuple[Tensor, Tensor]]
 
@@ -90,12 +90,12 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
         )
 
     def _slot_of(self, parameter: Tensor) -> int:
-        if parameter.dtype not in (float32, float16):
+        if parameter._format not in (float32, float16):
             raise TypeError(
                 "Fused optimizer's parameters must be either float32 or float16, "
-                f"but received {parameter.dtype._name}"
+                f"but received {parameter._format.name}"
             )
-        return int(parameter.dtype is float16)
+        return int(parameter._format is float16)
 
     def _rebuild_buffers(self) -> None:
         before = {parameter for flat in self._flat_grads for parameter in flat.parameters}

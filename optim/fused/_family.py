@@ -1,20 +1,20 @@
-"""The nine fused optimizers: their options and defaults. The rules are in `_methods.py`."""
+"""The nine fused optimizers: their options and defaults. The rules are in `methods.py`."""
 
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
+from minitensor.optimizer import methods
 
+from ..groups import Group, Params, required
 from ..lr import LRScheduler
-from . import _methods
-from ._buffers import clip_flat
-from ._groups import Group, Params, required
-from ._methods import check_options
-from ._runs import FusedMethod
+from ..methods import check_options
+from .buffers import clip_flat
+from .runs import FusedMethod
 
 Rate = float | LRScheduler
 Betas = tuple[float, float]
 
 
-class NpuFusedSGD(_methods.SGD, FusedMethod):
+class NpuFusedSGD(methods.SGD, FusedMethod):
     """`b = momentum * b + (1 - dampening) * g`, from `b = g`, then `p -= lr * b`.
 
     With `nesterov` the step is along `g + momentum * b`.
@@ -39,7 +39,7 @@ class NpuFusedSGD(_methods.SGD, FusedMethod):
         super().__init__(params, check_options(options))
 
 
-class NpuFusedAdam(_methods.Adam, FusedMethod):
+class NpuFusedAdam(methods.Adam, FusedMethod):
     """Adam (Kingma and Ba, 2015), with `weight_decay * p` added to the gradient."""
 
     def __init__(
@@ -61,7 +61,7 @@ class NpuFusedAdam(_methods.Adam, FusedMethod):
         super().__init__(params, check_options(options))
 
 
-class NpuFusedAdamW(_methods.AdamW, FusedMethod):
+class NpuFusedAdamW(methods.AdamW, FusedMethod):
     """`p *= 1 - lr * weight_decay`, then Adam's step (Loshchilov and Hutter, 2019)."""
 
     def __init__(
@@ -83,7 +83,7 @@ class NpuFusedAdamW(_methods.AdamW, FusedMethod):
         super().__init__(params, check_options(options))
 
 
-class NpuFusedAdamP(_methods.AdamP, FusedMethod):
+class NpuFusedAdamP(methods.AdamP, FusedMethod):
     """AdamW, without the part of a step that only rescales a scale-invariant weight (Heo et al., 2021).
 
     A weight counts as one if its cosine with its gradient is below `delta / sqrt(length)`. Its decay is
@@ -106,7 +106,7 @@ class NpuFusedAdamP(_methods.AdamP, FusedMethod):
         super().__init__(params, options)
 
 
-class NpuFusedAdadelta(_methods.Adadelta, FusedMethod):
+class NpuFusedAdadelta(methods.Adadelta, FusedMethod):
     """Adadelta (Zeiler, 2012), with `weight_decay * p` added to the gradient."""
 
     def __init__(
@@ -116,7 +116,7 @@ class NpuFusedAdadelta(_methods.Adadelta, FusedMethod):
         super().__init__(params, check_options(options))
 
 
-class NpuFusedRMSprop(_methods.RMSprop, FusedMethod):
+class NpuFusedRMSprop(methods.RMSprop, FusedMethod):
     """`b = momentum * b + g / (sqrt(s) + eps)`, then `p -= lr * b`, where `s` is the mean square of `g`."""
 
     def __init__(
@@ -134,7 +134,7 @@ class NpuFusedRMSprop(_methods.RMSprop, FusedMethod):
         super().__init__(params, check_options(options))
 
 
-class NpuFusedRMSpropTF(_methods.RMSpropTF, FusedMethod):
+class NpuFusedRMSpropTF(methods.RMSpropTF, FusedMethod):
     """RMSprop as TensorFlow has it: the mean square starts at 1, and `eps` is under the root.
 
     `decoupled_decay` takes `weight_decay * p` off the weight, whatever `lr` is.
@@ -158,7 +158,7 @@ class NpuFusedRMSpropTF(_methods.RMSpropTF, FusedMethod):
         super().__init__(params, check_options(options))
 
 
-class NpuFusedLamb(_methods.Lamb, FusedMethod):
+class NpuFusedLamb(methods.Lamb, FusedMethod):
     """`p -= lr * min(norm(p), 10) / norm(u) * u`, with `u = m / (sqrt(v) + eps) + weight_decay * p`.
 
     `adam` leaves out the ratio. `use_global_grad_norm` first divides the gradients by their joint norm,
@@ -184,7 +184,7 @@ class NpuFusedLamb(_methods.Lamb, FusedMethod):
         super()._step_all_groups()
 
 
-class NpuFusedBertAdam(_methods.BertAdam, FusedMethod):
+class NpuFusedBertAdam(methods.BertAdam, FusedMethod):
     """AdamW with no bias correction, and with a schedule over `t_total` steps, unless that is -1.
 
     The rate rises for the share `warmup` of them. A positive `max_grad_norm` clips each group's gradients

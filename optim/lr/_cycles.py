@@ -6,8 +6,8 @@ from typing import Any
 
 from minitensor._errors import UpstreamWarning, one_of, warn
 
-from ._formulas import anneal, cosine, next_on_cosine, phase_at, place_in_run
-from ._scheduler import LRScheduler, count, rate, require
+from ._scheduler import LRScheduler, count, rate
+from .formulas import anneal, cosine, next_on_cosine, phase_at, place_in_run, require
 
 __all__ = ["CosineAnnealingDecay", "CosineAnnealingWarmRestarts", "CyclicLR", "OneCycleLR"]
 

@@ -5,19 +5,13 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from ._scheduler import LRScheduler, count, require
+from ._scheduler import LRScheduler, count
+from .formulas import require
 
 __all__ = [
-    "ExponentialDecay",
-    "InverseTimeDecay",
-    "LambdaDecay",
-    "MultiStepDecay",
-    "MultiplicativeDecay",
-    "NaturalExpDecay",
-    "PiecewiseDecay",
-    "PolynomialDecay",
-    "StepDecay",
-]
+    "ExponentialDecay", "InverseTimeDecay", "LambdaDecay", "MultiStepDecay", "MultiplicativeDecay",
+    "NaturalExpDecay", "PiecewiseDecay", "PolynomialDecay", "StepDecay",
+]  # fmt: skip
 
 
 class PiecewiseDecay(LRScheduler):

@@ -6,8 +6,8 @@ import numpy as np
 
 from minitensor._errors import one_of
 
-from ._formulas import improves
-from ._scheduler import LRScheduler, require
+from ._scheduler import LRScheduler
+from .formulas import improves, require
 
 
 class ReduceOnPlateau(LRScheduler):

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from minitensor._errors import warn
-from minitensor.core.tensor import Tensor
-from minitensor.ops._annotations import CheckedInit
+from minitensor.ops.annotations import CheckedInit
+from minitensor.ops.typing import Tensor
+
+from .formulas import require
 
 
 class LRScheduler(CheckedInit):
@@ -84,12 +86,6 @@ class LRScheduler(CheckedInit):
                 f"{type(self).__name__}: the state has no {', '.join(map(repr, missing))}; "
                 "pass the state_dict() of a schedule of the same kind"
             )
-
-
-def require(schedule: object, name: str, value: Any, holds: bool, wanted: str) -> None:
-    """Raise unless the condition on an argument holds."""
-    if not holds:
-        raise ValueError(f"{type(schedule).__name__}: {name} must be {wanted}, got {value!r}")
 
 
 def rate(schedule: LRScheduler, name: str, value: float) -> float:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ._formulas import next_on_line
 from ._plateau import ReduceOnPlateau
-from ._scheduler import LRScheduler, count, rate, require
+from ._scheduler import LRScheduler, count, rate
+from .formulas import next_on_line, require
 
 __all__ = ["LinearLR", "LinearWarmup", "NoamDecay"]
 

@@ -121,3 +121,19 @@ def test_a_saved_output_makes_no_cycle():
         assert saved() is None
     finally:
         gc.enable()
+
+
+def test_a_saved_output_gets_both_its_gradients_in_a_second_derivative():
+    class Exp(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(y := x.exp())
+            return y
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.saved_tensor()[0]
+
+    x = paddle.to_tensor(0.0, stop_gradient=False)
+    (slope,) = paddle.grad(Exp.apply(x) ** 2, x, create_graph=True)
+    assert paddle.grad(slope, x)[0].item() == 4  # of exp(2x)

@@ -5,7 +5,7 @@ import pytest
 
 import minitensor as paddle
 from minitensor import nn
-from minitensor.autograd._recompute import recompute
+from minitensor._common.recompute import recompute
 
 
 def gradients(call, dtype):

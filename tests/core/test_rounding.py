@@ -7,7 +7,7 @@ import pytest
 import minitensor as paddle
 from minitensor import kernels
 from minitensor.core import rounding
-from minitensor.core.dtypes import as_dtype
+from minitensor.core.formats import as_format
 
 FORMATS = {"float16": (5, 10), "bfloat16": (8, 7)}  # exponent and fraction bits
 BITS = np.arange(65536, dtype=np.uint16)
@@ -38,7 +38,7 @@ def rounded_bits(values, name):
 
 
 def test_every_value_widens_exactly(name):
-    halves = paddle.to_tensor(BITS.view(as_dtype(name)._numpy))
+    halves = paddle.to_tensor(BITS.view(as_format(name).storage))
     assert halves.element_size() == 2
     wide, expected = halves.astype("float32").numpy(), decode(BITS, name)
     np.testing.assert_array_equal(wide, expected)
@@ -66,14 +66,14 @@ def test_every_tie_goes_to_even_and_its_neighbours_to_nearest(name, wide, sign):
 
 def test_random_float32_bits_round_as_ml_dtypes_does(name):
     values = np.random.default_rng(0).integers(0, 2**32, 400_000, np.uint32).view(np.float32)
-    expected = values.astype(as_dtype(name)._numpy).astype(np.float32)
+    expected = values.astype(as_format(name).storage).astype(np.float32)
     np.testing.assert_array_equal(decode(rounded_bits(values, name), name), expected)
 
 
 @pytest.mark.parametrize("size", [1, 1500, 300_001])
 @pytest.mark.parametrize("bad", [None, np.inf, -np.inf, np.nan])
 def test_unscaling_rounds_once_and_reports_inf_or_nan(name, size, bad):
-    storage = as_dtype(name)._numpy
+    storage = as_format(name).storage
     values = np.random.default_rng(1).normal(0, 100, size).astype(storage)
     if bad is not None:
         values[-1] = bad
@@ -84,7 +84,7 @@ def test_unscaling_rounds_once_and_reports_inf_or_nan(name, size, bad):
 
 
 def test_an_overflow_made_by_the_rounding_itself_is_reported(name):
-    storage = as_dtype(name)._numpy
+    storage = as_format(name).storage
     values = np.full(2000, ml_dtypes.finfo(storage).max, storage)
     assert not rounding.scale_in_place(values, 1.0001)
     assert rounding.scale_in_place(values, 1.003)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import minitensor as paddle
 from minitensor import device, kernels, nn
+from minitensor.core.formats import float16
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Observer
 from minitensor.core.rounding import all_finite, round_to, widen
@@ -94,16 +95,16 @@ class Judge(Observer):
 
     def on_op(self, call):
         out = call.outputs[0]
-        if call.op.moves or not out.dtype._is_float or current_mode().fused:
+        if call.op.moves or not out.is_floating_point() or current_mode().derivative_of:
             assert not call.flagged or call.op.matrix, call.op.name  # the matrix unit rounds for itself
             self.flags += call.flagged
             return
-        ieee = widen(round_to(call.exact(), out.dtype))
+        ieee = widen(round_to(call.exact(), out._format))
         if call.op.matrix and out.dtype is paddle.float32 and out._device.profile.matmul_dtype == "float16":
             with np.errstate(all="ignore"):
                 halves = [x if x is None else x._array.astype(np.float16) for x in call.inputs]
             clamped = [x if x is None else np.nan_to_num(x).astype(np.float32) for x in halves]
-            ieee = widen(round_to(call.rerun(clamped), paddle.float16))
+            ieee = widen(round_to(call.rerun(clamped), float16))
             overflows = not all(all_finite(x) for x in (*halves, ieee) if x is not None)
             limit = MAX16
         else:

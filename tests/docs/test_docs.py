@@ -10,7 +10,7 @@ import pytest
 
 import minitensor as paddle
 from minitensor import testing
-from minitensor.core.primitive import EVERY_OP
+from minitensor.core.op import EVERY_OP
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -9,8 +9,8 @@ import pytest
 import minitensor as paddle
 import record_release
 from minitensor import jit, nn
-from minitensor.core.primitive import EVERY_OP
-from minitensor.jit._program import key_of, known_ops
+from minitensor.core.op import EVERY_OP
+from minitensor.jit._program import known_ops
 from minitensor.nn import functional as F
 from minitensor.static import InputSpec
 
@@ -168,7 +168,7 @@ def test_a_damaged_file_is_named(damage, tmp_path):
 
 
 def test_each_rule_has_a_key_of_its_own():
-    assert all(known_ops()[key_of(op)].rule is op.rule for op in EVERY_OP)
+    assert all(known_ops()[op.id].rule is op.rule for op in EVERY_OP)
 
 
 def test_a_file_of_format_version_1_opens():

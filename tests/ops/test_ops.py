@@ -37,6 +37,7 @@ DIFFERENTIABLE = [
     for case in WITH_FLOATS
     if "flat" not in case.flags and any(map(is_float, case.expected(*case.draw(0))))
 ]
+OP_NAMES = [name for name, value in vars(ops).items() if callable(value) and not name.startswith("_")]
 IN_HALVES = [case for case in WITH_FLOATS if "wide" not in case.flags]
 
 
@@ -45,7 +46,7 @@ def test_the_table_has_every_public_function():
         return getattr(paddle.linalg if "." in name else paddle, name.split(".")[-1])
 
     called = {id(lookup(name)) for case in CASES for name in case.functions}
-    public = [name for name in ops.__all__ if name not in IN_PLACE] + creation.__all__ + random.__all__
+    public = [name for name in OP_NAMES if name not in IN_PLACE] + creation.__all__ + random.__all__
     public += [f"linalg.{name}" for name in paddle.linalg.__all__]
     assert [name for name in public if id(lookup(name)) not in called] == []
 
@@ -109,8 +110,8 @@ def test_half_gradients_are_those_in_float64_rounded(case, half):
 
 IN_PLACE = [
     name
-    for name in sorted({*dir(paddle.Tensor), *ops.__all__})
-    if name[:-1] in ops.__all__ and name[-1] == "_" and (name in ops.__all__ or hasattr(paddle.Tensor, name))
+    for name in sorted({*dir(paddle.Tensor), *OP_NAMES})
+    if name[:-1] in OP_NAMES and name[-1] == "_" and (name in OP_NAMES or hasattr(paddle.Tensor, name))
 ]
 CALLED_ALONE = {"cast_": "paddle.cast(x, 'float64')", "erfinv_": "paddle.erfinv(x)"}
 
@@ -136,8 +137,12 @@ def test_an_in_place_form_gives_what_its_function_does(name):
         check_gradients(change, *arrays)
 
 
+def test_every_op_is_declared_in_the_top_namespace():
+    assert [name for name in OP_NAMES if name not in paddle.__all__] == [], "add these to minitensor.__all__"
+
+
 def test_methods_are_the_functions():
-    shared = [name for name in ops.__all__ if callable(getattr(paddle.Tensor, name, None))]
+    shared = [name for name in OP_NAMES if callable(getattr(paddle.Tensor, name, None))]
     assert {"sum", "matmul", "reshape_", "topk"} < set(shared)
     assert [name for name in shared if getattr(paddle.Tensor, name) is not getattr(paddle, name)] == []
 

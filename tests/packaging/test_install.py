@@ -1,6 +1,7 @@
 """Each way of installing gives a package that works away from the checkout. Needs git and a package index."""
 
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -10,6 +11,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+import api_page
 
 ROOT = Path(__file__).resolve().parents[2]
 INSTALLED_AS = {
@@ -157,3 +160,27 @@ def test_editable_install(repository, tmp_path):
 
     assert not list(packages.rglob("*.py"))
     assert run_as_user(python, tmp_path / "project") == (repository / "minitensor").resolve()
+
+
+def every_public_name():
+    instances = {"Tensor": "x", "Layer": "model", "Optimizer": "optimizer", "GradScaler": "scaler"}
+    yield "import minitensor.testing"
+    for module in api_page.NAMESPACES:
+        yield from (f"print({module.__name__}.{name})" for name in module.__all__)
+    for cls in api_page.CLASSES.values():
+        yield from (f"print({instances[cls.__name__]}.{name})" for name in api_page.members(cls))
+
+
+@pytest.mark.parametrize("checker", ["mypy --strict --python-executable", "pyright --pythonpath"])
+def test_a_type_checker_knows_every_public_name_and_finds_each_slip(checker, wheel, tmp_path):
+    python, _ = make_environment(tmp_path / "venv")
+    run(
+        python, "-m", "pip", "install", "--no-deps", "--no-compile", "--ignore-installed", wheel, cwd=tmp_path
+    )
+    lines = [*Path(__file__).with_name("user_code.txt").read_text().splitlines(), *every_public_name()]
+    (tmp_path / "user.py").write_text("\n".join(lines))
+
+    command = [sys.executable, "-m", *checker.split(), python, "user.py"]
+    report = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True).stdout
+    errors = {int(number) for number in re.findall(r"user\.py:(\d+)[:\d -]* error", report)}
+    assert errors == {number for number, line in enumerate(lines, 1) if line.endswith("# slip")}, report

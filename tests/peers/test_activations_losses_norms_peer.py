@@ -8,7 +8,7 @@ import pytest
 
 import minitensor
 from minitensor.nn import _activation, _loss, _norm
-from minitensor.ops.nn import _top_level, activations, losses, normalization
+from minitensor.ops.nn import activations, losses, normalization, top_level
 
 real = pytest.importorskip("paddle")
 
@@ -91,7 +91,7 @@ def test_activation_along_axes(expr):
 @pytest.mark.parametrize("shape", [(), (3,), (2, 3), (2, 3, 4), (2, 3, 4, 5)])
 def test_default_axis_of_top_level_softmax(shape):
     x = normal(*shape)
-    ours = _top_level.softmax(minitensor.to_tensor(x))
+    ours = top_level.softmax(minitensor.to_tensor(x))
     np.testing.assert_allclose(ours.numpy(), real.softmax(real.to_tensor(x)).numpy(), rtol=1e-5)
 
 

@@ -10,7 +10,6 @@ from types import ModuleType
 import pytest
 
 import minitensor
-from minitensor._tensor import absent
 
 paddle = pytest.importorskip("paddle")
 
@@ -163,5 +162,7 @@ def test_no_exception_is_stale():
 
 def test_each_member_of_paddles_tensor_works_or_says_that_it_is_absent():
     theirs = {name for name in dir(paddle.ones([1])) if not name.startswith("_")}
-    assert theirs - set(dir(minitensor.ones([1]))) == set()
-    assert [name for name in absent._NAMES.split() if hasattr(minitensor.Tensor, name)] == []
+    ours = minitensor.ones([1])
+    for name in theirs - set(dir(ours)):
+        with pytest.raises(AttributeError, match=f"does not have paddle.Tensor.{name}"):
+            getattr(ours, name)

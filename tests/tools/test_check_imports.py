@@ -51,3 +51,19 @@ def test_cycle_within_a_layer(tmp_path):
     files = {"minitensor/nn/layer.py": "from .. import io", "minitensor/io.py": "from . import nn"}
     [problem] = problems(tmp_path, files)
     assert problem in ("import cycle: nn -> io -> nn", "import cycle: io -> nn -> io")
+
+
+@pytest.mark.parametrize(
+    ("text", "refused"),
+    [
+        ("from minitensor.nn._layer import Layer", True),
+        ("from minitensor.ops.dense import _embedding", True),
+        ("from minitensor.ops import dense\ndense._embedding", True),
+        ("from minitensor.ops.dense import Tensor\nTensor._wrap", False),  # a member, and not a module's name
+        ("from minitensor._common.module import ModuleBase", False),
+        ("from ._advice import _RECIPE", False),
+    ],
+)
+def test_what_is_private_to_another_package_is_refused(tmp_path, text, refused):
+    found = problems(tmp_path, {"amp/scaler.py": text, "minitensor/ops/dense.py": ""})
+    assert ["is private to" in each for each in found] == [True] * refused

@@ -1,5 +1,5 @@
 """Where Paddle keeps `recompute`."""
 
-from minitensor.autograd._recompute import recompute
+from minitensor._common.recompute import recompute
 
 __all__ = ["recompute"]

@@ -6,46 +6,25 @@ import numpy as np
 
 from minitensor._errors import one_of
 from minitensor.core.basics import Shape, sum_to
-from minitensor.core.dispatch import primitive
 from minitensor.core.mutation import in_place
+from minitensor.core.op import define_op
 from minitensor.core.promotion import floats
 from minitensor.core.rounding import Array, in_float64
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import api, axis_of, number, unary
 from minitensor.ops.elementary import erf, error_function, exp, logistic, sigmoid, square, tanh
 from minitensor.ops.joining import split
 from minitensor.ops.layout import with_shape
 from minitensor.ops.selection import select
+from minitensor.ops.typing import Tensor
 
-from ._operands import channel_axis, check_lengths, only_floats
-from ._softmax import log_softmax, softmax
+from .operands import channel_axis, check_lengths, only_floats
+from .softmax import log_softmax, softmax
 
 __all__ = [
-    "celu",
-    "elu",
-    "gelu",
-    "glu",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "leaky_relu",
-    "log_sigmoid",
-    "log_softmax",
-    "mish",
-    "prelu",
-    "relu",
-    "relu6",
-    "relu_",
-    "selu",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softplus",
-    "softsign",
-    "swish",
-    "tanh",
-    "tanhshrink",
-]
+    "celu", "elu", "gelu", "glu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_sigmoid",
+    "log_softmax", "mish", "prelu", "relu", "relu6", "relu_", "selu", "sigmoid", "silu", "softmax",
+    "softplus", "softsign", "swish", "tanh", "tanhshrink",
+]  # fmt: skip
 
 
 @unary("relu", promote=floats)
@@ -54,7 +33,7 @@ def relu(x: Array) -> Array:
     return np.maximum(x, 0)
 
 
-@primitive("relu_grad")
+@define_op("relu_grad:where_positive")
 def _where_positive(x: Array, gate: Array) -> Array:
     return np.where(gate > 0, x, 0)
 
@@ -75,12 +54,12 @@ def relu_(x: Tensor, name: str | None = None) -> Tensor:
     return in_place(relu, x)
 
 
-@primitive("leaky_relu", promote=floats)
-def _leaky_relu(x: Array, *, slope: float) -> Array:
+@define_op("leaky_relu", promote=floats)
+def leaky_relu_op(x: Array, *, slope: float) -> Array:
     return np.where(x < 0, x * slope, x)
 
 
-@_leaky_relu.derivative("x")
+@leaky_relu_op.derivative("x")
 def _leaky_relu_dx(grad: Tensor, x: Tensor, slope: float) -> Tensor:
     return select(x < 0, grad * slope, grad)
 
@@ -88,10 +67,10 @@ def _leaky_relu_dx(grad: Tensor, x: Tensor, slope: float) -> Tensor:
 @api(torch_names=False)
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
-    return _leaky_relu(x, slope=number(negative_slope))
+    return leaky_relu_op(x, slope=number(negative_slope))
 
 
-@primitive("prelu", promote=only_floats)
+@define_op("prelu", promote=only_floats)
 def _prelu(x: Array, weight: Array, *, shape: Shape) -> Array:
     """`shape` is that in which the weight broadcasts against `x`."""
     return np.where(x > 0, x, x * weight.reshape(shape))
@@ -117,7 +96,7 @@ def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None
     return _prelu(x, weight, shape=(x.shape[axis],) + (1,) * (x.ndim - axis - 1))
 
 
-@primitive("brelu", promote=floats)
+@define_op("brelu:hardtanh", promote=floats)
 def _hardtanh(x: Array, *, low: float, high: float) -> Array:
     return np.clip(x, low, high)
 
@@ -144,7 +123,7 @@ def relu6(x: Tensor, name: str | None = None) -> Tensor:
     return _relu6(x, low=0.0, high=6.0)
 
 
-@primitive("hard_sigmoid", promote=floats)
+@define_op("hard_sigmoid:hardsigmoid", promote=floats)
 def _hardsigmoid(x: Array, *, slope: float, offset: float) -> Array:
     return np.clip(x * slope + offset, 0, 1)
 
@@ -160,7 +139,7 @@ def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: 
     return _hardsigmoid(x, slope=number(slope), offset=number(offset))
 
 
-@unary("hard_swish", promote=floats)
+@unary("hard_swish:hardswish", promote=floats)
 def hardswish(x: Array) -> Array:
     """`x * relu6(x + 3) / 6`."""
     return x * (np.clip(x + 3, 0, 6) / 6)
@@ -171,7 +150,7 @@ def _hardswish_dx(grad: Tensor, x: Tensor) -> Tensor:
     return select(x <= -3, 0.0, select(x >= 3, grad, grad * (x / 3 + 0.5)))
 
 
-@primitive("elu", promote=floats)
+@define_op("elu", promote=floats)
 def _elu(x: Array, *, alpha: float, scale: float, width: float) -> Array:
     """ELU, SELU and CELU differ only in these three numbers."""
     return in_float64(lambda x: scale * np.where(x > 0, x, alpha * np.expm1(x / width)), x)
@@ -210,7 +189,7 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return _celu(x, alpha=number(alpha), scale=1.0, width=number(alpha))
 
 
-@primitive("gelu", promote=floats)
+@define_op("gelu", promote=floats)
 def _gelu(x: Array) -> Array:
     return in_float64(lambda x: x * 0.5 * error_function(np.asarray(x * -math.sqrt(0.5)), math.erfc), x)
 
@@ -226,7 +205,7 @@ _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
 
 
-@primitive("gelu", promote=floats)
+@define_op("gelu:tanh_gelu", promote=floats)
 def _tanh_gelu(x: Array) -> Array:
     return in_float64(lambda x: x * logistic(x * (_LINEAR + _CUBIC * x * x)), x)
 
@@ -271,7 +250,7 @@ def log_one_plus_exp(x: Array) -> Array:
     return in_float64(np.logaddexp, x, 0)
 
 
-@primitive("softplus", promote=floats)
+@define_op("softplus", promote=floats)
 def _softplus(x: Array, *, beta: float, threshold: float) -> Array:
     return np.where(x * beta > threshold, x, log_one_plus_exp(x * beta) / beta)
 
@@ -287,7 +266,7 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None
     return _softplus(x, beta=number(beta), threshold=number(threshold))
 
 
-@unary("logsigmoid", promote=floats)
+@unary("logsigmoid:log_sigmoid", promote=floats)
 def log_sigmoid(x: Array) -> Array:
     """`log(sigmoid(x))`, which stays finite where the sigmoid itself would round to 0."""
     return -log_one_plus_exp(-x)
@@ -321,7 +300,7 @@ def _softsign_dx(grad: Tensor, x: Tensor) -> Tensor:
     return grad / square(1 + abs(x))
 
 
-@unary("tanh_shrink", promote=floats)
+@unary("tanh_shrink:tanhshrink", promote=floats)
 def tanhshrink(x: Array) -> Array:
     """`x - tanh(x)`."""
     return in_float64(lambda x: x - np.tanh(x), x)

@@ -10,30 +10,34 @@ import numpy as np
 from minitensor import ops
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.basics import as_type
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import bool_
+from minitensor.core.formats import FORMAT_OF, bool_
 from minitensor.core.mode import switch
+from minitensor.core.op import define_op
 from minitensor.core.promotion import any_floats
-from minitensor.core.rounding import Array
+from minitensor.core.rounding import Array, widen
 from minitensor.core.summation import contract
-from minitensor.core.tensor import Tensor, describe
+from minitensor.core.tensor import describe
+from minitensor.device import MatrixUnit
 from minitensor.ops.arguments import api, check_tensor, constant, number
 from minitensor.ops.selection import select
+from minitensor.ops.typing import Tensor
 
-from ._softmax import _softmax, _softmax_dx, softmax
 from .dense import dropout
+from .softmax import _softmax, _softmax_dx, softmax
 
 __all__ = ["scaled_dot_product_attention"]
 
 
-@primitive("flash_attn", promote=any_floats)
-def _attention_weights(query: Array, key: Array, mask: Array | None, *, scale: float, causal: bool) -> Array:
+@define_op("flash_attn:attention_weights", promote=any_floats)
+def _attention_weights(
+    query: Array, key: Array, mask: Array | None, *, scale: float, causal: bool, unit: MatrixUnit
+) -> Array:
     """One op, so that the scores stay in float32. As halves they are a common place to overflow."""
-    scores = np.empty((*query.shape[:-1], key.shape[-2]), query.dtype)
-    contract(query, key.mT, scores, 2, 1)
+    scores = np.empty((*query.shape[:-1], key.shape[-2]), FORMAT_OF[query.dtype].compute)
+    contract(unit, query, key.mT, scores, 2, 1)
     scores *= scale
     if mask is not None:
-        scores += mask
+        scores += widen(mask)
     if causal:
         np.copyto(scores, -np.inf, where=np.tri(*scores.shape[-2:]) == 0)
     return _softmax.rule(scores, axis=-1)
@@ -54,12 +58,12 @@ def _attention_weights_dmask(grad: Tensor, out: Tensor) -> Tensor:
     return _softmax_dx(grad, out, -1)
 
 
-def _fused(
+def flash_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, p: float, causal: bool, scale: float
 ) -> Tensor:
     weights = _attention_weights(query, key, mask, scale=scale, causal=causal)
     with switch(policy=None):  # still the same kernel, for which `auto_cast` has chosen
-        return ops.matmul(dropout(weights, p), as_type(value, weights.dtype))
+        return ops.matmul(dropout(weights, p), as_type(value, weights._format))
 
 
 def _composed(
@@ -77,7 +81,9 @@ def _has_kernel(query: Tensor, key: Tensor, value: Tensor) -> bool:
     """Whether Paddle would pick a fused kernel for these halves."""
     on_host = query._device.place.is_cpu_place()
     aligned = not (query.shape[-1] % 8 or value.shape[-1] % 8)
-    return query.dtype._is_half and query.dtype is key.dtype is value.dtype and aligned and not on_host
+    return (
+        query._format.is_narrow and query._format is key._format is value._format and aligned and not on_host
+    )
 
 
 def _check_shapes(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -> None:
@@ -94,7 +100,7 @@ def _check_shapes(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -
         )
 
 
-def _additive(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor:
+def additive_mask(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor:
     """The mask as numbers to add to scores of that shape."""
     sizes = mask._array.shape
     if len(sizes) > 4 or any(
@@ -103,10 +109,10 @@ def _additive(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor:
         raise ValueError(
             f"attn_mask, {describe(mask)}, must broadcast to [batch, heads, queries, keys], {shape}"
         )
-    if mask.dtype is bool_:
+    if mask._format is bool_:
         return select(mask, constant(0, query), -math.inf)
-    if not mask.dtype._is_float:
-        raise TypeError(f"attn_mask must hold bools or floats, got {mask.dtype._name}; use astype('bool')")
+    if not mask._format.is_float:
+        raise TypeError(f"attn_mask must hold bools or floats, got {mask._format.name}; use astype('bool')")
     return mask
 
 
@@ -137,17 +143,17 @@ def scaled_dot_product_attention(
         enable_gqa: Let groups of query heads share each head of `key` and `value`.
     """
     _check_shapes(query, key, value, enable_gqa)
-    batched, fused = query.ndim == 4, _has_kernel(query, key, value)
+    batched, flash = query.ndim == 4, _has_kernel(query, key, value)
     query, key, value = (ops.swapaxes(x if batched else x[None], 1, 2) for x in (query, key, value))
     if key.shape[1] != query.shape[1]:
         key, value = (ops.repeat_interleave(x, query.shape[1] // x.shape[1], 1) for x in (key, value))
     if attn_mask is not None:
         check_tensor("attn_mask", attn_mask)
-        attn_mask = attn_mask[:, None] if fused and attn_mask.ndim == 3 else attn_mask
-        attn_mask = _additive(attn_mask, query, (*query.shape[:3], key.shape[2]))
+        attn_mask = attn_mask[:, None] if flash and attn_mask.ndim == 3 else attn_mask
+        attn_mask = additive_mask(attn_mask, query, (*query.shape[:3], key.shape[2]))
         if is_causal:
             warn("both apply here, but Paddle ignores attn_mask if is_causal; merge them", UpstreamWarning)
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else number(scale)
-    attend = _fused if fused else _composed
+    attend = flash_attention if flash else _composed
     result = attend(query, key, value, attn_mask, dropout_p if training else 0, bool(is_causal), scale)
     return ops.swapaxes(result, 1, 2) if batched else ops.swapaxes(result[0], 0, 1)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, float32, float64
+from minitensor.core.formats import Format, float32, float64
 from minitensor.core.mode import no_grad
-from minitensor.core.rounding import Array, in_float64, quietly, scale_in_place, settle
+from minitensor.core.op import define_op
+from minitensor.core.rounding import Array, ignore_float_errors, in_float64, saturate_and_flag, scale_in_place
 from minitensor.core.summation import total
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 
 def _power_sum(x: Array, p: float) -> Array:
@@ -24,32 +24,32 @@ def _power_sum(x: Array, p: float) -> Array:
     return total(terms.reshape(-1), (0,))
 
 
-@primitive("squared_l2_norm", autocast=False)
-def _share_of_norm(x: Array, *, p: float, dtype: DType) -> Array:
+@define_op("squared_l2_norm:share_of_norm", autocast=False)
+def _share_of_norm(x: Array, *, p: float, dtype: Format) -> Array:
     return _power_sum(x, p)
 
 
-@quietly
+@ignore_float_errors
 @no_grad()
 def total_norm(grads: Sequence[Tensor], p: float = 2.0) -> Tensor:
     """The p-norm of the p-norms of one or more tensors.
 
     It is float32 even for halves: in float16, the square of a norm of 256 would already overflow.
     """
-    dtype = float64 if any(grad.dtype is float64 for grad in grads) else float32
+    dtype = float64 if any(grad._format is float64 for grad in grads) else float32
     shares = np.array([_share_of_norm(grad, p=p, dtype=dtype)._array for grad in grads])
     if p == 0 or math.isinf(p):
         norm = _power_sum(shares, p)
     else:
         norm = in_float64(np.power, np.asarray(total(shares, (0,))), 1 / p)
-    return grads[0]._like(settle(np.asarray(norm), grads[0]._device))
+    return grads[0]._like(saturate_and_flag(np.asarray(norm), grads[0]._device))
 
 
 def scale_gradients(grads: Sequence[Tensor], factor: float) -> None:
     """Multiply each in place, with one rounding."""
     for grad in grads:
         if scale_in_place(grad._array, factor):
-            grad._array[...] = settle(grad._array, grad._device)
+            grad._array[...] = saturate_and_flag(grad._array, grad._device)
         grad._memory.version += 1
 
 

@@ -1,12 +1,13 @@
-"""Convolution and its transpose over one, two or three axes. The arithmetic is in `_correlation.py`."""
+"""Convolution and its transpose over one, two or three axes. The arithmetic is in `correlation.py`."""
 
 from minitensor.core.basics import Shape
-from minitensor.core.tensor import Tensor, describe
+from minitensor.core.tensor import describe
+from minitensor.ops.typing import Tensor
 
 from ..arguments import Ints, api, check_tensor
 from ..layout import with_shape
-from ._correlation import correlate, spread
-from ._windows import (
+from .correlation import correlate, spread
+from .windows import (
     FORMATS,
     PaddingLike,
     Window,

@@ -8,28 +8,22 @@ from minitensor import ops
 from minitensor._errors import one_of
 from minitensor.core import mutation
 from minitensor.core.basics import Shape
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import DType, DTypeLike, as_dtype, float32
+from minitensor.core.formats import DTypeLike, Format, as_format, float32
+from minitensor.core.op import define_op
 from minitensor.core.promotion import floats
 from minitensor.core.random import generator
-from minitensor.core.rounding import Array, quietly, round_to, widen
-from minitensor.core.tensor import Tensor, describe
+from minitensor.core.rounding import Array, ignore_float_errors, round_to, widen
+from minitensor.core.tensor import describe
 from minitensor.ops.arguments import Ints, api, check_tensor, integers, number
 from minitensor.ops.indexing import TENSOR, scatter_sum, take
 from minitensor.ops.products import affine
 from minitensor.ops.selection import select
+from minitensor.ops.typing import Tensor
 
 __all__ = [
-    "cosine_similarity",
-    "dropout",
-    "dropout2d",
-    "dropout3d",
-    "embedding",
-    "label_smooth",
-    "linear",
-    "one_hot",
-    "sequence_mask",
-]
+    "cosine_similarity", "dropout", "dropout2d", "dropout3d", "embedding", "label_smooth", "linear",
+    "one_hot", "sequence_mask",
+]  # fmt: skip
 
 
 @api(torch_names=False)
@@ -47,8 +41,8 @@ def _check_ids(ids: Array, count: int) -> None:
         raise ValueError(f"the ids must be from 0 to {count - 1}, got {ids.min()} to {ids.max()}")
 
 
-@primitive("lookup_table_v2", moves=True)
-def _embedding(weight: Array, ids: Array, *, padding: int | None, by_frequency: bool) -> Array:
+@define_op("lookup_table_v2:embedding", moves=True)
+def embedding_op(weight: Array, ids: Array, *, padding: int | None, by_frequency: bool) -> Array:
     _check_ids(ids, len(weight))
     rows = weight.take(ids, 0)
     if padding is not None:
@@ -56,7 +50,7 @@ def _embedding(weight: Array, ids: Array, *, padding: int | None, by_frequency: 
     return rows
 
 
-@_embedding.derivative("weight")
+@embedding_op.derivative("weight")
 def _embedding_dweight(
     grad: Tensor, ids: Tensor, weight_shape: Shape, padding: int | None, by_frequency: bool
 ) -> Tensor:
@@ -69,11 +63,11 @@ def _embedding_dweight(
 
 
 # To Paddle this is another op, and one that is not on AMP's black list.
-_embedding_by_frequency = _embedding.named("embedding_with_scaled_gradient")
+_embedding_by_frequency = embedding_op.named("embedding_with_scaled_gradient")
 
 
-@quietly
-def _limit_rows(weight: Tensor, ids: Array, max_norm: float, p: float) -> None:
+@ignore_float_errors
+def limit_rows(weight: Tensor, ids: Array, max_norm: float, p: float) -> None:
     """Shrink the rows that are about to be looked up, in place and outside the graph."""
     _check_ids(ids, weight.shape[0])
     ids = np.unique(ids)
@@ -81,7 +75,7 @@ def _limit_rows(weight: Tensor, ids: Array, max_norm: float, p: float) -> None:
     norms = np.linalg.norm(rows.astype(np.float64), p, axis=1)
     if (long := norms > max_norm).any():
         weight._array[ids[long]] = round_to(
-            rows[long] * (max_norm / (norms[long, None] + 1e-7)), weight.dtype
+            rows[long] * (max_norm / (norms[long, None] + 1e-7)), weight._format
         )
         weight._memory.version += 1
 
@@ -118,12 +112,12 @@ def embedding(
     if max_norm:
         if max_norm < 0:
             raise ValueError(f"max_norm must be positive, got {max_norm}")
-        _limit_rows(weight, x._read(), max_norm, norm_type)
-    op = _embedding_by_frequency if scale_grad_by_freq else _embedding
+        limit_rows(weight, x._read(), max_norm, norm_type)
+    op = _embedding_by_frequency if scale_grad_by_freq else embedding_op
     return op(weight, x, padding=padding, by_frequency=bool(scale_grad_by_freq))
 
 
-@primitive("dropout", promote=floats)
+@define_op("dropout", promote=floats)
 def _dropout(x: Array, keep: Array | None, *, factor: float) -> Array:
     return x * factor if keep is None else np.where(keep, x * factor, 0)
 
@@ -195,8 +189,8 @@ def dropout3d(
     return _drop_channels("dropout3d", x, p, training, data_format, "DHW")
 
 
-@primitive("one_hot_v2")
-def _one_hot(ids: Array, *, classes: int, dtype: DType) -> Array:
+@define_op("one_hot_v2:one_hot")
+def one_hot_op(ids: Array, *, classes: int, dtype: Format) -> Array:
     classes = int(ids.max(initial=0)) + 1 if classes == -1 else classes
     _check_ids(ids, classes)
     return ids[..., None] == np.arange(classes)
@@ -205,11 +199,11 @@ def _one_hot(ids: Array, *, classes: int, dtype: DType) -> Array:
 @api()
 def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) -> Tensor:
     """For each id, a float32 row with a 1 at that place. By default the largest id sets the length."""
-    return _one_hot(x, classes=operator.index(num_classes), dtype=float32)
+    return one_hot_op(x, classes=operator.index(num_classes), dtype=float32)
 
 
-@primitive("sequence_mask")
-def _sequence_mask(lengths: Array, *, width: int, dtype: DType) -> Array:
+@define_op("sequence_mask")
+def _sequence_mask(lengths: Array, *, width: int, dtype: Format) -> Array:
     return np.arange(int(lengths.max(initial=0)) if width < 0 else width) < lengths[..., None]
 
 
@@ -221,10 +215,10 @@ def sequence_mask(
     width = -1 if maxlen is None else operator.index(maxlen)
     if width == 0:
         raise ValueError("maxlen must not be 0; leave it out to fit the longest")
-    return _sequence_mask(x._detached(), width=width, dtype=as_dtype(dtype))
+    return _sequence_mask(x._detached(), width=width, dtype=as_format(dtype))
 
 
-@primitive("label_smooth", promote=floats)
+@define_op("label_smooth", promote=floats)
 def _label_smooth(label: Array, prior: Array | None, *, epsilon: float) -> Array:
     classes = label.shape[-1]
     if prior is not None and prior.size != classes:

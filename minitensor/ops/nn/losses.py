@@ -1,6 +1,6 @@
 """Losses. Each runs the same ops as Paddle's, because `auto_cast` decides op by op.
 
-Those here compare element with element. Cross-entropy and its relatives are in `_classification.py`.
+Those here compare element with element. Cross-entropy and its relatives are in `classification.py`.
 """
 
 from collections.abc import Callable
@@ -9,33 +9,26 @@ import numpy as np
 
 from minitensor._errors import one_of
 from minitensor.core.basics import as_type
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import float32, float64
-from minitensor.core.promotion import any_floats, widest
+from minitensor.core.formats import float32, float64
+from minitensor.core.op import define_op
+from minitensor.core.promotion import any_floats
 from minitensor.core.rounding import Array, in_float64
-from minitensor.core.tensor import Tensor
 from minitensor.ops.arguments import api, number
 from minitensor.ops.arithmetic import clip
 from minitensor.ops.elementary import exp, sigmoid, square
+from minitensor.ops.promotion import widest
 from minitensor.ops.reduction import mean, mean_all, sum
 from minitensor.ops.selection import select
+from minitensor.ops.typing import Tensor
 
-from ._classification import cross_entropy, nll_loss, softmax_with_cross_entropy
-from ._operands import REDUCTIONS, check_optional, only_floats
 from .activations import log_one_plus_exp
+from .classification import cross_entropy, nll_loss, softmax_with_cross_entropy
+from .operands import REDUCTIONS, check_optional, only_floats
 
 __all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "cross_entropy",
-    "kl_div",
-    "l1_loss",
-    "mse_loss",
-    "nll_loss",
-    "smooth_l1_loss",
-    "softmax_with_cross_entropy",
-    "square_error_cost",
-]
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "kl_div", "l1_loss",
+    "mse_loss", "nll_loss", "smooth_l1_loss", "softmax_with_cross_entropy", "square_error_cost",
+]  # fmt: skip
 
 
 def _reduce(op: str, loss: Tensor, reduction: str, average: Callable[[Tensor], Tensor]) -> Tensor:
@@ -68,7 +61,7 @@ def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | N
     return _reduce("l1_loss", abs(input - label), reduction, mean_all)
 
 
-@primitive("huber_loss", promote=lambda inputs: any_floats(inputs) or widest(inputs))
+@define_op("huber_loss:smooth_l1_loss", promote=lambda inputs: any_floats(inputs) or widest(inputs))
 def _smooth_l1_loss(x: Array, label: Array, *, delta: float) -> Array:
     _check_shapes(x, label)
     gap = np.abs(x - label)
@@ -97,15 +90,15 @@ def smooth_l1_loss(
     return _reduce("smooth_l1_loss", loss if is_huber else loss / delta, reduction, mean)
 
 
-@primitive("kldiv_loss", promote=only_floats)
-def _kl_div(x: Array, label: Array, *, log_target: bool) -> Array:
+@define_op("kldiv_loss:kl_div", promote=only_floats)
+def kl_div_op(x: Array, label: Array, *, log_target: bool) -> Array:
     _check_shapes(x, label)
     if log_target:
         return in_float64(np.exp, label) * (label - x)
     return np.where(label <= 0, 0, label * (in_float64(np.log, label) - x))
 
 
-@_kl_div.derivative("x")
+@kl_div_op.derivative("x")
 def _kl_div_dx(grad: Tensor, label: Tensor, log_target: bool) -> Tensor:
     return -grad * exp(label) if log_target else select(label <= 0, 0.0, -grad * label)
 
@@ -119,16 +112,16 @@ def kl_div(
     With `log_target` the label holds log-probabilities too. "batchmean" is the sum over the batch size.
     """
     one_of("kl_div", "reduction", reduction, (*REDUCTIONS, "batchmean"))
-    if {input.dtype, label.dtype} == {float32, float64}:
+    if {input._format, label._format} == {float32, float64}:
         input, label = as_type(input, float64), as_type(label, float64)
-    loss = _kl_div(input, label, log_target=bool(log_target))
+    loss = kl_div_op(input, label, log_target=bool(log_target))
     if reduction == "batchmean":
         return sum(loss) / input.shape[0] if input.ndim else loss
     return _reduce("kl_div", loss, reduction, mean)
 
 
-@primitive("bce_loss", promote=only_floats)
-def _binary_cross_entropy(x: Array, label: Array) -> Array:
+@define_op("bce_loss:binary_cross_entropy", promote=only_floats)
+def bce_op(x: Array, label: Array) -> Array:
     """The logarithms stop at -100, so that a probability of exactly 0 or 1 gives a finite loss."""
     _check_shapes(x, label)
     outside = np.asarray(~((x >= 0) & (x <= 1)))
@@ -141,7 +134,7 @@ def _binary_cross_entropy(x: Array, label: Array) -> Array:
     return (label - 1) * log_no - label * log_yes
 
 
-@_binary_cross_entropy.derivative("x")
+@bce_op.derivative("x")
 def _binary_cross_entropy_dx(grad: Tensor, x: Tensor, label: Tensor) -> Tensor:
     return grad * (x - label) / clip(x * (1 - x), 1e-12)
 
@@ -156,15 +149,15 @@ def binary_cross_entropy(
 ) -> Tensor:
     """`-weight * (label * log(input) + (1 - label) * log(1 - input))`. The label gets no gradient."""
     check_optional(weight=weight)
-    loss = _binary_cross_entropy(input, label)
+    loss = bce_op(input, label)
     return _reduce("binary_cross_entropy", loss if weight is None else loss * weight, reduction, mean_all)
 
 
 _IGNORED = -100  # Paddle's kernel skips this label, though its function has no ignore_index
 
 
-@primitive("sigmoid_cross_entropy_with_logits", promote=only_floats)
-def _binary_cross_entropy_with_logits(x: Array, label: Array, pos_weight: Array | None) -> Array:
+@define_op("sigmoid_cross_entropy_with_logits:binary_cross_entropy_with_logits", promote=only_floats)
+def bce_with_logits_op(x: Array, label: Array, pos_weight: Array | None) -> Array:
     _check_shapes(x, label)
     yes = label if pos_weight is None else label * pos_weight
     if yes.shape != x.shape:
@@ -172,7 +165,7 @@ def _binary_cross_entropy_with_logits(x: Array, label: Array, pos_weight: Array 
     return np.where(label == _IGNORED, 0, yes * log_one_plus_exp(-x) + (1 - label) * log_one_plus_exp(x))
 
 
-@_binary_cross_entropy_with_logits.derivative("x")
+@bce_with_logits_op.derivative("x")
 def _with_logits_dx(grad: Tensor, x: Tensor, label: Tensor, pos_weight: Tensor | None) -> Tensor:
     yes = label if pos_weight is None else label * pos_weight
     return select(label == _IGNORED, 0.0, grad * ((1 - label) * sigmoid(x) - yes * sigmoid(-x)))
@@ -189,6 +182,6 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(logit)` as one op. `pos_weight` scales the positive term."""
     check_optional(weight=weight, pos_weight=pos_weight)
-    loss = _binary_cross_entropy_with_logits(logit, label, pos_weight)
+    loss = bce_with_logits_op(logit, label, pos_weight)
     loss = loss if weight is None else loss * weight
     return _reduce("binary_cross_entropy_with_logits", loss, reduction, mean_all)

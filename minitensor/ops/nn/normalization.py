@@ -22,22 +22,23 @@ import numpy as np
 
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.basics import Shape, clone
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import float32
+from minitensor.core.dialect import engine_error
+from minitensor.core.formats import float32
 from minitensor.core.mode import is_grad_enabled
 from minitensor.core.mutation import overwrite, write_out
-from minitensor.core.promotion import Targets, any_floats
-from minitensor.core.rounding import Array, quietly, round_to, settle, widen
+from minitensor.core.op import define_op
+from minitensor.core.promotion import CONVERT_OR_AUTOCAST, Targets, any_floats
+from minitensor.core.rounding import Array, ignore_float_errors, round_to, saturate_and_flag, widen
 from minitensor.core.summation import total
-from minitensor.core.tensor import Tensor
 from minitensor.ops import reduction
 from minitensor.ops.arguments import Ints, api, axis_of, constant, integers, number
 from minitensor.ops.arithmetic import maximum
 from minitensor.ops.elementary import rsqrt, square
 from minitensor.ops.layout import with_shape
 from minitensor.ops.statistics import norm
+from minitensor.ops.typing import Tensor
 
-from ._operands import channel_axis, check_lengths
+from .operands import channel_axis, check_lengths
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "normalize"]
 
@@ -55,18 +56,17 @@ def _five_axes(shape: Shape, cuts: Cuts, groups: int) -> Shape:
 def _float32_beside_halves(inputs: Sequence[Any]) -> Targets:
     """`x` decides the result's dtype. The parameters have that dtype, or float32 if it is a half."""
     any_floats(inputs)
-    dtype = inputs[0].dtype
-    allowed = (dtype, float32) if dtype._is_half else (dtype,)
-    if any(each is not None and each.dtype not in allowed for each in inputs):
-        names = " or ".join(each._name for each in allowed)
-        raise ValueError(
-            f"for a {dtype._name} input the parameters must be {names}; "
-            "convert with astype(), or run under paddle.amp.auto_cast"
+    dtype = inputs[0]._format
+    allowed = (dtype, float32) if dtype.is_narrow else (dtype,)
+    if any(each is not None and each._format not in allowed for each in inputs):
+        names = " or ".join(each.name for each in allowed)
+        raise engine_error(
+            ValueError, f"for a {dtype} input the parameters must be {names}; ", CONVERT_OR_AUTOCAST
         )
     return ()
 
 
-@primitive("norm", promote=_float32_beside_halves, extras=("mean", "inverse_std", "variance"))
+@define_op("norm", promote=_float32_beside_halves, extras=("mean", "inverse_std", "variance"))
 def _norm(
     x: Array,
     weight: Array | None,
@@ -166,17 +166,17 @@ def _norm_dbias(grad: Tensor, bias_shape: Shape, cuts: Cuts, groups: int) -> Ten
     return with_shape(reduction.sum(blocks, _OF_CHANNEL), shape=bias_shape)
 
 
-_batch_norm, _layer_norm, _group_norm, _instance_norm = (
+batch_norm_op, layer_norm_op, _group_norm, instance_norm_op = (
     _norm.named(name, label=name) for name in ("batch_norm", "layer_norm", "group_norm", "instance_norm")
 )
 _skipped_batch_norm = clone.named("batch_norm")
 
 
-@quietly
+@ignore_float_errors
 def update_running(running: Tensor, latest: Tensor, keep: float, correction: float = 1.0) -> None:
     """`running = keep * running + (1 - keep) * correction * latest`, in place and outside the graph."""
     mixed = widen(running._array) * keep + latest._array.ravel() * correction * (1 - keep)
-    overwrite(running, settle(round_to(mixed, running.dtype), latest._device))
+    overwrite(running, saturate_and_flag(round_to(mixed, running._format), latest._device))
 
 
 @api(torch_names=False)
@@ -207,12 +207,14 @@ def batch_norm(
     )
     attrs = {"cuts": (0, axis, axis + 1), "groups": channels, "epsilon": _epsilon(epsilon)}
     if not training if use_global_stats is None else use_global_stats:
-        return _batch_norm(x, weight, bias, running_mean, running_var, **attrs)[0]
-    if not (running_mean.dtype._is_float and running_var.dtype._is_float):
-        raise TypeError("running_mean and running_var must be float tensors; convert with astype('float32')")
+        return batch_norm_op(x, weight, bias, running_mean, running_var, **attrs)[0]
+    if not (running_mean._format.is_float and running_var._format.is_float):
+        raise engine_error(
+            TypeError, "running_mean and running_var must be float tensors; ", "convert with {to_float}"
+        )
     if x._array.size == channels:
         return _skipped_batch_norm(x)
-    out, mean, _, variance = _batch_norm(x, weight, bias, None, None, **attrs)
+    out, mean, _, variance = batch_norm_op(x, weight, bias, None, None, **attrs)
     if x._array.size:
         update_running(running_mean, mean, momentum)
         update_running(running_var, variance, momentum)
@@ -244,7 +246,7 @@ def layer_norm(
         warn(f"layer_norm: Paddle takes an epsilon from 0 to 0.001 only, not {epsilon}", UpstreamWarning)
     check_lengths(math.prod(sizes), "normalized position", weight=weight, bias=bias)
     attrs = {"cuts": (start, start, x.ndim), "groups": 1, "epsilon": epsilon}
-    return _layer_norm(x, weight, bias, None, None, **attrs)[0]
+    return layer_norm_op(x, weight, bias, None, None, **attrs)[0]
 
 
 def _or_torch_order(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -306,7 +308,7 @@ def instance_norm(
         )
     check_lengths(x.shape[axis], "channel", weight=weight, bias=bias)
     attrs = {"cuts": (1, axis, axis + 1), "groups": x.shape[axis], "epsilon": _epsilon(eps)}
-    return _instance_norm(x, weight, bias, None, None, **attrs)[0]
+    return instance_norm_op(x, weight, bias, None, None, **attrs)[0]
 
 
 @api(eps="epsilon")

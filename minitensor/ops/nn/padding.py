@@ -6,14 +6,15 @@ import numpy as np
 
 from minitensor._errors import one_of
 from minitensor.core.basics import Shape
-from minitensor.core.dispatch import primitive
-from minitensor.core.dtypes import BY_NUMPY
+from minitensor.core.formats import FORMAT_OF
+from minitensor.core.op import define_op
 from minitensor.core.rounding import Array, round_to
-from minitensor.core.tensor import Number, Tensor, describe
+from minitensor.core.tensor import Number, describe
+from minitensor.ops.typing import Tensor
 
 from ..arguments import Ints, api, integers, number
-from ._mixing import Mix
-from ._windows import FORMATS, check_layout, padded
+from .mixing import Mix
+from .windows import FORMATS, check_layout, padded
 
 __all__ = ["pad", "zeropad2d"]
 
@@ -22,17 +23,17 @@ Widths = tuple[tuple[int, int], ...]  # before and after each axis; a negative w
 MODES = ("constant", "reflect", "replicate", "circular")
 
 
-@primitive("pad", moves=True)
-def _pad(x: Array, *, widths: Widths, value: Number) -> Array:
-    return padded(x, widths, round_to(np.array(value), BY_NUMPY[x.dtype]))
+@define_op("pad", moves=True)
+def pad_op(x: Array, *, widths: Widths, value: Number) -> Array:
+    return padded(x, widths, round_to(np.array(value), FORMAT_OF[x.dtype]))
 
 
-@_pad.derivative("x", one_step=True)
+@pad_op.derivative("x", one_step=True)
 def _pad_dx(grad: Tensor, widths: Widths) -> Tensor:
-    return _pad(grad, widths=tuple((-before, -after) for before, after in widths), value=0)
+    return pad_op(grad, widths=tuple((-before, -after) for before, after in widths), value=0)
 
 
-_pad3d = _pad.named("pad3d")
+_pad3d = pad_op.named("pad3d")
 
 
 def _sources(size: int, before: int, after: int, mode: str) -> Array:
@@ -45,7 +46,7 @@ def _sources(size: int, before: int, after: int, mode: str) -> Array:
     return places % size if mode == "circular" else places.clip(0, size - 1)
 
 
-@primitive("pad3d", moves=True)
+@define_op("pad3d:extend", moves=True)
 def _extend(x: Array, *, widths: Widths, mode: str) -> Array:
     out = x
     for axis, (before, after) in enumerate(widths):
@@ -54,7 +55,7 @@ def _extend(x: Array, *, widths: Widths, mode: str) -> Array:
     return x.copy() if out is x else out
 
 
-@primitive("pad3d_grad")
+@define_op("pad3d_grad:collect")
 def _collect(y: Array, *, widths: Widths, mode: str) -> Array:
     """The transpose of `_extend`: each element is the sum of its copies."""
     out = y
@@ -123,7 +124,7 @@ def pad(
         raise ValueError(f"pad must hold pairs of widths, got {list(sides)}")
     pairs = tuple(zip(sides[::2], sides[1::2], strict=True))
     if not pairs or (mode == "constant" and isinstance(pad, Sequence) and len(pairs) != x.ndim - 2):
-        return _pad(x, widths=_any_axes(x, pairs, pad_from_left_axis), value=number(value))
+        return pad_op(x, widths=_any_axes(x, pairs, pad_from_left_axis), value=number(value))
     widths = _spatial_axes(x, pairs, data_format)
     if mode == "constant":
         return _pad3d(x, widths=widths, value=number(value))

@@ -1,15 +1,15 @@
-"""Maximum and average pooling over one, two or three axes. The rules are in `_pools.py`."""
+"""Maximum and average pooling over one, two or three axes. The rules are in `pools.py`."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from ..arguments import Ints, api, number
-from ._pools import Pool, avg_pool, max_pool, regions
-from ._windows import (
+from .pools import Pool, avg_pool, max_pool, regions
+from .windows import (
     FORMATS,
     PaddingLike,
     Window,
@@ -23,19 +23,10 @@ from ._windows import (
 )
 
 __all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool3d",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool2d",
-    "adaptive_max_pool3d",
-    "avg_pool1d",
-    "avg_pool2d",
-    "avg_pool3d",
-    "max_pool1d",
-    "max_pool2d",
-    "max_pool3d",
-]
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
+    "adaptive_max_pool2d", "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "max_pool1d",
+    "max_pool2d", "max_pool3d",
+]  # fmt: skip
 
 OutputSize = Ints | Sequence[int | None]
 
@@ -63,7 +54,7 @@ def _window(
     return window
 
 
-def _adaptive(output_size: OutputSize, rank: int) -> Pool:
+def adaptive_windows(output_size: OutputSize, rank: int) -> Pool:
     if not isinstance(output_size, Sequence):
         return per_axis("output_size", output_size, rank), None
     counts = per_axis("output_size", [1 if count is None else count for count in output_size], rank)
@@ -133,12 +124,12 @@ def _avg(
 
 def adaptive_avg(rank: int, x: Tensor, output_size: OutputSize, data_format: str) -> Tensor:
     """`adaptive_avg_pool1d`, `adaptive_avg_pool2d` or `adaptive_avg_pool3d`, by `rank`."""
-    return _mean(x, _adaptive(output_size, rank), check_layout(x, data_format, FORMATS[rank]))
+    return _mean(x, adaptive_windows(output_size, rank), check_layout(x, data_format, FORMATS[rank]))
 
 
 def _adaptive_max(rank: int, x: Tensor, output_size: OutputSize, return_mask: bool) -> Any:
     check_layout(x, FORMATS[rank][0], FORMATS[rank])
-    return _with_index(x, _adaptive(output_size, rank), return_mask)
+    return _with_index(x, adaptive_windows(output_size, rank), return_mask)
 
 
 @api(torch_names=False)

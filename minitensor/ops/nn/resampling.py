@@ -1,4 +1,4 @@
-"""Resizing images. The rule is in `_interpolation.py`, and ops that only rearrange them in `_patches.py`."""
+"""Resizing images. The rule is in `interpolation.py`, and ops that only rearrange them in `patches.py`."""
 
 import functools
 import math
@@ -9,13 +9,14 @@ import numpy as np
 
 from minitensor._errors import UpstreamWarning, one_of, warn
 from minitensor.core.basics import Shape
-from minitensor.core.tensor import Tensor, describe
+from minitensor.core.tensor import describe
+from minitensor.ops.typing import Tensor
 
 from ..arguments import F, Ints, api, number
-from ._interpolation import resize
-from ._patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, unfold
-from ._windows import FORMATS, check_layout, per_axis, spatial_size
+from .interpolation import resize
+from .patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, unfold
 from .pooling import adaptive_avg
+from .windows import FORMATS, check_layout, per_axis, spatial_size
 
 __all__ = ["channel_shuffle", "fold", "interpolate", "pixel_shuffle", "pixel_unshuffle", "unfold", "upsample"]
 

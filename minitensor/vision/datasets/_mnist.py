@@ -1,38 +1,18 @@
-"""MNIST, and the IDX files that it comes in."""
+"""MNIST and Fashion-MNIST."""
 
-import gzip
 import math
-import struct
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from minitensor._common.files.atomic import PathLike
+from minitensor._common.files.download import cache_path, fetch, is_intact
+from minitensor._common.files.idx import read_idx
 from minitensor._errors import UpstreamWarning, one_of, warn
-from minitensor._files.atomic import PathLike
-from minitensor._files.download import cache_path, fetch, is_intact
-from minitensor.core.dtypes import get_default_dtype
+from minitensor._tensor.dtypes import get_default_dtype
 from minitensor.core.rounding import Array
 from minitensor.io import Dataset
-
-
-def _read_idx(path: PathLike, ndim: int) -> Array:
-    """An IDX file of unsigned bytes: a magic number, big-endian lengths, and then the values."""
-    raw = Path(path).read_bytes()
-    if raw.startswith(b"\x1f\x8b"):  # go by content: browsers unpack downloads yet keep the name
-        try:
-            raw = gzip.decompress(raw)
-        except (OSError, EOFError, zlib.error) as error:
-            raise ValueError(f"{path} is damaged: {error}") from error
-    start = 4 + 4 * ndim
-    if len(raw) < start or raw[:4] != bytes([0, 0, 8, ndim]):
-        raise ValueError(f"{path} is not an IDX file holding a {ndim}-dimensional array of bytes")
-    shape = struct.unpack(f">{ndim}I", raw[4:start])
-    if len(raw) - start != math.prod(shape):
-        raise ValueError(f"{path} is damaged: it has {len(raw) - start} values, not {math.prod(shape)}")
-    return np.frombuffer(raw, np.uint8, offset=start).reshape(shape)
 
 
 class MNIST(Dataset[tuple[Any, Array]]):
@@ -71,7 +51,7 @@ class MNIST(Dataset[tuple[Any, Array]]):
         self.transform, self.dtype = transform, get_default_dtype()
         self.image_path = self._cached("image", download) if image_path is None else image_path
         self.label_path = self._cached("label", download) if label_path is None else label_path
-        images, labels = _read_idx(self.image_path, 3), _read_idx(self.label_path, 1)
+        images, labels = read_idx(self.image_path, 3), read_idx(self.label_path, 1)
         if len(images) != len(labels):
             raise ValueError(
                 f"{self.image_path} has {len(images)} images, but {self.label_path} has {len(labels)} labels"

@@ -4,4 +4,9 @@ from . import functional
 from ._classes import *
 from .functional import *
 
-__all__ = [name for name in dir() if not name.startswith("_")]
+__all__ = [
+    "BaseTransform", "CenterCrop", "Compose", "Grayscale", "Normalize", "Pad", "RandomCrop",
+    "RandomHorizontalFlip", "RandomResizedCrop", "RandomVerticalFlip", "Resize", "ToTensor", "Transpose",
+    "center_crop", "crop", "functional", "hflip", "normalize", "pad", "resize", "to_grayscale", "to_tensor",
+    "vflip",
+]  # fmt: skip

@@ -7,27 +7,16 @@ from typing import Any
 import numpy as np
 
 from minitensor import ops
-from minitensor.core.tensor import Tensor
-from minitensor.ops._annotations import CheckedInit
+from minitensor._common.images import Size, channels_last, draw_crop_size, height_and_width, pair
+from minitensor.ops.annotations import CheckedInit
+from minitensor.ops.typing import Tensor
 
 from . import functional as F
-from ._images import Size, channels_last, draw_crop_size, height_and_width, pair
 
 __all__ = [
-    "BaseTransform",
-    "CenterCrop",
-    "Compose",
-    "Grayscale",
-    "Normalize",
-    "Pad",
-    "RandomCrop",
-    "RandomHorizontalFlip",
-    "RandomResizedCrop",
-    "RandomVerticalFlip",
-    "Resize",
-    "ToTensor",
-    "Transpose",
-]
+    "BaseTransform", "CenterCrop", "Compose", "Grayscale", "Normalize", "Pad", "RandomCrop",
+    "RandomHorizontalFlip", "RandomResizedCrop", "RandomVerticalFlip", "Resize", "ToTensor", "Transpose",
+]  # fmt: skip
 
 Keys = Sequence[str] | None
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from minitensor import ops
+from minitensor._common.images import Size, channels_last, height_and_width, is_pil, kind_of, pair
 from minitensor._errors import UpstreamWarning, one_of, warn
 from minitensor._tensor import creation
-from minitensor.core.tensor import Tensor
 from minitensor.nn import functional as F
 from minitensor.ops.arguments import api
+from minitensor.ops.typing import Tensor
 
-from ._images import Size, channels_last, height_and_width, is_pil, kind_of, pair
 from ._resampling import as_pixels, resample
 
 __all__ = ["center_crop", "crop", "hflip", "normalize", "pad", "resize", "to_grayscale", "to_tensor", "vflip"]
@@ -192,9 +192,9 @@ def to_grayscale(img: Any, num_output_channels: int = 1) -> Any:
     if kind == "pil":
         return img.convert("L") if count == 1 else img.convert("L").convert("RGB")
     if kind == "tensor":
-        if not img.dtype._is_float:
-            raise TypeError(f"to_grayscale: expected a float tensor, got {img.dtype._name}; cast it first")
-        weights = creation.to_tensor([[[0.2989]], [[0.587]], [[0.114]]], img.dtype, img._device)
+        if not img._format.is_float:
+            raise TypeError(f"to_grayscale: expected a float tensor, got {img._format.name}; cast it first")
+        weights = creation.to_tensor([[[0.2989]], [[0.587]], [[0.114]]], img._format, img._device)
         return ops.tile(ops.sum(img * weights, -3, keepdim=True), [count, 1, 1])
     if img.ndim != 3 or img.shape[2] not in (3, 4):
         raise ValueError(f"to_grayscale: expected an RGB array [H, W, 3], got shape {list(img.shape)}")

@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 from torch._missing import getattr_of, lacks
 
-from minitensor.distributed._collectives import broadcast_state
+from minitensor._common.distributed.collectives import broadcast_state
 
 
 class DistributedDataParallel(nn.parallel.DistributedDataParallel):

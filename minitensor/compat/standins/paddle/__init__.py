@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import minitensor
-from minitensor._missing import explain
+from minitensor._tensor.missing import MISSING
 
 _INTERNAL = ("compat", "core", "kernels", "ops")
 
@@ -26,7 +26,7 @@ class _Aliases:
             return ModuleSpec(name, self, loader_state=module.__name__)  # type: ignore[arg-type]
         if public and (spec := importlib.util.find_spec(f"{parent.__name__}.{child}")):
             return ModuleSpec(name, self, loader_state=spec.name)  # type: ignore[arg-type]
-        raise ModuleNotFoundError(explain(owner, child, getattr(parent, "__all__", ())), name=name)
+        raise ModuleNotFoundError(MISSING.explain(name, getattr(parent, "__all__", ())), name=name)
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

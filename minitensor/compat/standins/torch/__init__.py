@@ -3,22 +3,22 @@
 import os as _os
 from math import e, inf, nan, pi
 
-from minitensor.core.dtypes import DType as dtype
-from minitensor.core.dtypes import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
-from minitensor.core.dtypes import bool_ as bool
 from minitensor.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 
-from . import _creation, _methods, _missing
+from . import _advice, _creation, _methods, _missing
 from ._accelerator import OutOfMemoryError
 from ._conversion import channels_last, contiguous_format, memory_format, preserve_format, strided
 from ._creation import *
 from ._device import device, get_default_device, set_default_device
+from ._dtypes import DType as dtype
 from ._dtypes import can_cast, finfo, get_default_dtype, iinfo, promote_types, result_type, set_default_dtype
 from ._printing import set_printoptions
 from ._random import *
 from ._settings import *
 from ._tensor import Size, Tensor
 
+bool, uint8, int8, int16, int32, int64 = map(dtype, ("bool", "uint8", "int8", "int16", "int32", "int64"))
+float16, bfloat16, float32, float64 = map(dtype, ("float16", "bfloat16", "float32", "float64"))
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
 newaxis = None
 globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
@@ -26,40 +26,18 @@ globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
 # What follows is built on the names above.
 # ruff: noqa: E402
 from . import (
-    accelerator,
-    amp,
-    autograd,
-    backends,
-    compiler,
-    cuda,
-    distributed,
-    jit,
-    linalg,
-    multiprocessing,
-    nn,
-    optim,
-    profiler,
-    random,
-    testing,
-    utils,
-    xpu,
-)
+    accelerator, amp, autograd, backends, compiler, cuda, distributed, jit, linalg, multiprocessing, nn,
+    optim, profiler, random, testing, utils, xpu,
+)  # fmt: skip
 from .amp import GradScaler
 from .amp.autocast_mode import *
 from .autograd._modes import inference_mode, is_anomaly_enabled
 from .backends import mps
 from .compiler import compile
 from .nn.functional import (
-    conv1d,
-    conv2d,
-    conv3d,
-    conv_transpose1d,
-    conv_transpose2d,
-    conv_transpose3d,
-    cosine_similarity,
-    layer_norm,
-    prelu,
-)
+    conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d, cosine_similarity,
+    layer_norm, prelu,
+)  # fmt: skip
 from .serialization import load, save
 from .version import __version__
 

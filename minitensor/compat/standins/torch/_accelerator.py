@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, Self
 
-from minitensor.device import _registry
+from minitensor import device as simulated
 
 from . import _creation, _device, _random
 from ._device import DeviceLike
@@ -79,7 +79,7 @@ class Accelerator:
     def _kind(self) -> str:
         return _device.KINDS.get(self._type, self._type)
 
-    def _find(self, device: DeviceLike) -> _registry.Device:
+    def _find(self, device: DeviceLike) -> simulated.Device:
         return _device.of_type(self._type, device)
 
     def is_available(self) -> bool:

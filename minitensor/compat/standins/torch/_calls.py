@@ -6,36 +6,26 @@ from typing import Any, TypeVar
 
 from minitensor.core import mutation
 from minitensor.core.basics import as_type
-from minitensor.core.tensor import Tensor
+from minitensor.core.dialect import facts_of
+from minitensor.ops.annotations import wrong_argument
 from minitensor.ops.arguments import integers
+from minitensor.ops.typing import Tensor
 
 from ._casting import autocasts, uncast
-from ._dtypes import can_cast
+from ._dtypes import TORCH, can_cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
-_WORDING = {
-    "paddle.to_tensor": "torch.tensor",
-    "paddle.amp.auto_cast": "torch.autocast",
-    "paddle.no_grad": "torch.no_grad",
-    "astype('float32')": "float()",
-    "astype()": "to()",
-    "stop_gradient=False": "requires_grad=True",
-}
 
 
-def reworded(error: Exception) -> Exception:
-    """An error of the engine's, as the kind that torch raises and with torch's names in its advice."""
-    message = str(error)
-    for paddle, torch in _WORDING.items():
-        message = message.replace(paddle, torch)
-    if isinstance(error, TypeError) and "tensor; convert" not in message:
-        return TypeError(message)
-    out_of_range = isinstance(error, IndexError) or "is out of range; it must be" in message
-    if message.startswith(("take_along_axis", "put_along_axis")) and "bounds" in message:
-        return RuntimeError(message)  # as torch's gather and scatter raise
-    return IndexError(message) if out_of_range else RuntimeError(message)
+def torchs_error(error: Exception, body: Any, args: Any, kwargs: Any) -> Exception:
+    """What to raise for an error that came out of a public function."""
+    if isinstance(error, AttributeError):  # as when a tensor was expected
+        return wrong_argument(f"{body.__name__}()", body, args, kwargs) or error
+    return (
+        error if facts_of(error).cause == "final" else TORCH.reword(error).with_traceback(error.__traceback__)
+    )
 
 
 def function(body: F, name: str | None = None, casts: bool = True) -> F:
@@ -56,8 +46,8 @@ def function(body: F, name: str | None = None, casts: bool = True) -> F:
                 return cast_and_run(*args, **kwargs)
             with uncast:
                 return _write_out(label, out, body(*args, **kwargs))
-        except (TypeError, ValueError, ZeroDivisionError, OverflowError) as error:
-            raise reworded(error).with_traceback(error.__traceback__) from None
+        except (TypeError, ValueError, ZeroDivisionError, OverflowError, AttributeError) as error:
+            raise torchs_error(error, body, args, kwargs) from None
 
     call.__name__ = call.__qualname__ = label.rpartition(".")[2]
     return call  # type: ignore[return-value]
@@ -114,11 +104,11 @@ def _write_out(label: str, out: Any, result: Any) -> Any:
 
 def fitted(result: Tensor, target: Tensor) -> Tensor:
     """`result` in the dtype of the tensor that it is to be written to."""
-    if not can_cast(result.dtype, target.dtype):
+    if not can_cast(result._format, target._format):
         raise RuntimeError(
             f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
         )
-    return as_type(result, target.dtype)
+    return as_type(result, target._format)
 
 
 def sizes(values: tuple[Any, ...], keyword: Any = None) -> tuple[int, ...]:

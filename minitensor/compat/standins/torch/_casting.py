@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType
+from minitensor.core.formats import Format
 from minitensor.core.mode import CastPolicy, current_mode, switch
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 
 from ._device import HOST
+from ._dtypes import AnyDType
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,10 +42,10 @@ def autocasts(name: str) -> Callable[[F], F]:
 def cast_arguments(policy: CastPolicy, name: str, values: list[Any]) -> list[Any]:
     """`values`, with the tensors among them in the dtypes that `policy` wants for this function."""
     tensors = list(_tensors_in(values))
-    if not tensors or any(isinstance(value, DType) for value in values):
+    if not tensors or any(isinstance(value, AnyDType) for value in values):
         return values
     device = next((x._device for x in tensors if x._device is not HOST), HOST)
-    targets = policy.input_dtypes(f"torch.{name}", tensors, device)
+    targets = policy.input_formats(f"torch.{name}", tensors, device)
     convert = getattr(policy, "cast", as_type)  # autocast has its own, which remembers weights
     return _cast(values, iter(targets), convert) if any(targets) else values
 
@@ -57,9 +58,9 @@ def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
             yield from _tensors_in(value)
 
 
-def _cast(value: Any, targets: Iterator[DType | None], convert: Callable[[Tensor, DType], Tensor]) -> Any:
+def _cast(value: Any, targets: Iterator[Format | None], convert: Callable[[Tensor, Format], Tensor]) -> Any:
     if isinstance(value, Tensor):
-        return convert(value, next(targets, None) or value.dtype)
+        return convert(value, next(targets, None) or value._format)
     if type(value) in (list, tuple):
         return type(value)(_cast(each, targets, convert) for each in value)
     return value

@@ -3,15 +3,15 @@
 from typing import Any
 
 from minitensor._errors import warn
-from minitensor.core import basics, dtypes
-from minitensor.core.dtypes import DType, float32, float64
+from minitensor.core import basics
+from minitensor.core.formats import Format, float32, float64, format_or_default
 from minitensor.core.tensor import check_supported
-from minitensor.device._registry import Device
+from minitensor.device import Device
 
 from ._calls import function
 from ._casting import uncast
 from ._device import HOST, DeviceLike, of_type, resolve
-from ._dtypes import TYPE_NAMES, checked
+from ._dtypes import TYPE_NAMES, AnyDType, DType, checked
 from ._tensor import Tensor
 
 
@@ -30,26 +30,26 @@ contiguous_format, preserve_format, channels_last, strided = map(
 )
 
 
-def converted(x: Any, dtype: DType | None, device: Device | None) -> Tensor:
+def converted(x: Any, dtype: Format | None, device: Device | None) -> Tensor:
     """`x` in a dtype and on a device; `x` itself if it is so already. Gradients flow back."""
-    dtype, device = dtype or x.dtype, device or x._device
-    if dtype is float64 and x.dtype is not float64 and x.is_npu and device is x._device:
+    dtype, device = dtype or x._format, device or x._device
+    if dtype is float64 and x._format is not float64 and x.is_npu and device is x._device:
         warn("Device do not support double dtype now, dtype cast replace with float.")
         dtype = float32
-    if dtype is x.dtype and device is x._device:
+    if dtype is x._format and device is x._device:
         return x
     check_supported(dtype, device)
     with uncast:
         return basics.on_device(basics.as_type(x, dtype), device)
 
 
-def destination(*values: Any) -> tuple[DType | None, Device | None]:
+def destination(*values: Any) -> tuple[Format | None, Device | None]:
     """Sort the arguments of `.to()` into a dtype and a device. A tensor stands for both."""
     dtype = device = None
     for value in values:
         if isinstance(value, Tensor):
-            dtype, device = value.dtype, value._device
-        elif isinstance(value, DType | type):
+            dtype, device = value._format, value._device
+        elif isinstance(value, AnyDType | type):
             dtype = checked(value)
         elif value is not None and not isinstance(value, bool):
             device = resolve(value)
@@ -95,10 +95,10 @@ def npu(
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """The tensor in the dtype of `other`, and on its type of device."""
     same_kind = input._device.profile.kind == other._device.profile.kind
-    return converted(input, other.dtype, None if same_kind else other._device)
+    return converted(input, other._format, None if same_kind else other._device)
 
 
-def type_name(dtype: DType, device_type: str) -> str:
+def type_name(dtype: Format, device_type: str) -> str:
     """A name such as "torch.cuda.HalfTensor"."""
     return f"torch.{'' if device_type == 'cpu' else f'{device_type}.'}{TYPE_NAMES[dtype]}Tensor"
 
@@ -106,12 +106,10 @@ def type_name(dtype: DType, device_type: str) -> str:
 def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """The name of its type; or the tensor converted to a dtype, to a type or to a type's name."""
     if dtype is None:
-        return type_name(input.dtype, input.device.type)
-    if isinstance(dtype, DType):
-        return converted(input, dtype, None)
-    name = (
-        type_name(dtypes.dtype_or_default(None), "cpu") if dtype is Tensor else getattr(dtype, "_name", dtype)
-    )
+        return type_name(input._format, input.device.type)
+    if isinstance(dtype, AnyDType):
+        return converted(input, checked(dtype), None)
+    name = type_name(format_or_default(), "cpu") if dtype is Tensor else getattr(dtype, "_name", dtype)
     for device_type in "cpu", "cuda", "npu":
         for each in TYPE_NAMES:
             if type_name(each, device_type) == name:
@@ -121,11 +119,11 @@ def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     raise ValueError(f"invalid type: {dtype!r}")
 
 
-def _cast_to(dtype: DType) -> Any:
+def _cast_to(dtype: Format) -> Any:
     def method(input: Tensor, memory_format: memory_format | None = None) -> Tensor:
         return converted(input, dtype, None)
 
-    method.__doc__ = f"The tensor as {dtype._name}."
+    method.__doc__ = f"The tensor as {dtype.name}."
     return method
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from minitensor._tensor.conversion import to_array
-from minitensor.core.dtypes import BY_NUMPY, DType, bool_, finfo, iinfo, int64, uint8
+from minitensor._common.conversion import to_array
+from minitensor.core.formats import FORMAT_OF, Format, bool_, format_or_default, int64, uint8
 from minitensor.core.rounding import Array, round_to
 from minitensor.core.tensor import Number
 from minitensor.ops.arguments import integers, number
@@ -16,36 +16,22 @@ from minitensor.ops.arguments import integers, number
 from ._calls import plain, sizes
 from ._conversion import converted, type_name
 from ._device import HOST, KINDS, DeviceLike, of_type, resolve, set_default_device
-from ._dtypes import TYPE_NAMES, checked, get_default_dtype, promote_types, result_type, set_default_dtype
+from ._dtypes import TYPE_NAMES, DType, checked, common_format, dtype_of, promote, set_default_dtype
 from ._tensor import Size, Tensor
 
 __all__ = [
-    "arange",
-    "as_tensor",
-    "empty",
-    "empty_like",
-    "eye",
-    "from_numpy",
-    "full",
-    "full_like",
-    "linspace",
-    "logspace",
-    "ones",
-    "ones_like",
-    "scalar_tensor",
-    "set_default_tensor_type",
-    "tensor",
-    "zeros",
+    "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like", "linspace",
+    "logspace", "ones", "ones_like", "scalar_tensor", "set_default_tensor_type", "tensor", "zeros",
     "zeros_like",
-]
+]  # fmt: skip
 
 
 def leaf(
-    make: Callable[[DType], Any],
-    default: DType | None = None,
+    make: Callable[[Format], Any],
+    default: Format | None = None,
     /,
     *,
-    dtype: DType | None = None,
+    dtype: Format | None = None,
     device: DeviceLike = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
@@ -53,14 +39,14 @@ def leaf(
     memory_format: Any = None,
 ) -> Tensor:
     """A tensor of the values that `make` gives for its dtype. These are every factory's keywords."""
-    dtype = checked(dtype, default or get_default_dtype())
+    dtype = checked(dtype, default or format_or_default())
     result = Tensor._wrap(round_to(np.asarray(make(dtype)), dtype), resolve(device))
     return result.requires_grad_() if requires_grad else result
 
 
 def like(x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
     """A factory's keywords, with the dtype and device of `x` where they name none."""
-    return {"dtype": x.dtype, "device": x._device} | {k: v for k, v in options.items() if v is not None}
+    return {"dtype": x._format, "device": x._device} | {k: v for k, v in options.items() if v is not None}
 
 
 def lengths(size: Any) -> tuple[int, ...]:
@@ -71,10 +57,10 @@ def lengths(size: Any) -> tuple[int, ...]:
     return shape
 
 
-def _unpacked(data: Any, found: set[DType]) -> Any:
+def _unpacked(data: Any, found: set[Format]) -> Any:
     """Nested sequences with arrays in place of tensors. `found` collects the dtypes that were in them."""
     if isinstance(data, Tensor):
-        found.add(data.dtype)
+        found.add(data._format)
         return data._real_values()
     if isinstance(data, np.ndarray | np.generic):
         data = data.astype(np.int64) if data.dtype in (np.uint16, np.uint32) else data  # dtypes that we lack
@@ -83,9 +69,9 @@ def _unpacked(data: Any, found: set[DType]) -> Any:
         kinds = set(map(type, data))
         if not kinds <= {bool, int, float}:
             return [_unpacked(each, found) for each in data]
-        found.update(result_type(kind()) for kind in kinds)
+        found.update(common_format(kind()) for kind in kinds)
     elif isinstance(data, int | float):
-        found.add(result_type(data))
+        found.add(common_format(data))
     elif hasattr(data, "__array__"):
         return _unpacked(np.asarray(data), found)
     else:
@@ -95,9 +81,9 @@ def _unpacked(data: Any, found: set[DType]) -> Any:
     return data
 
 
-def _dtype_of(array: Any) -> DType:
+def _dtype_of(array: Any) -> Format:
     if (
-        dtype := BY_NUMPY.get(array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype)
+        dtype := FORMAT_OF.get(array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype)
     ) is None:
         raise TypeError(f"can't convert np.ndarray of type {array.dtype}; convert it with astype first")
     return dtype
@@ -105,19 +91,19 @@ def _dtype_of(array: Any) -> DType:
 
 def tensor(data: Any, **options: Any) -> Tensor:
     """A copy of a number, an array, a tensor or nested sequences of those, outside the graph."""
-    found: set[DType] = set()
+    found: set[Format] = set()
     values = _unpacked(data, found)
-    default = functools.reduce(promote_types, found) if found else None
+    default = functools.reduce(promote, found) if found else None
     options = like(data, options) if isinstance(data, Tensor) else options
     return leaf(lambda dtype: _exactly(values, dtype), default, **options)
 
 
-def _exactly(values: Any, dtype: DType) -> Array:
-    if not dtype._is_float and dtype is not bool_ and not isinstance(values, np.ndarray):
+def _exactly(values: Any, dtype: Format) -> Array:
+    if not dtype.is_float and dtype is not bool_ and not isinstance(values, np.ndarray):
         try:
-            np.asarray(values, dtype._numpy)
+            np.asarray(values, dtype.storage)
         except OverflowError as error:
-            raise RuntimeError(f"value cannot be converted to type {dtype._name} without overflow") from error
+            raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow") from error
     return to_array(values, dtype)
 
 
@@ -125,7 +111,7 @@ def from_numpy(ndarray: Array) -> Tensor:
     """A tensor on the host that shares the array's memory. That of a read-only array is copied."""
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
-    storage = _dtype_of(ndarray)._numpy
+    storage = _dtype_of(ndarray).storage
     if not ndarray.dtype.isnative or any(
         s < 0 and n > 1 for s, n in zip(ndarray.strides, ndarray.shape, strict=True)
     ):
@@ -149,17 +135,17 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) 
 def full(size: Sequence[int], fill_value: Number, **options: Any) -> Tensor:
     """A tensor with `fill_value` everywhere, by default in the dtype for that kind of number."""
     value = number(fill_value)
-    return leaf(lambda dtype: np.full(lengths(size), scalar(value, dtype)), result_type(value), **options)
+    return leaf(lambda dtype: np.full(lengths(size), scalar(value, dtype)), common_format(value), **options)
 
 
-def scalar(value: Number, dtype: DType) -> Array:
+def scalar(value: Number, dtype: Format) -> Array:
     """A number as a 0-d array. As in torch, it is an error if a finite one does not fit."""
-    if dtype._is_float:
-        fits = not math.isfinite(value) or abs(value) <= finfo(dtype).max
+    if dtype.is_float:
+        fits = not math.isfinite(value) or abs(value) <= dtype.max
     else:
-        fits = dtype is bool_ or -iinfo(dtype).max - (dtype is not uint8) <= value <= iinfo(dtype).max
+        fits = dtype is bool_ or -dtype.max - (dtype is not uint8) <= value <= dtype.max
     if not fits:
-        raise RuntimeError(f"value {value} cannot be converted to type {dtype} without overflow")
+        raise RuntimeError(f"value {value} cannot be converted to type torch.{dtype} without overflow")
     return round_to(np.array(value, None if abs(value) < 2**63 else float), dtype)
 
 
@@ -171,7 +157,7 @@ def scalar_tensor(s: Number, **options: Any) -> Tensor:
 @plain
 def zeros(*shape: Any, size: Any = None, **options: Any) -> Tensor:
     """A tensor of zeros."""
-    return leaf(lambda dtype: np.zeros(lengths(sizes(shape, size)), dtype._numpy), **options)
+    return leaf(lambda dtype: np.zeros(lengths(sizes(shape, size)), dtype.storage), **options)
 
 
 @plain
@@ -226,15 +212,15 @@ def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: An
     return leaf(lambda dtype: np.logspace(number(start), number(end), steps, base=base), **options)
 
 
-def legacy(data: tuple[Any, ...], dtype: DType | None, device: DeviceLike) -> Tensor:
+def legacy(data: tuple[Any, ...], dtype: Format | None, device: DeviceLike) -> Tensor:
     """What `Tensor(...)` and `FloatTensor(...)` make of their arguments: a tensor, values, or lengths."""
     device = HOST if device is None else device
     if len(data) == 1 and isinstance(data[0], Tensor):
-        if dtype not in (None, data[0].dtype):
-            raise TypeError(f"expected a tensor of dtype {dtype}, got {data[0].dtype}; use to()")
+        if dtype not in (None, data[0]._format):
+            raise TypeError(f"expected a tensor of dtype torch.{dtype}, got {data[0].dtype}; use to()")
         return data[0]
     if len(data) == 1 and not isinstance(data[0], int | float | np.integer | Size):
-        return tensor(data[0], dtype=dtype or get_default_dtype(), device=device)
+        return tensor(data[0], dtype=dtype or format_or_default(), device=device)
     return zeros(*data or (0,), dtype=dtype, device=device)
 
 
@@ -246,7 +232,7 @@ class TensorType(type):
     _device_type: str
 
     def __call__(cls, *data: Any, device: DeviceLike = None) -> Tensor:
-        return legacy(data, cls.dtype, of_type(cls._device_type, device))
+        return legacy(data, cls.dtype._format, of_type(cls._device_type, device))
 
     def __instancecheck__(cls, value: Any) -> bool:
         kind = KINDS.get(cls._device_type, cls._device_type)
@@ -259,7 +245,12 @@ def tensor_types(device_type: str) -> dict[str, TensorType]:
     for dtype in TYPE_NAMES:
         full_name = type_name(dtype, device_type)
         module, _, name = full_name.rpartition(".")
-        facts = {"dtype": dtype, "_name": full_name, "_device_type": device_type, "__module__": module}
+        facts = {
+            "dtype": dtype_of(dtype),
+            "_name": full_name,
+            "_device_type": device_type,
+            "__module__": module,
+        }
         types[name] = TensorType(name, (), facts | {"is_cuda": device_type == "cuda"})
     return types
 
@@ -281,7 +272,7 @@ def _new(factory: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def new(input: Tensor, *data: Any, device: DeviceLike = None) -> Tensor:
     """As `Tensor(...)`, with this tensor's dtype and device."""
-    return legacy(data, input.dtype, input._device if device is None else device)
+    return legacy(data, input._format, input._device if device is None else device)
 
 
 METHODS = {f"new_{name}": _new(globals()[name]) for name in ("empty", "full", "ones", "tensor", "zeros")}

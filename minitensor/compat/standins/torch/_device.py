@@ -3,12 +3,12 @@
 import re
 from typing import Any, Self
 
-from minitensor.device import _registry
-from minitensor.device._registry import Device
+from minitensor import device as simulated
+from minitensor.device import Device
 
 from ._missing import lacks
 
-HOST = _registry.resolve("cpu")
+HOST = simulated.resolve("cpu")
 KINDS = {"cuda": "gpu"}  # the engine's name for a device type, where it has another
 chosen: dict[str, int] = {}  # for a kind of device, the index that `set_device` made current
 _ABSENT = ("hpu", "meta", "mps", "xla", "xpu")  # a script may name them, but nothing can be put there
@@ -22,7 +22,7 @@ class device:
 
     def __init__(self, type: "str | int | device", index: int | None = None) -> None:
         if isinstance(type, int):
-            type = f"{'npu' if _registry.resolve(None).profile.kind == 'npu' else 'cuda'}:{type}"
+            type = f"{'npu' if simulated.resolve(None).profile.kind == 'npu' else 'cuda'}:{type}"
         if not isinstance(type, str | device):
             raise TypeError(
                 f"a device is a string such as 'cuda:0', an index or a torch.device, got {type!r}"
@@ -30,7 +30,7 @@ class device:
         text = str(type) if index is None else f"{type}:{index}"
         if not (match := re.fullmatch(r"([\w.+-]+)(?::(\d+))?", text)):
             raise RuntimeError(f"Invalid device string: {text!r}")
-        known = [_type_of(kind) for kind in _registry.kinds()]
+        known = [_type_of(kind) for kind in simulated.kinds()]
         if match[1] not in (*known, *_ABSENT):
             raise RuntimeError(
                 f"Expected one of {', '.join(known)} device type at start of device string: {text}"
@@ -68,8 +68,8 @@ def _type_of(kind: str) -> str:
 
 def is_available(kind: str) -> bool:
     """Whether the simulated machine has this kind of device. Only one with a GPU profile has CUDA."""
-    current = _registry.resolve(None).profile.kind
-    return kind in ("cpu", current) or (kind != "gpu" and current != "cpu" and kind in _registry.kinds())
+    current = simulated.resolve(None).profile.kind
+    return kind in ("cpu", current) or (kind != "gpu" and current != "cpu" and kind in simulated.kinds())
 
 
 def resolve(where: DeviceLike) -> Device:
@@ -85,14 +85,14 @@ def resolve(where: DeviceLike) -> Device:
     if kind in _ABSENT:
         raise lacks(f"the device type {kind!r}")
     if not is_available(kind):
-        profile = _registry.resolve(None).profile
+        profile = simulated.resolve(None).profile
         transfer = ", or send 'cuda' to the NPU with TORCH_TRANSFER_TO_NPU=1" if profile.kind == "npu" else ""
         raise RuntimeError(
             f"There is no {named.type} device under the profile {profile.name!r}; "
-            f"use `minitensor run --device {_registry.kinds()[kind].name}`{transfer}"
+            f"use `minitensor run --device {simulated.kinds()[kind].name}`{transfer}"
         )
     try:
-        return _registry.of_kind(kind, chosen.get(kind) if named.index is None else named.index)
+        return simulated.of_kind(kind, chosen.get(kind) if named.index is None else named.index)
     except ValueError as error:
         raise RuntimeError(f"invalid device ordinal: {error}") from None
 

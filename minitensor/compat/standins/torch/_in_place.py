@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from minitensor import ops
-from minitensor._tensor.fills import coin_flips
 from minitensor.core import mutation
 from minitensor.core.basics import clone, on_device
-from minitensor.core.dtypes import bool_, finfo, iinfo
+from minitensor.core.formats import bool_
 from minitensor.core.graph import attach, edge_to
 from minitensor.core.mode import current_mode
-from minitensor.core.random import draw_normal, draw_uniform
+from minitensor.core.random import coin_flips, draw_normal, draw_uniform
 from minitensor.core.rounding import Array, widen
-from minitensor.npu import _Mark
+from minitensor.npu import DeterministicMark
 from minitensor.ops import indexing
 from minitensor.ops.arguments import number
 
@@ -30,9 +29,9 @@ functions = Namespace()
 
 def _recorded(x: Tensor, *sources: Any) -> bool:
     """Whether the graph must know of a write to `x`. Raise if it cannot."""
-    if not (current_mode().grad_enabled and x.dtype._is_float and any(map(edge_to, (x, *sources)))):
+    if not (current_mode().grad_enabled and x._format.is_float and any(map(edge_to, (x, *sources)))):
         return False
-    if isinstance(x._node, _Mark):  # the write would cut the mark out of the graph
+    if isinstance(x._node, DeterministicMark):  # the write would cut the mark out of the graph
         raise RuntimeError("the result of a deterministic mark cannot be modified inplace; clone() it first")
     for tensor, what in (x, "a leaf"), (_base(x), "a view of a leaf"):
         if tensor is not None and tensor._requires_grad and tensor.is_leaf:
@@ -125,7 +124,7 @@ def copy_(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     if not isinstance(src, Tensor):
         return fill_(input, src)
     source = src if src.shape == input.shape else ops.expand(src, input.shape)
-    return write(input, on_device(ops.cast(source, input.dtype), input._device))
+    return write(input, on_device(ops.cast(source, input._format), input._device))
 
 
 @functions
@@ -133,7 +132,7 @@ def fill_(input: Tensor, value: Any) -> Tensor:
     """Set every element to `value`."""
     if isinstance(value, Tensor):
         return copy_(input, ops.reshape(value, ()))
-    return write(input, scalar(number(value), input.dtype))
+    return write(input, scalar(number(value), input._format))
 
 
 @functions
@@ -146,7 +145,7 @@ def zero_(input: Tensor) -> Tensor:
 def fill_diagonal_(input: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
     """Set the diagonal to `fill_value`. With `wrap`, that of a tall matrix starts again after a row."""
     np.fill_diagonal(mask := np.zeros(input.shape, bool), True, wrap)
-    return write(input, scalar(number(fill_value), input.dtype), mask)
+    return write(input, scalar(number(fill_value), input._format), mask)
 
 
 @functions.method_only
@@ -171,14 +170,14 @@ def resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
 def uniform_(input: Tensor, from_: Any = 0, to: Any = 1, *, generator: Any = None) -> Tensor:
     """Fill with values drawn evenly from `from_` up to `to`."""
     low, high = number(from_), number(to)
-    return write(input, draw_uniform(input.shape, input.dtype, low, high, _random.source(generator)))
+    return write(input, draw_uniform(input.shape, input._format, low, high, _random.source(generator)))
 
 
 @functions.method_only
 def normal_(input: Tensor, mean: Any = 0, std: Any = 1, *, generator: Any = None) -> Tensor:
     """Fill with values drawn from a normal distribution."""
     return write(
-        input, draw_normal(input.shape, input.dtype, number(mean), number(std), _random.source(generator))
+        input, draw_normal(input.shape, input._format, number(mean), number(std), _random.source(generator))
     )
 
 
@@ -192,7 +191,7 @@ def bernoulli_(input: Tensor, p: Any = 0.5, *, generator: Any = None) -> Tensor:
 @functions.method_only
 def exponential_(input: Tensor, lambd: float = 1, *, generator: Any = None) -> Tensor:
     """Fill with values drawn from the exponential distribution of rate `lambd`."""
-    if not input.dtype._is_float or lambd <= 0:
+    if not input._format.is_float or lambd <= 0:
         raise RuntimeError(
             f"exponential_: expected floats and a positive rate, got {input.dtype} and {lambd}"
         )
@@ -204,6 +203,6 @@ def random_(input: Tensor, *bounds: int, generator: Any = None) -> Tensor:
     """Fill with integers from 0 or a first bound, up to a last one or as far as the dtype counts exactly."""
     if bounds:
         return write(input, _random.randint(*bounds, input.shape, generator=generator, device=input._device))
-    dtype = input.dtype
-    largest = round(2 / finfo(dtype).eps) if dtype._is_float else 1 if dtype is bool_ else iinfo(dtype).max
+    dtype = input._format
+    largest = round(2 / dtype.eps) if dtype.is_float else 1 if dtype is bool_ else int(dtype.max)
     return write(input, _random.source(generator).integers(0, largest, input.shape, endpoint=True))

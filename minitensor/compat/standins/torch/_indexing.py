@@ -7,7 +7,7 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.basics import on_device
-from minitensor.core.dtypes import bool_, uint8
+from minitensor.core.formats import bool_, uint8
 from minitensor.ops import indexing
 from minitensor.ops.arguments import constant, number
 
@@ -28,7 +28,7 @@ def _is_array(item: Any) -> bool:
 
 def _is_integer(item: Any) -> bool:
     if isinstance(item, Tensor):
-        return not item.ndim and item.dtype is not bool_
+        return not item.ndim and item._format is not bool_
     return isinstance(item, int | np.integer) and not isinstance(item, bool)
 
 
@@ -55,7 +55,7 @@ def _prepared(x: Tensor, index: Any) -> tuple[Tensor, tuple[Any, ...]]:
                 raise RuntimeError(
                     f"indices should be either on cpu or on the same device as the tensor ({x.device})"
                 )
-            items[i] = converted(item, bool_ if item.dtype is uint8 else None, x._device)
+            items[i] = converted(item, bool_ if item._format is uint8 else None, x._device)
     if len(items) < 3 or not (any(map(_is_array, items)) and any(map(_is_integer, items))):
         return x, tuple(items)
     # torch applies integers first. NumPy counts them among the arrays, which can move the arrays' axis.
@@ -80,7 +80,7 @@ def setitem(x: Tensor, index: Any, value: Any) -> None:
         if not np.isscalar(value):
             raise TypeError(f"can't assign a {type(value).__name__} to a Tensor; make one with torch.tensor")
         value = constant(number(value), x)
-    elif value.dtype is not x.dtype and value.ndim and any(map(_is_array, items)):
+    elif value._format is not x._format and value.ndim and any(map(_is_array, items)):
         raise RuntimeError(
             "Index put requires the source and destination dtypes match, "
             f"got {x.dtype} for the destination and {value.dtype} for the source."
@@ -94,11 +94,11 @@ functions.methods.update(__getitem__=getitem, __setitem__=setitem)
 
 def _filler(x: Tensor, value: Any) -> Any:
     """What to fill with: a tensor, or a number that must fit the dtype of `x`."""
-    return value if isinstance(value, Tensor) else x._like(scalar(number(value), x.dtype))
+    return value if isinstance(value, Tensor) else x._like(scalar(number(value), x._format))
 
 
 def _from(x: Tensor, source: Tensor) -> Tensor:
-    if source.dtype is not x.dtype:
+    if source._format is not x._format:
         raise RuntimeError(f"Expected self.dtype to be equal to src.dtype, got {x.dtype} and {source.dtype}")
     return source
 
@@ -106,7 +106,7 @@ def _from(x: Tensor, source: Tensor) -> Tensor:
 @functions.with_in_place
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     """A copy with `value` wherever `mask` is true."""
-    if mask.dtype is not bool_:
+    if mask._format is not bool_:
         raise RuntimeError(f"masked_fill only supports boolean masks, but got mask with dtype {mask.dtype}")
     return ops.masked_fill(input, mask, _filler(input, value))
 

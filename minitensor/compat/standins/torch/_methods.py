@@ -48,7 +48,7 @@ def is_tensor(obj: Any, /) -> bool:
 
 def is_floating_point(input: Tensor) -> bool:
     """Whether the dtype is a float."""
-    return input.dtype._is_float
+    return input._format.is_float
 
 
 def is_complex(input: Tensor) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import bool_, float32, uint8
+from minitensor.core.formats import bool_, float32, format_or_default, uint8
 from minitensor.core.graph import attach
 from minitensor.core.tensor import Number
 from minitensor.ops import bounds
@@ -20,7 +20,7 @@ from minitensor.ops.selection import select
 from ._calls import Namespace
 from ._creation import from_numpy, scalar
 from ._device import HOST
-from ._dtypes import get_default_dtype, result_type
+from ._dtypes import common_format
 from ._tensor import Tensor
 
 functions = Namespace()
@@ -41,15 +41,15 @@ def promoted(*values: Any, to_float: bool = False) -> list[Any]:
     for value, each in zip(values, operands, strict=True):
         if each is None:
             raise TypeError(f"expected a Tensor or a number, got {type(value).__name__}")
-    dtype = result_type(*operands)
-    dtype = get_default_dtype() if to_float and not dtype._is_float else dtype
+    dtype = common_format(*operands)
+    dtype = format_or_default() if to_float and not dtype.is_float else dtype
     return [as_type(each, dtype) if isinstance(each, Tensor) else each for each in operands]
 
 
 def rounded_once(formula: Callable[..., Any], *operands: Any) -> Tensor:
     """A formula that torch has one kernel for: halves are widened, and only the result is rounded."""
-    dtype = result_type(*operands)
-    if not dtype._is_half:
+    dtype = common_format(*operands)
+    if not dtype.is_narrow:
         return formula(*promoted(*operands))
     return as_type(formula(*(as_type(x, float32) if isinstance(x, Tensor) else x for x in operands)), dtype)
 
@@ -59,7 +59,7 @@ def rounded_once(formula: Callable[..., Any], *operands: Any) -> Tensor:
 
 def _unary(op: Callable[..., Any], to_float: bool) -> Callable[..., Any]:
     def body(input: Tensor) -> Tensor:
-        return op(as_type(input, get_default_dtype()) if to_float and not input.dtype._is_float else input)
+        return op(as_type(input, format_or_default()) if to_float and not input._format.is_float else input)
 
     body.__doc__ = op.__doc__
     return body
@@ -78,7 +78,7 @@ functions.alias(arccosh="acosh", arcsinh="asinh", arctanh="atanh")
 @functions.with_in_place
 def neg(input: Tensor) -> Tensor:
     """`-input`."""
-    if input.dtype is bool_:
+    if input._format is bool_:
         raise RuntimeError("Negation, the `-` operator, on a bool tensor is not supported; use ~")
     return Operators.__neg__(input)
 
@@ -89,13 +89,13 @@ functions.alias(negative="neg")
 @functions.with_in_place
 def relu(input: Tensor) -> Tensor:
     """`max(input, 0)`."""
-    return activations.relu(input) if input.dtype._is_float else bounds._clip(input, low=0, high=None)
+    return activations.relu(input) if input._format.is_float else bounds.clip_op(input, low=0, high=None)
 
 
 @functions.with_in_place
 def sign(input: Tensor) -> Tensor:
     """-1, 0 or 1 for each element, and 0 for NaN."""
-    return ops.clone(input) if input.dtype is bool_ else ops.sign(select(ops.isnan(input), 0, input))
+    return ops.clone(input) if input._format is bool_ else ops.sign(select(ops.isnan(input), 0, input))
 
 
 def _square(input: Tensor) -> Tensor:
@@ -142,13 +142,13 @@ def _binary(method: Any, reflected: Any = None, to_float: bool = False) -> Calla
     """One of the engine's operators, after promotion. Only with `reflected` may the first be a number."""
 
     def body(x: Any, y: Any) -> Tensor:
-        if isinstance(x, Tensor) and x.dtype._is_float and (type(y) in (float, int) or _alike(x, y)):
+        if isinstance(x, Tensor) and x._format.is_float and (type(y) in (float, int) or _alike(x, y)):
             return method(x, y)  # the usual cases, which need no promotion
         x, y = promoted(x, y, to_float=to_float)
         if not isinstance(x, Tensor) and not (reflected and isinstance(y, Tensor)):
             raise TypeError(f"the first argument must be a Tensor, not {type(x).__name__}")
         x, y, apply = (x, y, method) if isinstance(x, Tensor) else (y, x, reflected)
-        if reflected and type(y) is int and x.dtype is uint8:
+        if reflected and type(y) is int and x._format is uint8:
             y %= 256  # it wraps round, as the result does
         return apply(x, y)
 
@@ -172,7 +172,7 @@ _mul = _scaling(_binary(Operators.__mul__, Operators.__rmul__))
 _div = _scaling(_binary(Operators.__truediv__, Operators.__rtruediv__, to_float=True))
 _pow = _binary(Operators.__pow__, Operators.__rpow__)
 _floor_divide = _binary(Operators.__floordiv__, Operators.__rfloordiv__)
-_trunc_divide = _binary(ops.arithmetic._trunc_divide)
+_trunc_divide = _binary(ops.arithmetic.trunc_divide_op)
 
 
 def _plus_multiple(op: Any, x: Any, y: Any, old_style: Any, alpha: Any) -> Tensor:
@@ -180,7 +180,7 @@ def _plus_multiple(op: Any, x: Any, y: Any, old_style: Any, alpha: Any) -> Tenso
     alpha, y = (alpha, y) if old_style is None else (y, old_style)
     if type(alpha) is int and alpha == 1:
         return op(x, y)
-    if isinstance(alpha := number(alpha), float) and not result_type(x, y)._is_float:
+    if isinstance(alpha := number(alpha), float) and not common_format(x, y).is_float:
         raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number.")
     return rounded_once(lambda x, y: op(x, y * alpha), x, y)
 
@@ -194,7 +194,7 @@ def add(input: Any, other: Any, _other: Any = None, *, alpha: Number = 1) -> Ten
 @functions.with_in_place
 def sub(input: Any, other: Any, _other: Any = None, *, alpha: Number = 1) -> Tensor:
     """`input - alpha * other`."""
-    if any(isinstance(each, Tensor) and each.dtype is bool_ for each in (input, other)):
+    if any(isinstance(each, Tensor) and each._format is bool_ for each in (input, other)):
         raise RuntimeError("Subtraction, the `-` operator, with a bool tensor is not supported; use ~ or ^")
     return _plus_multiple(_sub, input, other, _other, alpha)
 
@@ -279,7 +279,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
 # ---- Three operands
 
 
-def _fused(formula: Any, x: Tensor, factors: tuple[Any, ...], value: Any, *named: Any) -> Tensor:
+def _add_product(formula: Any, x: Tensor, factors: tuple[Any, ...], value: Any, *named: Any) -> Tensor:
     """`addcmul` or `addcdiv`. torch still takes the old order, with the value first."""
     *old_style, a, b = (*factors, *(each for each in named if each is not None))
     value = number(old_style[0] if old_style else value)
@@ -289,13 +289,13 @@ def _fused(formula: Any, x: Tensor, factors: tuple[Any, ...], value: Any, *named
 @functions.with_in_place
 def addcmul(input: Tensor, *factors: Any, tensor1: Any = None, tensor2: Any = None, value: Any = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
-    return _fused(_mul, input, factors, value, tensor1, tensor2)
+    return _add_product(_mul, input, factors, value, tensor1, tensor2)
 
 
 @functions.with_in_place
 def addcdiv(input: Tensor, *factors: Any, tensor1: Any = None, tensor2: Any = None, value: Any = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
-    return _fused(_div, input, factors, value, tensor1, tensor2)
+    return _add_product(_div, input, factors, value, tensor1, tensor2)
 
 
 @functions.with_in_place
@@ -312,9 +312,9 @@ def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
     x, *limits = promoted(input, *(each for each in (min, max) if each is not None))
     low, high = (None if min is None else limits[0]), (None if max is None else limits[-1])
     if not any(isinstance(each, Tensor) for each in limits):
-        for each in limits if x.dtype._is_float else ():
-            scalar(each, x.dtype)
-        return _writable(bounds._clip(x, low=low, high=high))
+        for each in limits if x._format.is_float else ():
+            scalar(each, x._format)
+        return _writable(bounds.clip_op(x, low=low, high=high))
     x = x if low is None else select((x < low) | (low != low), low, x)
     return x if high is None else select((x > high) | (high != high), high, x)
 
@@ -339,10 +339,10 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     """`input` where `condition` holds, and `other` elsewhere. With neither, the indices at which it holds."""
     if input is None and other is None:
         return ops.nonzero(condition, as_tuple=True)
-    if condition.dtype is not bool_:
+    if condition._format is not bool_:
         raise RuntimeError(f"where expected condition to be a boolean tensor, but got {condition.dtype}")
     choices = promoted(input, other)
-    dtype = result_type(*choices)
+    dtype = common_format(*choices)
     for each in choices if not condition.is_cpu else ():  # only on the host may a number overflow to inf
         if not isinstance(each, Tensor):
             scalar(each, dtype)

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from minitensor._errors import one_of
-from minitensor.core.dtypes import bool_, int64
+from minitensor.core.formats import bool_, format_or_default, int64
 from minitensor.core.graph import Leaf, Node
 from minitensor.core.recording import OpNode
 from minitensor.core.rounding import Array
 
 from ._device import resolve
-from ._dtypes import get_default_dtype
 
 # torch's names for the engine's ops, where they are not the same word in capitals.
 _BACKWARD_NAMES = {
@@ -72,7 +71,7 @@ def grad_fn_of(node: Any) -> GradFn:
     if isinstance(node, OpNode):
         label = "cast" if node.op.name == "memcpy" else node.op.label
         if label == "getitem":
-            picks = node.saved is None or int in map(type, node.saved["pattern"])
+            picks = node.saved is None or int in map(type, node.known["pattern"])
             label = "index" if len(node.edges) > 1 else "select" if picks else "slice"
         name = f"{_BACKWARD_NAMES.get(label) or label.title().replace('_', '')}Backward0"
     elif isinstance(node, Leaf):
@@ -153,11 +152,11 @@ def _values(array: Array, indent: int) -> str:
 def show(x: Any) -> str:
     """torch's repr: the values, then whatever about the tensor is not the default."""
     prefix, empty = "tensor(", not x.numel()
-    plain_dtypes = (get_default_dtype(),) if empty else (get_default_dtype(), int64, bool_)
+    plain_dtypes = (format_or_default(),) if empty else (format_or_default(), int64, bool_)
     facts = {
         f"device='{x.device}'": not (x.is_cpu and x._device is resolve(None)),
         f"size={tuple(x.shape)}": empty and x.ndim != 1,
-        f"dtype={x.dtype}": x.dtype not in plain_dtypes,
+        f"dtype={x.dtype}": x._format not in plain_dtypes,
         "requires_grad=True" if x.is_leaf else f"grad_fn=<{x.grad_fn.name()}>": x.requires_grad,
     }
     text = prefix + ("[]" if empty else _values(x._real_values(), len(prefix)))

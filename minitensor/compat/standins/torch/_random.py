@@ -8,11 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from minitensor._tensor.fills import coin_flips
-from minitensor._tensor.random import draw_categories
 from minitensor.core import random
-from minitensor.core.dtypes import int64
-from minitensor.core.random import draw_normal, draw_uniform
+from minitensor.core.formats import int64
+from minitensor.core.random import coin_flips, draw_categories, draw_normal, draw_uniform
 from minitensor.core.rounding import widen
 
 from . import _device
@@ -21,24 +19,10 @@ from ._creation import from_numpy, leaf, lengths, like
 from ._tensor import Tensor
 
 __all__ = [
-    "Generator",
-    "bernoulli",
-    "default_generator",
-    "get_rng_state",
-    "initial_seed",
-    "manual_seed",
-    "multinomial",
-    "normal",
-    "rand",
-    "rand_like",
-    "randint",
-    "randint_like",
-    "randn",
-    "randn_like",
-    "randperm",
-    "seed",
-    "set_rng_state",
-]
+    "Generator", "bernoulli", "default_generator", "get_rng_state", "initial_seed", "manual_seed",
+    "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
+    "randperm", "seed", "set_rng_state",
+]  # fmt: skip
 
 
 class Generator:

@@ -6,14 +6,14 @@ from typing import Any
 
 from minitensor import ops
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType, int64, uint8
+from minitensor.core.formats import int64, uint8
 from minitensor.ops import statistics
 from minitensor.ops.arguments import axes_of, axis_of
 from minitensor.ops.nn import activations
 
 from . import _pointwise
 from ._calls import Namespace
-from ._dtypes import checked, result_type
+from ._dtypes import DType, checked, common_format
 from ._tensor import Tensor
 
 functions = Namespace()
@@ -31,12 +31,14 @@ _RANKED = {name: _ranked(name) for name in ("kthvalue", "max", "median", "min", 
 
 def _counted(x: Tensor, dtype: DType | None) -> Any:
     """`x` in the dtype asked for. Otherwise bools and integers count in int64."""
-    return as_type(x, checked(dtype, x.dtype if x.dtype._is_float else int64))
+    return as_type(x, checked(dtype, x._format if x._format.is_float else int64))
 
 
 def _floats(name: str, x: Tensor, dtype: DType | None = None) -> Any:
-    if not (dtype := checked(dtype, x.dtype))._is_float:
-        raise RuntimeError(f"{name}(): the dtype must be a floating point one, got {dtype}; use float()")
+    if not (dtype := checked(dtype, x._format)).is_float:
+        raise RuntimeError(
+            f"{name}(): the dtype must be a floating point one, got torch.{dtype}; use float()"
+        )
     return as_type(x, dtype)
 
 
@@ -44,7 +46,7 @@ def _floats(name: str, x: Tensor, dtype: DType | None = None) -> Any:
 def sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The sum along some axes, by default all."""
     x = _counted(input, dtype)
-    return ops.reduction._sum(x, axes=axes_of(dim, x.ndim), keepdim=keepdim, dtype=x.dtype)
+    return ops.reduction.sum_op(x, axes=axes_of(dim, x.ndim), keepdim=keepdim, dtype=x._format)
 
 
 @functions
@@ -75,7 +77,7 @@ def prod(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: DType 
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running sum along an axis."""
     x = _counted(input, dtype)
-    return ops.cumsum(x, dim, x.dtype)
+    return ops.cumsum(x, dim, x._format)
 
 
 @functions.with_in_place
@@ -87,7 +89,7 @@ def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
 def _along(op: Callable[..., Any]) -> Callable[..., Any]:
     def body(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
         result = op(input, dim, keepdim)
-        return as_type(result, uint8) if input.dtype is uint8 and op in (ops.all, ops.any) else result
+        return as_type(result, uint8) if input._format is uint8 and op in (ops.all, ops.any) else result
 
     body.__doc__ = op.__doc__
     return body
@@ -118,10 +120,10 @@ def _spread(name: str, op: Callable[..., Any], doc: str, with_mean: bool = False
     (functions.not_a_method if with_mean else functions.add)(body)
 
 
-_spread("var", statistics._var, "The variance: the squared deviations over `count - correction`.")
-_spread("std", statistics._std, "The square root of `var`.")
-_spread("var_mean", statistics._var, "`var` and `mean`.", with_mean=True)
-_spread("std_mean", statistics._std, "`std` and `mean`.", with_mean=True)
+_spread("var", statistics.var_op, "The variance: the squared deviations over `count - correction`.")
+_spread("std", statistics.std_op, "The square root of `var`.")
+_spread("var_mean", statistics.var_op, "`var` and `mean`.", with_mean=True)
+_spread("std_mean", statistics.std_op, "`std` and `mean`.", with_mean=True)
 
 
 @functions
@@ -261,4 +263,6 @@ def isin(elements: Any, test_elements: Any, *, assume_unique: bool = False, inve
 
 
 def _as_tensor(value: Any, beside: Tensor) -> Tensor:
-    return value if isinstance(value, Tensor) else beside.new_tensor(value, dtype=result_type(beside, value))
+    return (
+        value if isinstance(value, Tensor) else beside.new_tensor(value, dtype=common_format(beside, value))
+    )

@@ -3,16 +3,12 @@
 import os
 
 from minitensor._errors import one_of
-from minitensor.device._determinism import is_deterministic, set_deterministic
+from minitensor.device import is_deterministic, set_deterministic
 
 __all__ = [
-    "are_deterministic_algorithms_enabled",
-    "get_float32_matmul_precision",
-    "get_num_threads",
-    "set_float32_matmul_precision",
-    "set_num_threads",
-    "use_deterministic_algorithms",
-]
+    "are_deterministic_algorithms_enabled", "get_float32_matmul_precision", "get_num_threads",
+    "set_float32_matmul_precision", "set_num_threads", "use_deterministic_algorithms",
+]  # fmt: skip
 
 _kept = {"precision": "highest", "threads": os.cpu_count() or 1}
 

@@ -10,13 +10,12 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType
 from minitensor.ops.arguments import axis_of, integers, tensor_list
 from minitensor.ops.indexing import along, view_of
 from minitensor.ops.layout import with_shape
 
 from ._calls import Namespace, sizes
-from ._dtypes import promote_types
+from ._dtypes import AnyDType, DType, promote
 from ._tensor import Size, Tensor
 
 functions = Namespace()
@@ -37,7 +36,7 @@ def reshape(input: Tensor, *lengths: Any, shape: Any = None) -> Tensor:
 @functions.method_only
 def view(input: Tensor, *shape: Any, size: Any = None, dtype: DType | None = None) -> Tensor:
     """`reshape`, refusing to copy. Given a dtype, the same bits read as that dtype, outside the graph."""
-    if dtype is not None or (shape and isinstance(shape[0], DType)):
+    if dtype is not None or (shape and isinstance(shape[0], AnyDType)):
         return ops.view(input, dtype or shape[0])
     result, array = reshape(input, shape=sizes(shape, size)), input._array
     # An op's own result may be laid out otherwise than torch's would be, so only views are held to this.
@@ -200,7 +199,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Any, ...]:
 
 def _of_one_dtype(tensors: Any) -> list[Any]:
     tensors = tensor_list("tensors", tensors)
-    dtype = functools.reduce(promote_types, {x.dtype for x in tensors})
+    dtype = functools.reduce(promote, {x._format for x in tensors})
     return [as_type(x, dtype) for x in tensors]
 
 

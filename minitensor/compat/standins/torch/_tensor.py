@@ -1,23 +1,25 @@
 """torch's Tensor. Methods that mirror a function, such as `x.sum()`, are added in `_methods.py`."""
 
 import math
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from minitensor._common.tensor import TensorBase
 from minitensor._errors import warn
-from minitensor._tensor.values import TensorBase
 from minitensor.core import graph, mutation
-from minitensor.core.backward import accumulate
-from minitensor.core.dtypes import bfloat16
+from minitensor.core.formats import bfloat16
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Operand, describe
+from minitensor.core.tensor import Tensor as AnyTensor
+from minitensor.core.tensor import describe
+from minitensor.device import Device
+from minitensor.ops.annotations import KINDS
 from minitensor.ops.arguments import axis_of
 
 from . import _device
-from ._calls import plain, reworded
+from ._calls import plain
+from ._dtypes import TORCH, DType, dtype_of
 from ._missing import explain
 from ._printing import GradFn, grad_fn_of, show
 
@@ -43,8 +45,8 @@ class Size(tuple[int, ...]):
 class Tensor(TensorBase):
     """An array on a simulated device, which can record how it was computed. Make one with `torch.tensor`."""
 
+    _dialect = TORCH
     is_sparse = is_meta = is_quantized = is_mps = is_nested = False
-    _retainer: graph.HookHandle | None = None
 
     def __new__(cls, *data: Any, device: _device.DeviceLike = None) -> Self:
         """The same memory as a tensor; or in the default dtype, a copy of data or zeros from lengths."""
@@ -63,13 +65,16 @@ class Tensor(TensorBase):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         raise AttributeError(explain(f"Tensor.{name}", dir(type(self))))
 
-    def _check_devices(self, inputs: Sequence[Operand]) -> None:
-        _device.check_same_device(inputs)
-
-    def _reworded(self, error: Exception) -> Exception:
-        return reworded(error)
+    def _common_device(self, tensors: Sequence[Any]) -> Device:
+        _device.check_same_device(tensors)
+        return super()._common_device(tensors)
 
     # ---- What it is
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return dtype_of(self._format)
 
     @property
     def shape(self) -> Size:
@@ -84,19 +89,11 @@ class Tensor(TensorBase):
     def _axis(self, dim: int) -> int:
         return axis_of(dim, self.ndim)
 
-    def dim(self) -> int:
-        """The number of axes."""
-        return self.ndim
-
     def numel(self) -> int:
         """The number of elements."""
         return self._array.size
 
-    def element_size(self) -> int:
-        """Bytes for each element."""
-        return self._array.itemsize
-
-    ndimension, nelement, itemsize = dim, numel, property(element_size)
+    nelement = numel
 
     @property
     def nbytes(self) -> int:
@@ -107,10 +104,6 @@ class Tensor(TensorBase):
         """How many elements apart in memory neighbours are, along each axis or along one."""
         strides = tuple(step // self._array.itemsize for step in self._array.strides)
         return strides if dim is None else strides[self._axis(dim)]
-
-    def data_ptr(self) -> int:
-        """The address of the first element."""
-        return self._array.ctypes.data
 
     @property
     def _version(self) -> int:
@@ -152,7 +145,7 @@ class Tensor(TensorBase):
 
     @requires_grad.setter
     def requires_grad(self, requires_grad: bool) -> None:
-        if requires_grad and not self.dtype._is_float:
+        if requires_grad and not self._format.is_float:
             raise RuntimeError(
                 f"only Tensors of floating point dtype can require gradients, got {self.dtype}"
             )
@@ -161,16 +154,6 @@ class Tensor(TensorBase):
         self._requires_grad = bool(requires_grad)
         if self.is_leaf and requires_grad:
             self._view = None  # the history starts here, whatever memory it shares
-
-    def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Set `requires_grad`, and return the tensor."""
-        self.requires_grad = requires_grad
-        return self
-
-    @property
-    def is_leaf(self) -> bool:
-        """Whether no recorded op made it. Only leaves keep their gradient, unless `retain_grad` asks."""
-        return graph.is_leaf(self)
 
     @property
     def grad_fn(self) -> GradFn | None:
@@ -191,9 +174,9 @@ class Tensor(TensorBase):
     def grad(self, grad: "Tensor | None") -> None:
         if grad is not None and not isinstance(grad, Tensor):
             raise TypeError(f"assigned grad expected to be a Tensor or None, got {type(grad).__name__}")
-        if grad is not None and (grad.shape, grad.dtype, grad._device) != (
+        if grad is not None and (grad.shape, grad._format, grad._device) != (
             self.shape,
-            self.dtype,
+            self._format,
             self._device,
         ):
             raise RuntimeError(
@@ -228,25 +211,12 @@ class Tensor(TensorBase):
         """Have `backward` fill `grad` although this is no leaf."""
         if not self._requires_grad:
             raise RuntimeError("can't retain_grad on Tensor that has requires_grad=False")
-        if not self.is_leaf and not self.retains_grad:
-            me = weakref.ref(self)
-            self._retainer = graph.add_hook(
-                self, lambda grad: None if (it := me()) is None else accumulate(it, grad)
-            )
+        self._retain_grad()
 
     @property
     def retains_grad(self) -> bool:
         """Whether `retain_grad` has been called on it."""
         return self._retainer is not None
-
-    def detach(self) -> "Tensor":
-        """The same memory, outside the graph."""
-        return self._detached()
-
-    def detach_(self) -> Self:
-        """Take this tensor out of the graph, and return it."""
-        self._node, self._requires_grad, self._view = None, False, None
-        return self
 
     # ---- Values
 
@@ -259,9 +229,9 @@ class Tensor(TensorBase):
     def data(self, other: "Tensor") -> None:
         if not isinstance(other, Tensor):
             raise TypeError(f"Variable data has to be a tensor, but got {type(other).__name__}")
-        if self._requires_grad and not other.dtype._is_float:
+        if self._requires_grad and not other._format.is_float:
             raise RuntimeError("data set to a tensor that requires gradients must be floating point")
-        if (other.shape, other.dtype, other._device) == (self.shape, self.dtype, self._device):
+        if (other.shape, other._format, other._device) == (self.shape, self._format, self._device):
             self._array, self._view = other._array, None  # it keeps its place in the graph
         elif self.is_leaf:
             mutation.share(self, other.data)
@@ -270,7 +240,7 @@ class Tensor(TensorBase):
 
     def numpy(self, *, force: bool = False) -> Array:
         """An array that shares the memory. `force` stands for `detach().cpu()` first."""
-        if self.dtype is bfloat16:
+        if self._format is bfloat16:
             raise TypeError("Got unsupported ScalarType BFloat16; use float() first")
         if not self.is_cpu and not force:
             raise TypeError(
@@ -303,4 +273,5 @@ class Tensor(TensorBase):
         return super().__deepcopy__(memo)
 
 
+KINDS[Tensor] = KINDS[AnyTensor]  # so that errors name an argument that should have been one
 Size.__module__ = Tensor.__module__ = "torch"

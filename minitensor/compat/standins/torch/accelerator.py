@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from minitensor.device import _registry
+from minitensor import device as simulated
 
 from . import _device
 from ._accelerator import Accelerator
@@ -11,7 +11,7 @@ from ._missing import getattr_of
 
 def current_accelerator(check_available: bool = False) -> Any:
     """The type of the current profile's device, or None under `cpu`. `check_available` has no effect."""
-    current = _registry.resolve(None)
+    current = simulated.resolve(None)
     return None if current is _device.HOST else _device.device(_device.public(current).type)
 
 

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from minitensor.core.dtypes import DType
 from minitensor.ops import matrices, statistics
 
 from ._calls import function
-from ._dtypes import checked
+from ._dtypes import DType, checked
 from ._matrices import det as det
 from ._matrices import inverse
 from ._matrices import matmul as matmul
@@ -49,7 +48,7 @@ def norm(
                 f"linalg.norm: with an ord and no dim, the input must be 1D or 2D, got {A.ndim}D"
             )
         dim = range(A.ndim)
-    return statistics.norm(A, ord, dim, keepdim, checked(dtype))
+    return statistics.norm(A, ord, dim, keepdim, dtype=checked(dtype))
 
 
 @_public

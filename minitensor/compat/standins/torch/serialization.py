@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minitensor._common.files.atomic import write_atomically
+from minitensor._common.files.plain import NotPlainError, check_plain, rebuild
+from minitensor._common.files.unpickling import unpickle
 from minitensor._errors import UpstreamWarning, warn
-from minitensor._files.atomic import write_atomically
-from minitensor._files.plain import NotPlainError, check_plain, rebuild
-from minitensor._files.unpickling import unpickle
-from minitensor.core.dtypes import DType
 
 from ._device import HOST, device, resolve
-from ._dtypes import TYPE_NAMES
+from ._dtypes import TYPE_NAMES, DType, dtype_of
 from ._missing import getattr_of, lacks
 from ._tensor import Size, Tensor
 from .nn import Parameter
@@ -63,7 +62,7 @@ class _Pickler(pickle._Pickler):
         self.storages: dict[Any, tuple[str, Tensor]] = {}
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
-        obj = _Name("torch", obj._name) if isinstance(obj, DType) else obj
+        obj = _Name("torch", obj._format.name) if isinstance(obj, DType) else obj
         if isinstance(obj, _Name):
             self.write(pickle.GLOBAL + f"{obj.module}\n{obj.name}\n".encode())  # type: ignore[attr-defined]
         else:
@@ -73,9 +72,9 @@ class _Pickler(pickle._Pickler):
         if not isinstance(obj, _Storage):
             return None
         x = obj.tensor
-        same = x.data_ptr(), x.shape, x.stride(), x.dtype  # tied weights are written once
+        same = x.data_ptr(), x.shape, x.stride(), x._format  # tied weights are written once
         key, _ = self.storages.setdefault(same, (str(len(self.storages)), x))
-        return "storage", _Name("torch", f"{TYPE_NAMES[x.dtype]}Storage"), key, str(x.device), x.numel()
+        return "storage", _Name("torch", f"{TYPE_NAMES[x._format]}Storage"), key, str(x.device), x.numel()
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Parameter):
@@ -140,7 +139,7 @@ class _Archive:
     def storage(self, identity: Any) -> Tensor:
         _, dtype, key, location, count = identity
         if (key, dtype) not in self.storages:
-            flat = np.frombuffer(self.read(f"data/{key}"), dtype._numpy).copy()
+            flat = np.frombuffer(self.read(f"data/{key}"), dtype.storage).copy()
             if flat.size != count:
                 raise pickle.UnpicklingError(f"storage {key} has {flat.size} elements, not {count}")
             self.storages[key, dtype] = self.placed(Tensor._wrap(flat, HOST), location)
@@ -180,7 +179,7 @@ class _Archive:
             "torch.Size": Size,
             "torch.device": device,
             **{f"torch.{name}Storage": dtype for dtype, name in TYPE_NAMES.items()},
-            **{f"torch.{dtype._name}": dtype for dtype in TYPE_NAMES},
+            **{f"torch.{dtype.name}": dtype_of(dtype) for dtype in TYPE_NAMES},
         }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.dtypes import bfloat16, float16, float32, float64
+from minitensor.core.formats import bfloat16, float16, float32, float64
 
 from ._creation import tensor
 from ._missing import getattr_of
@@ -72,9 +72,9 @@ def _unlike(a: Tensor, b: Tensor, checks: dict[str, bool]) -> str | None:
 
 def _apart(a: Tensor, b: Tensor, rtol: Any, atol: Any, equal_nan: bool) -> str | None:
     if rtol is None:
-        rtol, atol = map(max, *(_TOLERANCES.get(x.dtype, (0, 0)) for x in (a, b)))
+        rtol, atol = map(max, *(_TOLERANCES.get(x._format, (0, 0)) for x in (a, b)))
     ours, theirs = (x._real_values().astype(np.float64) for x in (a, b))
-    exact = not (rtol or atol or a.dtype._is_float)  # float64 cannot tell large integers apart
+    exact = not (rtol or atol or a._format.is_float)  # float64 cannot tell large integers apart
     wrong = a._read() != b._read() if exact else ~np.isclose(ours, theirs, rtol, atol, equal_nan)
     if not wrong.any():
         return None

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from minitensor.device import _registry
-from minitensor.device._profile import Profile
+from minitensor import device as simulated
+from minitensor.device import Profile
 
 
 def is_first_generation(profile: Profile) -> bool:
@@ -16,7 +16,7 @@ def choose_float_mode(environment: Mapping[str, str]) -> None:
     """Honour the two variables that make a chip with inf and NaN saturate instead."""
     forced = _switch(environment, "INF_NAN_MODE_FORCE_DISABLE", "0")
     enabled = _switch(environment, "INF_NAN_MODE_ENABLE", "1")
-    chip, current = _registry.of_kind("npu").profile, _registry.resolve(None)
+    chip, current = simulated.of_kind("npu").profile, simulated.resolve(None)
     if chip.saturates or (enabled and not forced):
         return
     if not forced:
@@ -24,9 +24,9 @@ def choose_float_mode(environment: Mapping[str, str]) -> None:
             "INF_NAN_MODE_ENABLE=0 is not enough on this chip. To run it in saturation mode, "
             "set INF_NAN_MODE_FORCE_DISABLE=1."
         )
-    _registry.installed["npu"] = replace(chip, name=f"{chip.name}-saturate", saturates=True)
+    simulated.installed["npu"] = replace(chip, name=f"{chip.name}-saturate", saturates=True)
     if current.profile == chip:
-        _registry.set_device(current.place._label)
+        simulated.set_device(current.place._label)
 
 
 def _switch(environment: Mapping[str, str], name: str, default: str) -> bool:

@@ -3,11 +3,11 @@
 import numpy as np
 from torch import Tensor
 
-from minitensor.amp._loss_scale import goes_by_flag
-from minitensor.core.dtypes import float32
+from minitensor.amp.loss_scale import goes_by_flag
+from minitensor.core.formats import float32
 from minitensor.core.mutation import overwrite
 from minitensor.core.tensor import describe
-from minitensor.device._registry import Device
+from minitensor.device import Device
 
 from ._chips import is_first_generation
 
@@ -44,7 +44,7 @@ def npu_get_float_status(input: Tensor, mode: int = 0) -> Tensor:
     status = np.full(_LENGTH, mode == 0 and is_raised(device), np.int32)
     if not is_first_generation(device.profile):
         return Tensor._wrap(status, device)
-    if input.dtype is not float32 or input.shape != (_LENGTH,):
+    if input._format is not float32 or input.shape != (_LENGTH,):
         raise RuntimeError(
             f"npu_get_float_status: {device} writes into a float32[{_LENGTH}] tensor, got {describe(input)}; "
             "make one with npu_alloc_float_status"

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._missing import getattr_of
 
-from minitensor._files.atomic import write_atomically
+from minitensor._common.files.atomic import write_atomically
 
 from .transforms.functional import to_pil_image
 

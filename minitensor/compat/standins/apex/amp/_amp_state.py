@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from minitensor import _world
-from minitensor.amp._loss_scale import LossScale
+from minitensor.amp.loss_scale import LossScale
 
 from . import _casts
 from ._levels import Properties

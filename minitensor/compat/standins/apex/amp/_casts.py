@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -12,9 +12,9 @@ from torch.amp._lists import Rule
 from torch.amp._policy import Autocast, in_force, map_tensors
 
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType, float16, float32
+from minitensor.core.formats import Format, float16, float32
 from minitensor.core.mode import current_mode, set_process_policy, switch
-from minitensor.device._registry import Device
+from minitensor.device import Device
 
 from ._lists import CUDA_RULES, RULES
 
@@ -32,38 +32,39 @@ class Casts:
     verbose: bool = False
     allow_banned: bool = False
     user_cast_preferred: bool = False
+    plans: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)  # the dispatcher's
 
-    def input_dtypes(self, op: str, inputs: Sequence[Any], device: Device) -> Sequence[DType | None]:
+    def input_formats(self, op: str, inputs: Sequence[Any], device: Device) -> Sequence[Format | None]:
         """The dtype to cast each input to, or None to leave it."""
         rule = (CUDA_RULES if device.profile.kind == "gpu" else RULES).get(op.removesuffix("_"))
         if rule is None or device.profile.kind == "cpu":
             return ()
         return self.targets(rule, op.rpartition(".")[2], inputs)
 
-    def targets(self, rule: Rule, name: str, inputs: Sequence[Any]) -> Sequence[DType | None]:
+    def targets(self, rule: Rule, name: str, inputs: Sequence[Any]) -> Sequence[Format | None]:
         """What one rule makes of the inputs of the function `name`."""
         target = self._target(rule, name, inputs)
-        targets = [target if _castable(x) and x.dtype is not target else None for x in inputs]
+        targets = [target if _castable(x) and x._format is not target else None for x in inputs]
         for x, dtype in zip(inputs, targets, strict=True) if self.verbose else ():
             if dtype is not None:
-                print(f"{'Half->Float' if x.dtype is float16 else 'Float->Half'} ({name})")
+                print(f"{'Half->Float' if x._format is float16 else 'Float->Half'} ({name})")
         return targets
 
-    def _target(self, rule: Rule, name: str, inputs: Sequence[Any]) -> DType | None:
-        dtypes = {x.dtype for x in inputs if x.dtype._is_float}
+    def _target(self, rule: Rule, name: str, inputs: Sequence[Any]) -> Format | None:
+        dtypes = {x._format for x in inputs if x._format.is_float}
         if rule is Rule.BANNED and float16 in dtypes and not self.allow_banned:
             raise NotImplementedError(
                 "amp does not work out-of-the-box with `F.binary_cross_entropy` or `torch.nn.BCELoss` on "
                 "float16. Drop the sigmoid, and use binary_cross_entropy_with_logits or BCEWithLogitsLoss."
             )
         if name in _IN_PLACE:
-            if rule is Rule.FLOAT32 and inputs[0].dtype is float16:
+            if rule is Rule.FLOAT32 and inputs[0]._format is float16:
                 raise NotImplementedError(f"Cannot call in-place function {name} with fp16 arguments.")
-            return inputs[0].dtype if rule is not Rule.FLOAT32 and _castable(inputs[0]) else None
+            return inputs[0]._format if rule is not Rule.FLOAT32 and _castable(inputs[0]) else None
         if rule is not Rule.PROMOTE:
             return float16 if rule is Rule.LOWER else float32
         if len(dtypes) > 1 and dtypes != {float16, float32} and name not in ("cat", "stack"):
-            found = " and ".join(sorted(map(str, dtypes)))
+            found = " and ".join(sorted(f"torch.{each}" for each in dtypes))
             raise NotImplementedError(f"{name}: O1 promotes only float16 with float32, got {found}")
         return float32 if dtypes == {float16, float32} else None
 
@@ -80,7 +81,7 @@ class Casts:
 
 
 def _castable(x: Any) -> bool:
-    return x.dtype._is_float and not x.is_cpu
+    return x._format.is_float and not x.is_cpu
 
 
 def _active() -> Casts | None:
@@ -166,7 +167,7 @@ def _cast_by(casts: Casts, rule: Rule, name: str, values: list[Any]) -> list[Any
     tensors: list[Any] = []
     map_tensors(tensors.append, values)
     targets = iter(casts.targets(rule, name, tensors))
-    return map_tensors(lambda x: as_type(x, next(targets) or x.dtype), values) if tensors else values
+    return map_tensors(lambda x: as_type(x, next(targets) or x._format), values) if tensors else values
 
 
 def half_function(fn: Function) -> Function:

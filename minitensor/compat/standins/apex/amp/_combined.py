@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor, float16
+from torch import Tensor
 
+from minitensor.core.formats import float16
 from minitensor.optimizer.fused import NpuFusedOptimizerBase
-from minitensor.optimizer.fused._buffers import FlatGradients, clip_flat, same_objects
+from minitensor.optimizer.fused.buffers import FlatGradients, clip_flat, same_objects
 
 from . import _amp_state
 from ._levels import Properties
@@ -58,7 +59,7 @@ class Combined:
         if not self.enabled:
             return
         halves = self._stash.halves
-        self._refit("float16", [half for half in halves.values() if half.dtype is float16])
+        self._refit("float16", [half for half in halves.values() if half._format is float16])
         if self._fused:
             self._optimizer._maybe_init_combined_params_and_grads()
         else:

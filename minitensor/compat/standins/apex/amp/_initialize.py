@@ -8,14 +8,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._dtypes import checked
 from torch.amp._policy import map_tensors
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from minitensor._common.distributed.collectives import broadcast_state
 from minitensor._errors import warn
-from minitensor.core.dtypes import DType, float16, float32
+from minitensor.core.formats import Format, float16, float32
 from minitensor.core.mutation import convert
 from minitensor.core.tensor import check_supported
-from minitensor.distributed._collectives import broadcast_state
 
 from . import _amp_state, _casts
 from ._amp_state import LossScaler, maybe_print
@@ -29,12 +30,12 @@ def initialize(
     optimizers: Any = None,
     enabled: bool = True,
     opt_level: str = "O1",
-    cast_model_type: DType | None = None,
+    cast_model_type: torch.dtype | None = None,
     patch_torch_functions: bool | None = None,
     keep_batchnorm_fp32: bool | str | None = None,
     master_weights: bool | None = None,
     loss_scale: float | str | None = None,
-    cast_model_outputs: DType | None = None,
+    cast_model_outputs: torch.dtype | None = None,
     num_losses: int = 1,
     verbosity: int = 1,
     dynamic_init_scale: float = 2.0**16,
@@ -93,9 +94,9 @@ def initialize(
     _begin(properties, scalers, verbosity)
     _announce(properties, opt_level, any(map(is_fused, steppers)))
     for tensor in to_cast:
-        convert(tensor, properties.cast_model_type)
+        convert(tensor, checked(properties.cast_model_type))
     for model in modules:
-        _wrap_model(model, properties.cast_model_type or None, cast_model_outputs)
+        _wrap_model(model, checked(properties.cast_model_type or None), checked(cast_model_outputs))
         if properties.combine_ddp:
             broadcast_state(dict(model.named_parameters()))
     for optimizer in steppers:
@@ -145,14 +146,14 @@ def _check_model(model: Any, properties: Properties) -> None:
             "call torch.distributed.init_process_group first"
         )
     for name, tensor in *model.named_parameters(), *model.named_buffers():
-        if tensor.dtype._is_float and (tensor.dtype is float16 or tensor.is_cpu):
+        if tensor._format.is_float and (tensor._format is float16 or tensor.is_cpu):
             advice = "move the model to the device first" if tensor.is_cpu else "do not call .half() on it"
             raise RuntimeError(
                 f"Found param or buffer {name} with type {tensor.type()}, expected float32 on an NPU or a "
                 f"GPU. To use amp.initialize, {advice}."
             )
-        if tensor.dtype._is_float and properties.cast_model_type:
-            check_supported(properties.cast_model_type, tensor._device)
+        if tensor._format.is_float and properties.cast_model_type:
+            check_supported(checked(properties.cast_model_type), tensor._device)
 
 
 def _check_optimizers(optimizers: list[Any], properties: Properties, to_cast: set[Tensor]) -> None:
@@ -163,7 +164,7 @@ def _check_optimizers(optimizers: list[Any], properties: Properties, to_cast: se
             raise RuntimeError(f"amp.initialize at {properties.opt_level}: a fused optimizer {reason}")
         for parameter in master_params(optimizer) if properties.master_weights else ():
             dtype = properties.cast_model_type if parameter in to_cast else parameter.dtype
-            if parameter.requires_grad and dtype not in (float16, float32):
+            if parameter.requires_grad and dtype not in (torch.float16, torch.float32):
                 raise TypeError(f"Optimizer's parameters must be either float32 or float16, got {dtype}")
 
 
@@ -174,10 +175,10 @@ def _tensors_to_cast(model: Any, properties: Properties) -> Iterator[Tensor]:
     for module in model.modules() if properties.cast_model_type else ():
         if not (properties.keep_batchnorm_fp32 and isinstance(module, _BatchNorm) and module.affine):
             own = *module.parameters(recurse=False), *module.buffers(recurse=False)
-            yield from (tensor for tensor in own if tensor.dtype._is_float)
+            yield from (tensor for tensor in own if tensor._format.is_float)
 
 
-def _wrap_model(model: Any, dtype: DType | None, outputs: DType | None) -> None:
+def _wrap_model(model: Any, dtype: Format | None, outputs: Format | None) -> None:
     if dtype or outputs:
         model.forward = functools.update_wrapper(
             _CastingForward(model.forward, dtype, outputs or float32), model.forward, updated=()
@@ -191,8 +192,8 @@ class _CastingForward:
     """A model's `forward`, between casts. Unlike a closure, it follows a copy of the model."""
 
     forward: Callable[..., Any]
-    inputs: DType | None
-    outputs: DType
+    inputs: Format | None
+    outputs: Format
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.inputs:
@@ -202,13 +203,13 @@ class _CastingForward:
     def _as_input(self, x: Tensor) -> Tensor:
         if x.is_cpu:
             warn("An input tensor was not on the model's device.")
-        return x.to(self.inputs) if x.dtype._is_float else x
+        return x.to(self.inputs) if x._format.is_float else x
 
     def _as_output(self, x: Tensor) -> Tensor:
-        return x.to(self.outputs) if x.dtype._is_float else x
+        return x.to(self.outputs) if x._format.is_float else x
 
 
 def _saved_as_float32(module: Any, state: dict[str, Any], prefix: str, metadata: Any) -> None:
     for name, tensor in *module._parameters.items(), *module._buffers.items():
-        if tensor is not None and tensor.dtype is float16 and prefix + name in state:
+        if tensor is not None and tensor._format is float16 and prefix + name in state:
             state[prefix + name] = state[prefix + name].float()

@@ -4,8 +4,10 @@ import contextlib
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from minitensor.amp._loss_scale import as_float32
-from minitensor.core.dtypes import DType, float16, float32
+from torch import dtype as DType
+from torch import float16, float32
+
+from minitensor.amp.loss_scale import as_float32
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def _as_bool(value: Any) -> bool:
 
 def _objection(it: Properties, given: dict[str, Any]) -> str | None:
     level, dtype = it.opt_level, it.cast_model_type
-    if dtype and not (isinstance(dtype, DType) and dtype._is_float):
+    if dtype and not (isinstance(dtype, DType) and dtype.is_floating_point):
         return f"cast_model_type must be a floating torch.dtype, got {dtype!r}"
     if level == "O1":
         if dtype and dtype is not float32:

@@ -7,10 +7,10 @@ from typing import Any
 
 from torch import Tensor
 
-from minitensor.amp._loss_scale import Iteration, goes_by_flag
+from minitensor._common.distributed.collectives import all_reduce
+from minitensor.amp.loss_scale import Iteration, goes_by_flag
 from minitensor.core.mode import switch
-from minitensor.distributed._collectives import all_reduce
-from minitensor.optimizer.fused._buffers import combine
+from minitensor.optimizer.fused.buffers import combine
 
 from . import _amp_state
 from ._amp_state import LossScaler

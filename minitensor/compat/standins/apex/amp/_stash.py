@@ -11,10 +11,10 @@ from torch import Tensor
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.backward import accumulate
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import float16, float32
+from minitensor.core.formats import float16, float32
 from minitensor.core.mutation import clear_grad, overwrite
 from minitensor.core.observers import notify
-from minitensor.core.rounding import round_to, settle, widen
+from minitensor.core.rounding import round_to, saturate_and_flag, widen
 
 from . import _amp_state
 from ._casts import disable_casts
@@ -54,7 +54,7 @@ class Stash:
     def _make_masters(self) -> None:
         for group in self.optimizer.param_groups if self.keeps_masters else ():
             for position, half in enumerate(group["params"]):
-                if half.dtype is float16 and half.requires_grad:
+                if half._format is float16 and half.requires_grad:
                     master = group["params"][position] = half._like(widen(half._array)).requires_grad_()
                     self.halves[master] = half
                     if half in self.optimizer.state:
@@ -79,7 +79,7 @@ class Stash:
 
     def _round_masters_back(self) -> None:
         for master, half in self.halves.items():
-            overwrite(half, settle(round_to(master._array, half.dtype), half._device))
+            overwrite(half, saturate_and_flag(round_to(master._array, half._format), half._device))
             self._versions[half] = half._memory, half._memory.version
 
     def _clear_master_grads(self) -> None:

@@ -7,24 +7,15 @@ from torch.optim._unfused import UnfusedMethod
 from torch_npu.optim import NpuFusedOptimizerBase
 
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor
-from minitensor.optimizer import fused
-from minitensor.optimizer.fused import _methods
-from minitensor.optimizer.fused._groups import Closure, Group, Params, required
-from minitensor.optimizer.fused._runs import FusedMethod
+from minitensor.ops.typing import Tensor
+from minitensor.optimizer import fused, methods
+from minitensor.optimizer.fused.runs import FusedMethod
+from minitensor.optimizer.groups import Closure, Group, Params, required
 
 __all__ = [
-    "Lamb",
-    "NpuFusedAdadelta",
-    "NpuFusedAdam",
-    "NpuFusedAdamP",
-    "NpuFusedAdamW",
-    "NpuFusedBertAdam",
-    "NpuFusedLamb",
-    "NpuFusedRMSprop",
-    "NpuFusedRMSpropTF",
-    "NpuFusedSGD",
-]
+    "Lamb", "NpuFusedAdadelta", "NpuFusedAdam", "NpuFusedAdamP", "NpuFusedAdamW", "NpuFusedBertAdam",
+    "NpuFusedLamb", "NpuFusedRMSprop", "NpuFusedRMSpropTF", "NpuFusedSGD",
+]  # fmt: skip
 __getattr__ = getattr_of(__name__)
 
 
@@ -99,7 +90,7 @@ class NpuFusedBertAdam(fused.NpuFusedBertAdam, _NeedsAmp):
         return FusedMethod._grad_to_use(self, group, grad)  # without torch_npu's clipping of each group
 
 
-class Lamb(_methods.Lamb, UnfusedMethod):
+class Lamb(methods.Lamb, UnfusedMethod):
     """`NpuFusedLamb`'s rule, one parameter at a time. It works without `amp.initialize`."""
 
     def __init__(

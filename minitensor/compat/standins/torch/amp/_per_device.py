@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from minitensor._errors import warn
-from minitensor.core.dtypes import DType
 
+from .._dtypes import DType
 from . import autocast_mode
 
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from minitensor._errors import warn
-from minitensor.amp._policy import CASTABLE
+from minitensor.amp.policy import CASTABLE
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType, bfloat16, float16, float32
+from minitensor.core.formats import Format, bfloat16, float16, float32
 from minitensor.core.graph import is_leaf
 from minitensor.core.mode import CastPolicy, current_mode, enable_grad
-from minitensor.core.tensor import Tensor
-from minitensor.device._registry import Device
+from minitensor.device import Device
+from minitensor.ops.typing import Tensor
 
+from .._dtypes import DType, dtype_of
 from ._lists import Rule, rules_of
 
 
@@ -34,32 +35,35 @@ class Autocast:
 
     settings: Mapping[str, Setting] = field(default_factory=dict)
     cache_enabled: bool = True
-    cache: dict[tuple[int, DType], _Copy] = field(default_factory=dict)  # one for all nested blocks
+    cache: dict[tuple[int, Format], _Copy] = field(default_factory=dict)  # one for all nested blocks
     beneath: CastPolicy | None = None
+    plans: dict[Any, Any] = field(default_factory=dict)  # the dispatcher's, whose ops only `beneath` casts
 
     def setting(self, kind: str) -> Setting:
-        return self.settings.get(kind) or Setting(False, bfloat16 if kind == "cpu" else float16)
+        return self.settings.get(kind) or Setting(False, dtype_of(bfloat16 if kind == "cpu" else float16))
 
-    def input_dtypes(self, op: str, inputs: Sequence[Any], device: Device) -> Sequence[DType | None]:
+    def input_formats(self, op: str, inputs: Sequence[Any], device: Device) -> Sequence[Format | None]:
         """The dtype to cast each input to, or None to leave it."""
         kind = device.profile.kind
         enabled, lower = self.setting(kind)
         rule = rules_of(kind).get(op.rpartition(".")[2]) if enabled and op.startswith("torch.") else None
         if rule is None:
-            return self.beneath.input_dtypes(op, inputs, device) if self.beneath else ()
+            return self.beneath.input_formats(op, inputs, device) if self.beneath else ()
         if rule is Rule.BANNED:
             raise RuntimeError(
                 "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast. Drop "
                 "the sigmoid, and use binary_cross_entropy_with_logits or BCEWithLogitsLoss."
             )
-        if rule is Rule.PROMOTE and len({x.dtype for x in inputs if eligible(x, kind)}) < 2:
+        if rule is Rule.PROMOTE and len({x._format for x in inputs if eligible(x, kind)}) < 2:
             return ()
-        return [(lower if rule is Rule.LOWER else float32) if eligible(x, kind) else None for x in inputs]
+        return [
+            (lower._format if rule is Rule.LOWER else float32) if eligible(x, kind) else None for x in inputs
+        ]
 
-    def cast(self, x: Tensor, dtype: DType) -> Tensor:
+    def cast(self, x: Tensor, dtype: Format) -> Tensor:
         """`x` in `dtype`. As in torch, a weight is cast once, and that copy serves the whole block."""
-        weight = x.dtype is float32 and x._requires_grad and is_leaf(x)
-        if not (weight and dtype._is_half and self.cache_enabled):
+        weight = x._format is float32 and x._requires_grad and is_leaf(x)
+        if not (weight and dtype.is_narrow and self.cache_enabled):
             return as_type(x, dtype)
         kept = self.cache.get((id(x), dtype))
         if kept is None:
@@ -73,7 +77,7 @@ class Autocast:
 
 
 @enable_grad()
-def _lasting_cast(weight: Tensor, dtype: DType) -> Tensor:
+def _lasting_cast(weight: Tensor, dtype: Format) -> Tensor:
     half: Any = as_type(weight, dtype)
     half._node.release = lambda: None  # several graphs share it, so no one backward pass may free it
     return half
@@ -87,7 +91,7 @@ def in_force() -> Autocast:
 
 def eligible(x: Tensor, kind: str) -> bool:
     """Whether autocast for this kind of device may cast `x`."""
-    return x.dtype in CASTABLE and x._device.profile.kind == kind
+    return x._format in CASTABLE and x._device.profile.kind == kind
 
 
 def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:

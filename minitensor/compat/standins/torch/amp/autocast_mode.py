@@ -5,25 +5,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+from minitensor import device as simulated
 from minitensor._errors import warn
+from minitensor.core import formats
 from minitensor.core.basics import as_type
-from minitensor.core.dtypes import DType, bfloat16, float16, float32
+from minitensor.core.formats import bfloat16, float16, float32
 from minitensor.core.mode import current_mode, switch
-from minitensor.device import _registry
 
 from .. import _device
+from .._dtypes import DType, checked, dtype_of
 from ._policy import Autocast, Setting, eligible, in_force, map_tensors
 
 __all__ = [
-    "autocast",
-    "clear_autocast_cache",
-    "get_autocast_cpu_dtype",
-    "get_autocast_dtype",
-    "get_autocast_gpu_dtype",
-    "is_autocast_cache_enabled",
-    "is_autocast_cpu_enabled",
-    "is_autocast_enabled",
-]
+    "autocast", "clear_autocast_cache", "get_autocast_cpu_dtype", "get_autocast_dtype",
+    "get_autocast_gpu_dtype", "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
+]  # fmt: skip
 
 
 def kind_of(device_type: str) -> str:
@@ -36,8 +32,8 @@ def kind_of(device_type: str) -> str:
 
 def supported_dtypes(kind: str) -> list[DType]:
     """What autocast can cast to on this kind of device."""
-    halves = [float16, bfloat16] if _registry.resolve(kind).profile.bfloat16 else [float16]
-    return halves if kind == "cpu" else [*halves, float32]
+    halves = [float16, bfloat16] if simulated.resolve(kind).profile.bfloat16 else [float16]
+    return [*map(dtype_of, halves if kind == "cpu" else [*halves, float32])]
 
 
 class autocast(switch):
@@ -57,7 +53,7 @@ class autocast(switch):
         self._kind, self.device = kind_of(device_type), device_type
         self.fast_dtype = get_autocast_dtype(device_type) if dtype is None else dtype
         self._cache_enabled = is_autocast_cache_enabled() if cache_enabled is None else bool(cache_enabled)
-        if enabled and not isinstance(self.fast_dtype, DType):
+        if enabled and not isinstance(self.fast_dtype, formats.DType):
             raise TypeError(f"autocast: dtype must be a torch.dtype, such as torch.float16, got {dtype!r}")
         self._enabled = bool(enabled) and self._possible()
 
@@ -90,7 +86,7 @@ class autocast(switch):
 
 def is_autocast_available(device_type: str) -> bool:
     """Whether there is autocast for this type of device."""
-    return kind_of(device_type) in _registry.kinds()
+    return kind_of(device_type) in simulated.kinds()
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
@@ -137,7 +133,7 @@ def custom_fwd(
         if not enabled or cast_inputs is None:
             return fwd(ctx, *args, **kwargs)
         args, kwargs = map_tensors(
-            lambda x: as_type(x, cast_inputs) if eligible(x, kind) else x, (args, kwargs)
+            lambda x: as_type(x, checked(cast_inputs)) if eligible(x, kind) else x, (args, kwargs)
         )
         with autocast(device_type, enabled=False):
             return fwd(ctx, *args, **kwargs)

@@ -3,15 +3,15 @@
 import inspect
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.amp._loss_scale import Iteration, LossScale, as_float32
-from minitensor.core.dtypes import float16
-from minitensor.device._registry import Device
+from minitensor.amp.loss_scale import Iteration, LossScale, OptimizerState, as_float32
+from minitensor.core.formats import float16
+from minitensor.device import Device
 
 from .. import _device
 from .._casting import uncast
@@ -30,15 +30,6 @@ _FIELDS = {  # the keys of a state dict, and the fields of a LossScale
 class _TorchScale(LossScale):
     def _times(self, factor: float) -> float:
         return as_float32(self.value * factor)  # torch keeps the factor in float64
-
-
-@dataclass
-class _Turn:
-    """How far one optimizer has come in this iteration. It has a turn once it is unscaled."""
-
-    overflow: bool
-    checked: bool  # it had gradients to look at
-    stepped: bool = False
 
 
 class GradScaler:
@@ -81,7 +72,6 @@ class GradScaler:
 
     def _begin(self) -> None:
         self._iteration = Iteration(checks=self._dynamic)
-        self._turns: dict[int, _Turn] = {}
 
     def _set(self, **fields: Any) -> None:
         self._state = replace(self._state, **fields)
@@ -121,25 +111,20 @@ class GradScaler:
         if not self._enabled:
             return
         self._check_started("unscale_")
-        if turn := self._turns.get(id(optimizer)):
-            raise RuntimeError(
-                "unscale_() is being called after step()."
-                if turn.stepped
-                else "unscale_() has already been called on this optimizer since the last update()."
-            )
-        self._take_turn(optimizer, allow_float16=False)
+        self._iteration.check_order(optimizer, "unscale_")
+        self._unscale_optimizer(optimizer, allow_float16=False)
 
-    def _take_turn(self, optimizer: Any, allow_float16: bool) -> _Turn:
+    def _unscale_optimizer(self, optimizer: Any, allow_float16: bool) -> OptimizerState:
         grads = self._gradients(optimizer, allow_float16)
-        turn = self._turns[id(optimizer)] = _Turn(self._unscale(grads), bool(grads))
-        return turn
+        state = self._iteration.optimizers[id(optimizer)] = OptimizerState(self._unscale(grads), bool(grads))
+        return state
 
     def _gradients(self, optimizer: Any, allow_float16: bool) -> list[Any]:
         if not hasattr(optimizer, "param_groups"):
             raise TypeError(f"GradScaler: expected one optimizer, got {type(optimizer).__name__}")
         parameters = dict.fromkeys(p for group in optimizer.param_groups for p in group["params"])
         grads = [p._grad for p in parameters if p._grad is not None]
-        if not allow_float16 and any(grad.dtype is float16 for grad in grads):
+        if not allow_float16 and any(grad._format is float16 for grad in grads):
             raise self._BadType(
                 "Attempting to unscale FP16 gradients. Keep the parameters float32 under autocast."
             )
@@ -155,23 +140,22 @@ class GradScaler:
         if "closure" in kwargs:
             raise RuntimeError("Closure use is not currently supported if GradScaler is enabled.")
         self._check_started("step")
-        turn = self._turns.get(id(optimizer))
-        if turn and turn.stepped:
-            raise RuntimeError("step() has already been called since the last update().")
+        state = self._iteration.optimizers.get(id(optimizer))
+        self._iteration.check_order(optimizer, "step")
         knows_scaling = getattr(optimizer, "_step_supports_amp_scaling", False)
         if knows_scaling and "grad_scaler" in inspect.signature(optimizer.step).parameters:
             result = optimizer.step(*args, **kwargs, grad_scaler=self)
-            turn = self._turns.setdefault(id(optimizer), _Turn(False, False))
+            state = self._iteration.optimizers.setdefault(id(optimizer), OptimizerState(False, False))
         else:
-            turn = turn or self._take_turn(optimizer, allow_float16=knows_scaling)
-            result = None if self._skips(turn) else optimizer.step(*args, **kwargs)
-        turn.stepped = True
+            state = state or self._unscale_optimizer(optimizer, allow_float16=knows_scaling)
+            result = None if self._skips(state) else optimizer.step(*args, **kwargs)
+        state.stepped = True
         return result
 
-    def _skips(self, turn: _Turn) -> bool:
-        if not turn.checked:
+    def _skips(self, state: OptimizerState) -> bool:
+        if not state.had_gradients:
             raise AssertionError("No inf checks were recorded for this optimizer: it has no gradients.")
-        return turn.overflow
+        return state.overflow
 
     def update(self, new_scale: float | Tensor | None = None) -> None:
         """End the iteration: lower the scale after an overflow, count a good step, or take `new_scale`."""
@@ -186,7 +170,7 @@ class GradScaler:
         self._begin()
 
     def _advance(self) -> None:
-        if not any(turn.checked for turn in self._turns.values()):
+        if not any(state.had_gradients for state in self._iteration.optimizers.values()):
             raise AssertionError("No inf checks were recorded prior to update: call scaler.step() first.")
         self._state = self._state.after(self._iteration.overflow)
 
@@ -259,8 +243,8 @@ class GradScaler:
         self._set(**fields | {"value": as_float32(float(state_dict["scale"]))})
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._turns:
+        if self._iteration.optimizers:
             raise AssertionError(
                 "A GradScaler may only be pickled between iterations, after scaler.update()."
             )
-        return vars(self) | {"_home": None, "_iteration": Iteration(checks=self._dynamic), "_turns": {}}
+        return vars(self) | {"_home": None, "_iteration": Iteration(checks=self._dynamic)}

@@ -24,7 +24,7 @@ class inference_mode(switch):
 class _NanWatch(Observer):
     def on_op(self, call: Call) -> None:
         mode, out = current_mode(), call.outputs[0]
-        if mode.node is not None and not mode.fused and np.isnan(widen(out._array)).any():
+        if mode.node is not None and not mode.derivative_of and np.isnan(widen(out._array)).any():
             raise RuntimeError(
                 f"Function '{grad_fn_of(mode.node).name()}' returned nan values in its output."
             )

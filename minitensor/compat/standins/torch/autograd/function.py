@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from minitensor.autograd._py_layer import PyLayer, PyLayerContext
+from minitensor.autograd import PyLayer, PyLayerContext
 from minitensor.core.basics import sum_to
 from minitensor.core.mode import no_grad, switch
 from minitensor.core.mutation import adopt_history

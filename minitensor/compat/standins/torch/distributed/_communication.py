@@ -5,27 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from minitensor import _world
-from minitensor.distributed import _collectives
-from minitensor.distributed._arguments import check_list, plain, rank_of
+from minitensor._common.distributed import collectives
+from minitensor._common.distributed.arguments import check_list, plain, rank_of
 
 from .._tensor import Tensor
 from ._group import ProcessGroup, require_group
 
 __all__ = [
-    "ReduceOp",
-    "Work",
-    "all_gather",
-    "all_gather_into_tensor",
-    "all_gather_object",
-    "all_reduce",
-    "barrier",
-    "broadcast",
-    "broadcast_object_list",
-    "gather",
-    "gather_object",
-    "reduce",
-    "reduce_op",
-]
+    "ReduceOp", "Work", "all_gather", "all_gather_into_tensor", "all_gather_object", "all_reduce", "barrier",
+    "broadcast", "broadcast_object_list", "gather", "gather_object", "reduce", "reduce_op",
+]  # fmt: skip
 
 Group = ProcessGroup | None
 
@@ -83,7 +72,7 @@ def all_reduce(
 ) -> Work | None:
     """Replace `tensor`, on every rank, by the ranks' tensors combined."""
     _begin("all_reduce", group, tensor)
-    _collectives.all_reduce(tensor, _op_name("all_reduce", op))
+    collectives.all_reduce(tensor, _op_name("all_reduce", op))
     return _done(async_op)
 
 
@@ -97,7 +86,7 @@ def reduce(
 ) -> Work | None:
     """As `all_reduce`, but `tensor` changes only on rank `dst`."""
     _begin("reduce", group, tensor)
-    _collectives.reduce(tensor, _either("reduce", "dst", dst, group_dst), _op_name("reduce", op))
+    collectives.reduce(tensor, _either("reduce", "dst", dst, group_dst), _op_name("reduce", op))
     return _done(async_op)
 
 
@@ -114,7 +103,7 @@ def all_gather(
         )
     # Scripts gather a 0-d loss into tensors of shape [1].
     sized = all(isinstance(each, Tensor) and each.numel() == 1 for each in (tensor, *tensor_list))
-    _collectives.all_gather(tensor_list, tensor.detach().view_as(tensor_list[0]) if sized else tensor)
+    collectives.all_gather(tensor_list, tensor.detach().view_as(tensor_list[0]) if sized else tensor)
     return _done(async_op)
 
 
@@ -124,7 +113,7 @@ def all_gather_into_tensor(
     """Fill `output_tensor` with the ranks' tensors, one after another."""
     _begin("all_gather_into_tensor", group, input_tensor)
     _check_tensor("all_gather_into_tensor: output_tensor", output_tensor)
-    _collectives.all_gather(output_tensor, input_tensor)
+    collectives.all_gather(output_tensor, input_tensor)
     return _done(async_op)
 
 
@@ -137,7 +126,7 @@ def broadcast(
 ) -> Work | None:
     """Give `tensor`, on every rank, the values that it has on rank `src`."""
     _begin("broadcast", group, tensor)
-    _collectives.broadcast(tensor, _either("broadcast", "src", src, group_src))
+    collectives.broadcast(tensor, _either("broadcast", "src", src, group_src))
     return _done(async_op)
 
 
@@ -146,7 +135,7 @@ def barrier(
 ) -> Work | None:
     """Wait until every rank is here. `device_ids` and `timeout` have no effect."""
     require_group(group)
-    _collectives.barrier()
+    collectives.barrier()
     return _done(async_op)
 
 

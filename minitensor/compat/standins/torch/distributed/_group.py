@@ -13,21 +13,10 @@ from .._missing import lacks
 from .._tensor import Tensor
 
 __all__ = [
-    "Backend",
-    "ProcessGroup",
-    "destroy_process_group",
-    "get_backend",
-    "get_rank",
-    "get_world_size",
-    "group",
-    "init_process_group",
-    "is_available",
-    "is_gloo_available",
-    "is_hccl_available",
-    "is_initialized",
-    "is_nccl_available",
-    "new_group",
-]
+    "Backend", "ProcessGroup", "destroy_process_group", "get_backend", "get_rank", "get_world_size", "group",
+    "init_process_group", "is_available", "is_gloo_available", "is_hccl_available", "is_initialized",
+    "is_nccl_available", "new_group",
+]  # fmt: skip
 
 _CARRIES = {"gloo": ("cpu", "cuda"), "nccl": ("cuda",), "hccl": ("npu",), "mpi": ("cpu", "cuda")}
 

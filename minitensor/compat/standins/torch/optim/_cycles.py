@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from minitensor._errors import one_of
-from minitensor.optimizer.lr._formulas import anneal, cosine, next_on_cosine, phase_at, place_in_run
-from minitensor.optimizer.lr._scheduler import require
+from minitensor.optimizer.lr.formulas import anneal, cosine, next_on_cosine, phase_at, place_in_run, require
 
 from ._schedulers import LRScheduler, for_each_group
 from .optimizer import Optimizer

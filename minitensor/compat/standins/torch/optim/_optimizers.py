@@ -3,8 +3,8 @@
 `foreach`, `fused` and `capturable` have no effect, since every step is one fused pass over each parameter.
 """
 
-from minitensor.optimizer.fused import _methods
-from minitensor.optimizer.fused._groups import Group, Params
+from minitensor.optimizer import methods
+from minitensor.optimizer.groups import Group, Params
 
 from .._tensor import Tensor
 from ._unfused import UnfusedMethod
@@ -14,7 +14,7 @@ __all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "RMSprop"]
 Scalar = float | Tensor
 
 
-class SGD(_methods.SGD, UnfusedMethod):
+class SGD(methods.SGD, UnfusedMethod):
     """`b = momentum * b + (1 - dampening) * g`, from `b = g`, then `p -= lr * b`."""
 
     def __init__(
@@ -37,7 +37,7 @@ class SGD(_methods.SGD, UnfusedMethod):
         self._start(params, options)
 
 
-class Adam(_methods.Adam, UnfusedMethod):
+class Adam(methods.Adam, UnfusedMethod):
     """Adam (Kingma and Ba, 2015). With `decoupled_weight_decay` it is AdamW."""
 
     def __init__(
@@ -63,7 +63,7 @@ class Adam(_methods.Adam, UnfusedMethod):
         self._start(params, options)
 
 
-class AdamW(_methods.AdamW, Adam):
+class AdamW(methods.AdamW, Adam):
     """`p *= 1 - lr * weight_decay`, then Adam's step (Loshchilov and Hutter, 2019)."""
 
     def __init__(
@@ -87,7 +87,7 @@ class AdamW(_methods.AdamW, Adam):
         self._start(params, options)
 
 
-class RMSprop(_methods.RMSprop, UnfusedMethod):
+class RMSprop(methods.RMSprop, UnfusedMethod):
     """`b = momentum * b + g / (sqrt(s) + eps)`, then `p -= lr * b`, where `s` is the mean square of `g`."""
 
     def __init__(
@@ -110,7 +110,7 @@ class RMSprop(_methods.RMSprop, UnfusedMethod):
         self._start(params, options)
 
 
-class Adadelta(_methods.Adadelta, UnfusedMethod):
+class Adadelta(methods.Adadelta, UnfusedMethod):
     """Adadelta (Zeiler, 2012): the gradient, times the size of past steps over that of past gradients."""
 
     def __init__(
@@ -132,7 +132,7 @@ class Adadelta(_methods.Adadelta, UnfusedMethod):
         self._start(params, options)
 
 
-class Adagrad(_methods.Adagrad, UnfusedMethod):
+class Adagrad(methods.Adagrad, UnfusedMethod):
     """`s += g * g`, then `p -= lr / (1 + (t - 1) * lr_decay) * g / (sqrt(s) + eps)` at step t."""
 
     def __init__(

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from minitensor._errors import one_of, warn
-from minitensor.optimizer.lr._formulas import improves
-from minitensor.optimizer.lr._scheduler import require
+from minitensor.optimizer.lr.formulas import improves, require
 
 from .optimizer import Optimizer
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from minitensor.core.tensor import describe
-from minitensor.device._registry import resolve
-from minitensor.optimizer._step import Weights
-from minitensor.optimizer.fused._groups import Closure, Group, Params, evaluate
-from minitensor.optimizer.fused._methods import Method, Slots, check_options
+from minitensor.device import resolve
+from minitensor.optimizer.groups import Closure, Group, Params, evaluate
+from minitensor.optimizer.methods import Method, Slots, check_options
+from minitensor.optimizer.update import Weights
 
 from .._missing import lacks
 from .._tensor import Tensor

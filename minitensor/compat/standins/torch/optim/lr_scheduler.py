@@ -10,8 +10,8 @@ from types import FunctionType
 from typing import Any
 
 from minitensor._errors import warn
-from minitensor.optimizer.lr import _formulas
-from minitensor.optimizer.lr._scheduler import require
+from minitensor.optimizer.lr import formulas
+from minitensor.optimizer.lr.formulas import require
 
 from .._missing import getattr_of
 from ._cycles import CosineAnnealingLR, CosineAnnealingWarmRestarts, OneCycleLR
@@ -19,22 +19,10 @@ from ._schedulers import ChainedScheduler, LRScheduler, ReduceLROnPlateau, Seque
 from .optimizer import Optimizer
 
 __all__ = [
-    "ChainedScheduler",
-    "ConstantLR",
-    "CosineAnnealingLR",
-    "CosineAnnealingWarmRestarts",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "LinearLR",
-    "MultiStepLR",
-    "MultiplicativeLR",
-    "OneCycleLR",
-    "PolynomialLR",
-    "ReduceLROnPlateau",
-    "SequentialLR",
-    "StepLR",
-]
+    "ChainedScheduler", "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "ExponentialLR",
+    "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR", "MultiplicativeLR", "OneCycleLR", "PolynomialLR",
+    "ReduceLROnPlateau", "SequentialLR", "StepLR",
+]  # fmt: skip
 __getattr__ = getattr_of(__name__)
 
 _LRScheduler = LRScheduler
@@ -140,14 +128,14 @@ class LinearLR(_ByFactor):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, t: int) -> float:
-        return _formulas.anneal(self.start_factor, self.end_factor, min(t / self.total_iters, 1), "linear")
+        return formulas.anneal(self.start_factor, self.end_factor, min(t / self.total_iters, 1), "linear")
 
     def _next(self, rate: float, t: int) -> float:
         if t == 0:
             return rate * self.start_factor
         if self._is_initial or t > self.total_iters:
             return rate
-        return _formulas.next_on_line(rate, self.start_factor, self.end_factor, t, self.total_iters)
+        return formulas.next_on_line(rate, self.start_factor, self.end_factor, t, self.total_iters)
 
 
 class PolynomialLR(_ByFactor):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from minitensor.core.graph import HookHandle
-from minitensor.optimizer.fused._groups import GroupedOptimizer, required
-from minitensor.optimizer.fused._groups import Params as ParamsT
+from minitensor.optimizer.groups import GroupedOptimizer, required
+from minitensor.optimizer.groups import Params as ParamsT
 
 from .._missing import getattr_of
 

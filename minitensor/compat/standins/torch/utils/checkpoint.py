@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from minitensor._common.recompute import recompute
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.autograd._recompute import recompute
 from minitensor.core.mode import is_grad_enabled
 
 from .._missing import getattr_of, lacks

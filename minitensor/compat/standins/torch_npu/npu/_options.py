@@ -4,18 +4,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from minitensor._errors import one_of, warn
-from minitensor.device._determinism import is_deterministic, set_deterministic
+from minitensor.device import is_deterministic, set_deterministic
 
 __all__ = [
-    "aclnn",
-    "config",
-    "conv",
-    "is_jit_compile_false",
-    "matmul",
-    "set_compile_mode",
-    "set_deterministic_level",
-    "set_option",
-]
+    "aclnn", "config", "conv", "is_jit_compile_false", "matmul", "set_compile_mode",
+    "set_deterministic_level", "set_option",
+]  # fmt: skip
 
 # HF32's width is not published, so float32 products are never rounded to it.
 matmul = SimpleNamespace(allow_hf32=False)

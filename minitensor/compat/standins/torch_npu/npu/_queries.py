@@ -1,10 +1,9 @@
 """The queries in which `torch.npu` differs from `torch.cuda`."""
 
+from torch import dtype as DType
 from torch._accelerator import Accelerator
 from torch._device import DeviceLike
 from torch.amp import autocast_mode
-
-from minitensor.core.dtypes import DType
 
 from .._chips import is_first_generation
 

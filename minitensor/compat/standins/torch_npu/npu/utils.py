@@ -8,7 +8,7 @@ from torch._device import of_type
 from torch._missing import getattr_of
 
 from minitensor._errors import warn
-from minitensor.amp._loss_scale import goes_by_flag
+from minitensor.amp.loss_scale import goes_by_flag
 
 __all__ = ["clear_npu_overflow_flag", "get_npu_overflow_flag", "is_support_inf_nan", "npu_check_overflow"]
 __getattr__ = getattr_of(__name__)

@@ -2,7 +2,7 @@
 
 from torch.optim import Optimizer
 
-from minitensor.core.tensor import Tensor
+from minitensor.ops.typing import Tensor
 from minitensor.optimizer import fused
 
 from ..utils import _check_on_npu

@@ -9,7 +9,7 @@ import numpy as np
 from torch._missing import getattr_of
 from torch.utils.data import Dataset
 
-from minitensor._files.atomic import PathLike
+from minitensor._common.files.atomic import PathLike
 
 from ..transforms.functional import to_pil_image
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from minitensor._files.atomic import PathLike, write_atomically
-from minitensor._files.download import fetch, is_intact
+from minitensor._common.files.atomic import PathLike, write_atomically
+from minitensor._common.files.download import fetch, is_intact
+from minitensor._common.files.idx import read_idx
 from minitensor.vision import datasets as engine
-from minitensor.vision.datasets._mnist import _read_idx
 
 from .folder import _Pictures
 
@@ -58,7 +58,7 @@ class MNIST(_Pictures):
             raise RuntimeError(
                 f"Dataset not found. You can use download=True to download it: {missing[0]} is missing"
             )
-        images, labels = _read_idx(paths[0], 3), _read_idx(paths[1], 1)
+        images, labels = read_idx(paths[0], 3), read_idx(paths[1], 1)
         if len(images) != len(labels):
             raise ValueError(f"{paths[0]} has {len(images)} images, but {paths[1]} has {len(labels)} labels")
         self.data, self.targets = (

@@ -9,8 +9,8 @@ import torch
 from torch._missing import getattr_of, lacks
 from torch.nn import functional as F
 
+from minitensor._common.images import Size, channels_last, height_and_width, is_pil, kind_of, pair
 from minitensor.vision.transforms import functional as engine
-from minitensor.vision.transforms._images import Size, channels_last, height_and_width, is_pil, kind_of, pair
 from minitensor.vision.transforms.functional import hflip as hflip
 from minitensor.vision.transforms.functional import vflip as vflip
 
@@ -62,7 +62,7 @@ def to_pil_image(pic: Any, mode: str | None = None) -> Any:
 
 def normalize(tensor: torch.Tensor, mean: Any, std: Any, inplace: bool = False) -> torch.Tensor:
     """`(tensor - mean) / std`, with one value of each, or one for every channel."""
-    if not (isinstance(tensor, torch.Tensor) and tensor.dtype._is_float):
+    if not (isinstance(tensor, torch.Tensor) and tensor.dtype.is_floating_point):
         kind = getattr(tensor, "dtype", type(tensor))
         raise TypeError(f"normalize: expected a float tensor, got {kind}; put ToTensor first")
     if tensor.ndim < 3:
@@ -94,7 +94,7 @@ def resize(
     x = img.reshape(-1, *img.shape[-3:]).to(torch.promote_types(img.dtype, torch.float32))
     x = F.interpolate(x, new, mode=mode, antialias=bool(antialias) and mode in ("bilinear", "bicubic"))
     x = x.clamp(0, 255) if img.dtype is torch.uint8 else x
-    return (x if img.dtype._is_float else x.round()).to(img.dtype).reshape(*img.shape[:-2], *new)
+    return (x if img.dtype.is_floating_point else x.round()).to(img.dtype).reshape(*img.shape[:-2], *new)
 
 
 def pad(img: Any, padding: Size, fill: Any = 0, padding_mode: str = "constant") -> Any:

@@ -6,30 +6,18 @@ from typing import Any, ClassVar
 
 import torch
 
+from minitensor._common.images import Size, draw_crop_size, height_and_width, pair
 from minitensor.core.random import generator
 from minitensor.vision import transforms as engine
-from minitensor.vision.transforms._images import Size, draw_crop_size, height_and_width, pair
 
 from . import functional as F
 from .functional import InterpolationMode
 
 __all__ = [
-    "CenterCrop",
-    "Compose",
-    "Grayscale",
-    "Lambda",
-    "Normalize",
-    "PILToTensor",
-    "Pad",
-    "RandomCrop",
-    "RandomHorizontalFlip",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomVerticalFlip",
-    "Resize",
-    "ToPILImage",
-    "ToTensor",
-]
+    "CenterCrop", "Compose", "Grayscale", "Lambda", "Normalize", "PILToTensor", "Pad", "RandomCrop",
+    "RandomHorizontalFlip", "RandomResizedCrop", "RandomRotation", "RandomVerticalFlip", "Resize",
+    "ToPILImage", "ToTensor",
+]  # fmt: skip
 
 
 class Compose(engine.Compose):

@@ -1,7 +1,7 @@
 """`torch.cuda.amp.autocast`."""
 
-from minitensor.core.dtypes import DType, float16
-
+from ... import float16
+from ..._dtypes import DType
 from ...amp import autocast_mode
 from ...amp._per_device import deprecated
 

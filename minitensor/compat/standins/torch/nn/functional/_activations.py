@@ -4,46 +4,21 @@ from typing import Any
 
 from minitensor import ops
 from minitensor._errors import warn
-from minitensor.core.dtypes import DType
 from minitensor.ops.arguments import number
 from minitensor.ops.nn import activations as engine
 from minitensor.ops.selection import select
 
+from ..._dtypes import DType
 from ..._random import rand_like
 from ..._tensor import Tensor
 from . import _variants
 from ._calls import composite, invalid, public, run
 
 __all__ = [
-    "celu",
-    "elu",
-    "gelu",
-    "glu",
-    "gumbel_softmax",
-    "hardshrink",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "leaky_relu",
-    "log_softmax",
-    "logsigmoid",
-    "mish",
-    "prelu",
-    "relu",
-    "relu6",
-    "relu_",
-    "selu",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softmin",
-    "softplus",
-    "softshrink",
-    "softsign",
-    "tanh",
-    "tanhshrink",
-    "threshold",
-]
+    "celu", "elu", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
+    "leaky_relu", "log_softmax", "logsigmoid", "mish", "prelu", "relu", "relu6", "relu_", "selu", "sigmoid",
+    "silu", "softmax", "softmin", "softplus", "softshrink", "softsign", "tanh", "tanhshrink", "threshold",
+]  # fmt: skip
 
 
 def _renamed(name: str, function: Any, writes: bool) -> Any:
@@ -72,7 +47,7 @@ logsigmoid = _renamed("logsigmoid", engine.log_sigmoid, False)
 @public
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
-    return run(engine.relu if input.dtype._is_float else lambda x: ops.clip(x, 0), input, inplace)
+    return run(engine.relu if input._format.is_float else lambda x: ops.clip(x, 0), input, inplace)
 
 
 def relu_(input: Tensor) -> Tensor:
@@ -194,7 +169,7 @@ def gumbel_softmax(
 
     As in torch, `eps` has no effect.
     """
-    noise = -(-rand_like(logits, dtype=float).log()).log().to(logits.dtype)
+    noise = -(-rand_like(logits, dtype=float).log()).log().to(logits._format)
     soft = softmax((logits + noise) / tau, dim)
     if not hard:
         return soft

@@ -4,10 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from minitensor.core.dialect import Facts, with_facts
 from minitensor.core.mode import current_mode
 from minitensor.ops.arguments import check_tensor
 
-from ..._calls import reworded
+from ..._calls import torchs_error
 from ..._casting import autocasts, cast_arguments, uncast
 from ..._in_place import in_place_form
 from ..._tensor import Tensor
@@ -15,11 +16,9 @@ from ..._tensor import Tensor
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def invalid(message: str) -> ValueError:
+def invalid(message: str) -> Exception:
     """A ValueError that stays one. Those of the engine become RuntimeErrors, as most of torch's are."""
-    error = ValueError(message)
-    vars(error)["final"] = True
-    return error
+    return with_facts(ValueError(message), Facts(cause="final"))
 
 
 def composite(body: F) -> F:
@@ -31,10 +30,8 @@ def composite(body: F) -> F:
             if args:
                 check_tensor(f"{body.__name__}(): argument 1", args[0])
             return body(*args, **kwargs)
-        except (TypeError, ValueError, ZeroDivisionError) as error:
-            if hasattr(error, "final"):
-                raise
-            raise reworded(error).with_traceback(error.__traceback__) from None
+        except (TypeError, ValueError, ZeroDivisionError, AttributeError) as error:
+            raise torchs_error(error, body, args, kwargs) from None
 
     return call  # type: ignore[return-value]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core import mutation
-from minitensor.core.dtypes import bool_, int32, int64
+from minitensor.core.formats import bool_, int32, int64
 from minitensor.core.tensor import describe
 from minitensor.ops import products
 from minitensor.ops.arguments import check_tensor, number
@@ -19,26 +19,16 @@ from . import _variants
 from ._calls import cast_for, composite, for_ranks, invalid, public, run
 
 __all__ = [
-    "bilinear",
-    "cosine_similarity",
-    "dropout",
-    "dropout1d",
-    "dropout2d",
-    "dropout3d",
-    "embedding",
-    "linear",
-    "normalize",
-    "one_hot",
-    "pairwise_distance",
-    "scaled_dot_product_attention",
-]
+    "bilinear", "cosine_similarity", "dropout", "dropout1d", "dropout2d", "dropout3d", "embedding", "linear",
+    "normalize", "one_hot", "pairwise_distance", "scaled_dot_product_attention",
+]  # fmt: skip
 
 
 @public
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, rounded once."""
     check_tensor("linear(): weight", weight)
-    if input.dtype is not weight.dtype:
+    if input._format is not weight._format:
         raise RuntimeError(
             f"mat1 and mat2 must have the same dtype, but got {input.dtype} and {weight.dtype}; "
             "convert with to(), or run under torch.autocast"
@@ -49,7 +39,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             f"and {weight.shape[1]}x{weight.shape[0]})"
         )
     if bias is None or (weight.ndim == 2 and bias.shape == weight.shape[:1]):
-        return products._linear(input, weight, bias, flip_x=False, flip_y=True)
+        return products.linear_op(input, weight, bias, flip_x=False, flip_y=True)
     return linear(input, weight) + bias
 
 
@@ -73,14 +63,14 @@ def embedding(
 
     The row at `padding_idx` gets no gradient. Rows longer than `max_norm` are first shrunk, in `weight`.
     """
-    if input.dtype not in (int64, int32):
+    if input._format not in (int64, int32):
         raise RuntimeError(
             f"embedding: the indices must be Long or Int, got {input.dtype}; convert with long()"
         )
     if weight.ndim != 2:
         raise RuntimeError(f"embedding: 'weight' must be 2-D, got {describe(weight)}")
     if max_norm is not None:
-        dense._limit_rows(weight, input._read(), max_norm, norm_type)
+        dense.limit_rows(weight, input._read(), max_norm, norm_type)
     padding = dense.padding_row(padding_idx, len(weight))
     return _variants.embedding(weight, input, padding=padding, by_frequency=bool(scale_grad_by_freq))
 
@@ -88,11 +78,11 @@ def embedding(
 @public
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """For each id, an int64 row with a 1 at that place. By default the largest id sets the length."""
-    if input.dtype is not int64:
+    if input._format is not int64:
         raise RuntimeError(
             f"one_hot is only applicable to index tensor of type LongTensor, got {input.dtype}"
         )
-    return dense._one_hot(input, classes=int(num_classes), dtype=int64)
+    return dense.one_hot_op(input, classes=int(num_classes), dtype=int64)
 
 
 def check_probability(p: float) -> None:
@@ -173,7 +163,7 @@ def scaled_dot_product_attention(
     """
     inputs = query, key, value
     shown = ", ".join(map(describe, inputs))
-    if not query.dtype is key.dtype is value.dtype:
+    if not query._format is key._format is value._format:
         raise RuntimeError(f"Expected query, key, and value to have the same dtype, but got {shown}")
     if min(x.ndim for x in inputs) < 2 or (query.shape[-1], key.shape[-2]) != (
         key.shape[-1],
@@ -188,17 +178,17 @@ def scaled_dot_product_attention(
     query, key, value = (_four_axes(x, batch) for x in (query, key, value))
     mask: Any = attn_mask
     if mask is not None:
-        if mask.dtype is not bool_ and not mask.dtype._is_float:
+        if mask._format is not bool_ and not mask._format.is_float:
             raise RuntimeError(f"Expected attn_mask dtype to be bool or float, but got {mask.dtype}")
         lengths = query.shape[2], key.shape[2]
         mask = mask if len(batch) == 2 else _four_axes(mask.expand(*batch, *lengths), batch)
-        mask = attention._additive(mask, query, (*query.shape[:2], *lengths))
+        mask = attention.additive_mask(mask, query, (*query.shape[:2], *lengths))
         hidden = mask == -math.inf
         if is_causal:
             hidden = hidden | mask.new_ones(lengths, dtype=bool_).triu(1)
         blind = ops.all(hidden, -1, keepdim=True)
         mask = select(blind, 0.0, mask)
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else number(scale)
-    out: Any = attention._fused(query, key, value, mask, dropout_p, bool(is_causal), scale)
+    out: Any = attention.flash_attention(query, key, value, mask, dropout_p, bool(is_causal), scale)
     out = out if mask is None else select(blind, 0.0, out)
     return out if len(batch) == 2 else out.reshape(*batch, *out.shape[2:])

@@ -6,30 +6,21 @@ from typing import Any
 import numpy as np
 
 from minitensor._errors import warn
-from minitensor.core.dtypes import int32, int64, uint8
+from minitensor.core.formats import int32, int64, uint8
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.nn import activations, losses
 
-from ..._dtypes import promote_types
+from ..._dtypes import promote
 from ..._tensor import Tensor
 from . import _variants
 from ._calls import cast_for, composite, invalid, public
 from ._dense import cosine_similarity, pairwise_distance
 
 __all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "cosine_embedding_loss",
-    "cross_entropy",
-    "huber_loss",
-    "kl_div",
-    "l1_loss",
-    "margin_ranking_loss",
-    "mse_loss",
-    "nll_loss",
-    "smooth_l1_loss",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "cross_entropy",
+    "huber_loss", "kl_div", "l1_loss", "margin_ranking_loss", "mse_loss", "nll_loss", "smooth_l1_loss",
     "triplet_margin_loss",
-]
+]  # fmt: skip
 
 Flag = bool | None
 
@@ -61,7 +52,7 @@ def _alike(input: Tensor, target: Tensor, quietly: bool = False) -> tuple[Tensor
             f"Using a target size ({target.shape}) that is different to the input size ({input.shape}). "
             "This will likely lead to incorrect results due to broadcasting."
         )
-    shape, dtype = np.broadcast_shapes(input.shape, target.shape), promote_types(input.dtype, target.dtype)
+    shape, dtype = np.broadcast_shapes(input.shape, target.shape), promote(input._format, target._format)
     input, target = ((x if x.shape == shape else x.expand(shape)).to(dtype) for x in (input, target))
     return input, target
 
@@ -144,7 +135,7 @@ def _check_binary(input: Tensor, target: Tensor) -> None:
     check_tensor("target", target)
     if input.shape != target.shape:
         raise invalid(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
-    if not target.dtype._is_float:
+    if not target._format.is_float:
         raise RuntimeError(f"Found dtype {target.dtype} but expected {input.dtype}; use target.float()")
 
 
@@ -176,8 +167,8 @@ def binary_cross_entropy_with_logits(
     """`binary_cross_entropy` of `sigmoid(input)` as one op. `pos_weight` scales the positive term."""
     _check_binary(input, target)
     x, label = _alike(input, target)
-    loss = _variants.with_logits(x, label, None if pos_weight is None else pos_weight.to(x.dtype))
-    return _reduced(loss, chosen(size_average, reduce, reduction), weight).to(target.dtype)
+    loss = _variants.with_logits(x, label, None if pos_weight is None else pos_weight.to(x._format))
+    return _reduced(loss, chosen(size_average, reduce, reduction), weight).to(target._format)
 
 
 def _check_classes(input: Tensor, target: Tensor) -> None:
@@ -190,7 +181,7 @@ def _check_classes(input: Tensor, target: Tensor) -> None:
         problem = "0D or 1D target tensor expected, multi-target not supported. " * (input.ndim < 3)
         raise RuntimeError(f"{problem}Expected target size {list(wanted)}, got {list(target.shape)}")
     # Ascend's kernels take int32 too, and its model zoo's scripts convert their labels to that.
-    if target.dtype not in (int64, uint8) and not (target.dtype is int32 and target.is_npu):
+    if target._format not in (int64, uint8) and not (target._format is int32 and target.is_npu):
         raise RuntimeError(
             f"expected target dtype to be Long or Byte, but got {target.dtype}; use target.long()"
         )
@@ -247,7 +238,7 @@ def cross_entropy(
         return -(terms if weight is None else terms * weight.reshape(-1, *(1,) * (input.ndim - 2))).sum(axis)
 
     if target.shape == input.shape:
-        if not target.dtype._is_float or ignore_index >= 0:
+        if not target._format.is_float or ignore_index >= 0:
             raise RuntimeError("Expected floating point type, and no ignore_index, for class probabilities")
         return _reduced(over_classes(logs * (target * (1 - label_smoothing) + share)), reduction)
     loss = nll_loss(logs, target, weight, ignore_index=ignore_index, reduction=reduction)

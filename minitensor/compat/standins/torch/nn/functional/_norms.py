@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from minitensor import ops
-from minitensor.core.dtypes import float32
+from minitensor.core.formats import float32
 from minitensor.ops.arguments import integers
 from minitensor.ops.nn import normalization as engine
-from minitensor.ops.nn._operands import channel_axis, check_lengths
+from minitensor.ops.nn.operands import channel_axis, check_lengths
 
+from ..._device import check_same_device
 from ..._dtypes import finfo
 from ..._tensor import Tensor
 from ._calls import invalid, public
@@ -42,7 +43,7 @@ def _per_channel(
     if count == 1:
         what = "spatial element" if samples else "value per channel"
         raise invalid(f"Expected more than 1 {what} when training, got input size {input.shape}")
-    input._check_devices([input, *running])
+    check_same_device([input, *running])
     out, mean, _, variance = op(input, weight, bias, None, None, cuts=(samples, 1, 2), **attrs)
     for kept, latest, correction in (running[0], mean, 1), (running[1], variance, count / (count - 1)):
         if kept is not None and input.numel():
@@ -67,7 +68,7 @@ def batch_norm(
     `momentum` of the way to them. Otherwise it uses the running ones.
     """
     running = running_mean, running_var
-    return _per_channel(engine._batch_norm, 0, input, running, weight, bias, training, momentum, eps)
+    return _per_channel(engine.batch_norm_op, 0, input, running, weight, bias, training, momentum, eps)
 
 
 @public
@@ -84,7 +85,7 @@ def instance_norm(
     """`batch_norm` for each sample by itself. The running statistics follow the mean of the samples'."""
     running = running_mean, running_var
     return _per_channel(
-        engine._instance_norm, 1, input, running, weight, bias, use_input_stats, momentum, eps
+        engine.instance_norm_op, 1, input, running, weight, bias, use_input_stats, momentum, eps
     )
 
 
@@ -125,7 +126,7 @@ def layer_norm(
     """Standardize over the last axes, which have `normalized_shape`, then scale and shift."""
     start = _first_axis(input, normalized_shape, weight, bias)
     attrs = {"cuts": (start, start, input.ndim), "groups": 1, "epsilon": float(eps)}
-    return engine._layer_norm(input, weight, bias, None, None, **attrs)[0]
+    return engine.layer_norm_op(input, weight, bias, None, None, **attrs)[0]
 
 
 @public
@@ -134,7 +135,7 @@ def rms_norm(
 ) -> Tensor:
     """Divide by the root of the mean square of the last axes, then scale. Halves are rounded once."""
     axes = list(range(_first_axis(input, normalized_shape, weight), input.ndim))
-    x = input.to(float32) if input.dtype._is_half else input
+    x = input.to(float32) if input._format.is_narrow else input
     eps = finfo(x.dtype).eps if eps is None else eps
     out = x * ops.rsqrt(ops.mean(x * x, axes, keepdim=True) + eps)
-    return (out if weight is None else out * weight).to(input.dtype)
+    return (out if weight is None else out * weight).to(input._format)

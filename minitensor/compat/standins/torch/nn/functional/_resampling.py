@@ -9,21 +9,14 @@ import numpy as np
 from minitensor._errors import warn
 from minitensor.ops.arguments import Ints, integers, number
 from minitensor.ops.nn import padding, resampling
-from minitensor.ops.nn._interpolation import resize
+from minitensor.ops.nn.interpolation import resize
 
 from ..._tensor import Tensor
 from ._calls import batched, invalid, public
 
 __all__ = [
-    "channel_shuffle",
-    "fold",
-    "interpolate",
-    "pad",
-    "pixel_shuffle",
-    "pixel_unshuffle",
-    "unfold",
-    "upsample",
-]
+    "channel_shuffle", "fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold", "upsample",
+]  # fmt: skip
 
 _AXES = dict.fromkeys(("nearest", "nearest-exact", "area"), (3, 4, 5))
 _SMOOTH = {"linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
@@ -43,7 +36,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     pairs = tuple(zip(sides[::2], sides[1::2], strict=True))
     if mode == "constant":
         widths = ((0, 0),) * (input.ndim - len(pairs)) + pairs[::-1]
-        return padding._pad(input, widths=widths, value=number(value or 0))
+        return padding.pad_op(input, widths=widths, value=number(value or 0))
     if value:
         raise RuntimeError(f'Padding mode "{mode}" doesn\'t take in value argument')
     return batched(f"{mode} padding", input, len(pairs), lambda x: padding.pad(x, sides, mode))

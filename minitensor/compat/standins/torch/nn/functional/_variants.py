@@ -3,18 +3,18 @@
 from typing import Any
 
 from minitensor import ops
-from minitensor.core.dispatch import Primitive
+from minitensor.core.op import Op
 from minitensor.core.rounding import Array
-from minitensor.core.tensor import Tensor
 from minitensor.ops.nn import activations, dense, losses
 from minitensor.ops.selection import select
+from minitensor.ops.typing import Tensor
 
 
-def _twin(op: Primitive, **changes: Any) -> Primitive:
+def _twin(op: Op, **changes: Any) -> Op:
     return op.named(op.name, derivatives=list(op.derivatives), **changes)
 
 
-leaky_relu = _twin(activations._leaky_relu)
+leaky_relu = _twin(activations.leaky_relu_op)
 
 
 @leaky_relu.derivative("x")
@@ -26,17 +26,17 @@ def _leaky_relu_dx(grad: Tensor, x: Tensor, slope: float) -> Tensor:
 def _rows(weight: Array, ids: Array, *, padding: int | None, by_frequency: bool) -> Array:
     """The padding row gets no gradient, but is looked up like any other."""
     try:
-        return dense._embedding.rule(weight, ids, padding=None, by_frequency=by_frequency)
+        return dense.embedding_op.rule(weight, ids, padding=None, by_frequency=by_frequency)
     except ValueError as error:
         raise IndexError(f"index out of range in self: {error}") from None
 
 
-embedding = _twin(dense._embedding, rule=_rows)
+embedding = _twin(dense.embedding_op, rule=_rows)
 
 # In torch, the targets of these losses get gradients too.
-kl_div = _twin(losses._kl_div)
-binary_cross_entropy = _twin(losses._binary_cross_entropy)
-with_logits = _twin(losses._binary_cross_entropy_with_logits)
+kl_div = _twin(losses.kl_div_op)
+binary_cross_entropy = _twin(losses.bce_op)
+with_logits = _twin(losses.bce_with_logits_op)
 
 
 @kl_div.derivative("label")

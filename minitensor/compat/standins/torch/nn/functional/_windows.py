@@ -8,33 +8,19 @@ import numpy as np
 
 from minitensor.core.tensor import describe
 from minitensor.ops.arguments import Ints, constant
-from minitensor.ops.nn import _pools, convolution, pooling
-from minitensor.ops.nn._windows import FORMATS, make_window, per_axis
+from minitensor.ops.nn import convolution, pooling, pools
+from minitensor.ops.nn.windows import FORMATS, make_window, per_axis
 
 from ..._missing import lacks
 from ..._tensor import Tensor
 from ._calls import batched, for_ranks
 
 __all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool3d",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool2d",
-    "adaptive_max_pool3d",
-    "avg_pool1d",
-    "avg_pool2d",
-    "avg_pool3d",
-    "conv1d",
-    "conv2d",
-    "conv3d",
-    "conv_transpose1d",
-    "conv_transpose2d",
-    "conv_transpose3d",
-    "max_pool1d",
-    "max_pool2d",
-    "max_pool3d",
-]
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
+    "adaptive_max_pool2d", "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "conv1d",
+    "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "max_pool1d",
+    "max_pool2d", "max_pool3d",
+]  # fmt: skip
 
 
 def _each(argument: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
@@ -63,7 +49,7 @@ def padding_sides(padding: Any, kernel: Sequence[int], stride: Any, dilation: An
 def _check_operands(rank: int, input: Tensor, weight: Tensor, bias: Tensor | None, channels: Any) -> None:
     """`channels` gives the number of input channels that the weight takes."""
     for name, tensor in ("weight", weight), ("bias", bias):
-        if tensor is not None and tensor.dtype is not input.dtype:
+        if tensor is not None and tensor._format is not input._format:
             raise RuntimeError(
                 f"Input type ({input.dtype}) and {name} type ({tensor.dtype}) should be the same"
             )
@@ -142,7 +128,7 @@ conv_transpose1d, conv_transpose2d, conv_transpose3d = for_ranks(_transposed_con
 # ---- Pooling
 
 
-def _pool(x: Tensor, kernel_size: Ints, stride: Any, padding: Ints, ceil_mode: bool) -> _pools.Pool:
+def _pool(x: Tensor, kernel_size: Ints, stride: Any, padding: Ints, ceil_mode: bool) -> pools.Pool:
     """With `ceil_mode`, torch adds a last window that overhangs, but not one that starts in the padding."""
     rank = x.ndim - 2
     kernel = _each("kernel_size", kernel_size, rank)
@@ -165,8 +151,8 @@ def _pool(x: Tensor, kernel_size: Ints, stride: Any, padding: Ints, ceil_mode: b
     return make_window(kernel, steps, 1, tuple(sides)), False
 
 
-def _largest(x: Tensor, pool: _pools.Pool, return_indices: bool) -> Any:
-    out, winners = _pools.max_pool(x, pool=pool, channels_last=False, as_mask=bool(return_indices))
+def _largest(x: Tensor, pool: pools.Pool, return_indices: bool) -> Any:
+    out, winners = pools.max_pool(x, pool=pool, channels_last=False, as_mask=bool(return_indices))
     return (out, winners.long()) if return_indices else out
 
 
@@ -208,12 +194,12 @@ def _average_pooling(rank: int) -> Any:
         def average(x: Tensor) -> Tensor:
             pool = _pool(x, kernel_size, stride, padding, ceil_mode)
             exclusive = not count_include_pad and divisor_override is None
-            out = _pools.avg_pool(x, pool=pool, channels_last=False, exclusive=exclusive)
+            out = pools.avg_pool(x, pool=pool, channels_last=False, exclusive=exclusive)
             if divisor_override is None:
                 return out
             if not divisor_override:
                 raise RuntimeError("divisor must be not zero")
-            spans = [span for _, _, span in _pools.regions(pool, x._array.shape[2:])]
+            spans = [span for _, _, span in pools.regions(pool, x._array.shape[2:])]
             return out * constant(functools.reduce(np.multiply.outer, spans) / divisor_override, out)
 
         return batched(f"avg_pool{rank}d", input, rank, average)
@@ -224,7 +210,7 @@ def _average_pooling(rank: int) -> Any:
 def _adaptive_max_pooling(rank: int) -> Any:
     def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         """The maxima of windows that are chosen to give `output_size`, in which None keeps a length."""
-        pool = pooling._adaptive(output_size, rank)
+        pool = pooling.adaptive_windows(output_size, rank)
         return batched(f"adaptive_max_pool{rank}d", input, rank, lambda x: _largest(x, pool, return_indices))
 
     return adaptive_max_pool

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from minitensor.core.dtypes import bool_
+from minitensor.core.formats import bool_
 
 from ..._missing import lacks
 from ..._tensor import Tensor
@@ -23,9 +23,9 @@ def _additive(name: str, mask: Tensor, like: Tensor, *shapes: tuple[int, ...]) -
         raise RuntimeError(
             f"The shape of {name} is {tuple(mask.shape)}, but should be {' or '.join(map(str, shapes))}"
         )
-    if mask.dtype is bool_:
+    if mask._format is bool_:
         return like.new_zeros(mask.shape).masked_fill(mask, -math.inf)
-    if not mask.dtype._is_float:
+    if not mask._format.is_float:
         raise AssertionError(f"only bool and floating types of {name} are supported, got {mask.dtype}")
     return mask
 
@@ -114,7 +114,9 @@ class MultiheadAttention(Module):
         p, weights = self.dropout if self.training else 0.0, None
         if need_weights:  # then torch has no fused kernel, and the scores can overflow
             scores = (q * self.head_dim**-0.5) @ k.transpose(2, 3)
-            weights = F.dropout(F.softmax(scores if mask is None else scores + mask.to(scores.dtype), -1), p)
+            weights = F.dropout(
+                F.softmax(scores if mask is None else scores + mask.to(scores._format), -1), p
+            )
             mixed = weights @ v
             weights = weights.mean(1) if average_attn_weights else weights
         else:

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 from minitensor import _world
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.core.dtypes import int64
-from minitensor.ops.nn._operands import check_lengths
-from minitensor.ops.nn._synchronized import sync_batch_norm
+from minitensor.core.formats import int64
 from minitensor.ops.nn.normalization import update_running
+from minitensor.ops.nn.operands import check_lengths
+from minitensor.ops.nn.synchronized import sync_batch_norm
 
 from ..._creation import zeros
 from ..._tensor import Tensor

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
-from minitensor.nn._collections import DictBase, ListBase
+from minitensor._common.containers import DictBase, ListBase
 
 from ..._tensor import Tensor
 from ..parameter import Parameter
@@ -180,4 +180,4 @@ class ParameterDict(_Dict):
         return self._entries.get(key, default)
 
     def extra_repr(self) -> str:
-        return _summary(self, Tensor.type)
+        return _summary(self, lambda each: each.type())

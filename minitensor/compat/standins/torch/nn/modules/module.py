@@ -4,12 +4,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
+from minitensor._common.hooks import Hook, Hooks, add_hook
+from minitensor._common.module import ModuleBase
 from minitensor.core import mutation
-from minitensor.core.dtypes import bfloat16, float16, float32, float64
+from minitensor.core.formats import bfloat16, float16, float32, float64
 from minitensor.core.mode import no_grad
 from minitensor.core.rounding import round_to
-from minitensor.nn._hooks import Hook, Hooks, add_hook
-from minitensor.nn._module import ModuleBase
 
 from ..._conversion import converted, destination
 from ..._device import DeviceLike
@@ -171,9 +171,11 @@ class Module(ModuleBase):
     ) -> Self:
         """Move every tensor and cast the floats, in place. The last two arguments have no effect."""
         dtype, place = destination(*args, device, checked(dtype))
-        if dtype is not None and not dtype._is_float:
-            raise TypeError(f"nn.Module.to only accepts floating point dtypes, but got desired dtype={dtype}")
-        return self._apply(lambda x: converted(x, dtype if x.dtype._is_float else None, place))
+        if dtype is not None and not dtype.is_float:
+            raise TypeError(
+                f"nn.Module.to only accepts floating point dtypes, but got desired dtype=torch.{dtype}"
+            )
+        return self._apply(lambda x: converted(x, dtype if x._format.is_float else None, place))
 
     def type(self, dst_type: Any) -> Self:
         """Cast every tensor, integers too."""
@@ -294,7 +296,7 @@ class Module(ModuleBase):
                 continue
             tensor = getattr(module, name)
             if not assign:
-                mutation.overwrite(tensor, round_to(value._array, tensor.dtype))
+                mutation.overwrite(tensor, round_to(value._array, tensor._format))
             else:
                 setattr(
                     module,

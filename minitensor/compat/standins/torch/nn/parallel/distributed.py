@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from minitensor import _world
+from minitensor._common.distributed.averager import GradientAverager
+from minitensor._common.distributed.collectives import broadcast_state
 from minitensor._errors import warn
 from minitensor.core.mode import is_grad_enabled
-from minitensor.distributed._averager import GradientAverager
-from minitensor.distributed._collectives import broadcast_state
 
 from ..._missing import lacks
 from ...distributed._group import ProcessGroup, require_group

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
+from minitensor._common.weight_norm import WeightNorm
 from minitensor.core.mode import no_grad
-from minitensor.nn.utils import _WeightNorm
 
 from ..._random import randn
 from ..._tensor import Tensor
@@ -67,9 +67,9 @@ def _remove(module: M, kind: type, name: str, parts: tuple[str, ...]) -> M:
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """Train a weight as a direction, `name_v`, and a length for each slice along `dim`, `name_g`."""
-    weight = _take(module, _WeightNorm, name)
+    weight = _take(module, WeightNorm, name)
     kept = None if dim is None or dim == -1 else dim % weight.ndim
-    hook = _WeightNorm(name, [axis for axis in range(weight.ndim) if axis != kept])
+    hook = WeightNorm(name, [axis for axis in range(weight.ndim) if axis != kept])
     length = hook.length(weight.data)
     return _install(
         module, hook, g=Parameter(length.reshape(()) if kept is None else length), v=Parameter(weight)
@@ -85,7 +85,7 @@ def spectral_norm(
         name, n_power_iterations, eps, int(getattr(module, "transposed", 0)) if dim is None else dim
     )
     for part, length in zip("uv", hook.matrix(weight).shape, strict=True):
-        start = randn(length, dtype=weight.dtype, device=weight.device)
+        start = randn(length, dtype=weight._format, device=weight.device)
         module.register_buffer(f"{name}_{part}", F.normalize(start, dim=0, eps=eps))
     _install(module, hook, orig=weight)
     setattr(module, name, weight.data)  # so that initializing `module.weight` afterwards still reaches it
@@ -94,7 +94,7 @@ def spectral_norm(
 
 def remove_weight_norm(module: M, name: str = "weight") -> M:
     """Make the weight a plain parameter again, with the values that it has now."""
-    return _remove(module, _WeightNorm, name, ("g", "v"))
+    return _remove(module, WeightNorm, name, ("g", "v"))
 
 
 def remove_spectral_norm(module: M, name: str = "weight") -> M:

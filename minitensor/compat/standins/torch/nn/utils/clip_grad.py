@@ -11,7 +11,7 @@ from minitensor.core.mode import no_grad
 from minitensor.ops.nn.clipping import limit_norm
 
 from ..._creation import zeros
-from ..._dtypes import promote_types
+from ..._dtypes import promote
 from ..._tensor import Tensor
 
 Tensors = Iterable[Tensor] | Tensor
@@ -34,7 +34,7 @@ def _limit(
     if not tensors:
         return zeros(())
     norm: Any = limit_norm(tensors, max_norm, float(norm_type), error_if_nonfinite)
-    return norm.to(functools.reduce(promote_types, (each.dtype for each in tensors)))
+    return norm.to(functools.reduce(promote, (each._format for each in tensors)))
 
 
 def clip_grad_norm_(

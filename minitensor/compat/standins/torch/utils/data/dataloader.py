@@ -7,9 +7,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import torch
-from minitensor.io._collate import gather_rows
-from minitensor.io._loader import _Pass
-from minitensor.io._samplers import batched
+from minitensor._common.loading import LoaderIterator, batched
+from minitensor.io.collate import gather_rows
 
 from .dataset import IterableDataset, Subset
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
@@ -130,7 +129,7 @@ class DataLoader(Generic[T]):
         return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        return _Pass(self)  # type: ignore[arg-type]
+        return LoaderIterator(self)
 
     def _as_tensors(self, batch: Any) -> Any:
         return batch  # in torch, that is left to `collate_fn`

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 from minitensor import io
-from minitensor.core.dtypes import float64
+from minitensor._common.loading import positive
 from minitensor.io import Sampler as Sampler
-from minitensor.io._samplers import positive
 
+from ... import float64
 from ..._creation import as_tensor
 from ..._random import Generator, multinomial, source
 

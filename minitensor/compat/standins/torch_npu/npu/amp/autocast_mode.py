@@ -1,8 +1,8 @@
 """`torch_npu.npu.amp.autocast`."""
 
+from torch import dtype as DType
+from torch import float16
 from torch.amp import autocast_mode
-
-from minitensor.core.dtypes import DType, float16
 
 
 class autocast(autocast_mode.autocast):

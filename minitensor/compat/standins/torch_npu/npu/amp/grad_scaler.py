@@ -8,7 +8,7 @@ from torch._device import of_type
 from torch.amp import grad_scaler
 
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.amp._loss_scale import LossScale
+from minitensor.amp.loss_scale import LossScale
 
 from ..._status import is_raised
 
@@ -53,7 +53,7 @@ class GradScaler(grad_scaler.GradScaler):
             device.overflowed = False
         return self._iteration.overflow
 
-    def _skips(self, turn: Any) -> bool:
+    def _skips(self, state: Any) -> bool:
         if self._iteration.overflow:
             print("Gradient overflow. Skipping step")
         return self._iteration.overflow

@@ -1,0 +1,1 @@
+"""What the dialects share, said once: the bases of tensors and layers, loaders, files and collectives."""

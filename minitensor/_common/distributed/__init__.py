@@ -1,0 +1,1 @@
+"""Data parallelism on the engine's tensors, beneath every dialect's `distributed`."""

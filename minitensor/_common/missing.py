@@ -1,0 +1,68 @@
+"""The error for a name that upstream has and minitensor lacks. One mechanism serves every dialect."""
+
+import difflib
+import dis
+import importlib
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+@dataclass(frozen=True)
+class MissingNames:
+    """Words that error for one dialect. On `sys.meta_path`, it comes last, so it hears of absent modules."""
+
+    message: str  # with {} for the name
+    packages: dict[str, str]  # those that it speaks for, each with the name that users know it by
+    empty_modules: Collection[str] = ()  # these import, and fail only when a name in them is used
+
+    def explain(self, what: str, known: Iterable[str] = ()) -> str:
+        """The message for something missing, such as "torch.fft". `known` are the names beside it."""
+        public = [each for each in known if not each.startswith("_")]
+        close = difflib.get_close_matches(what.rpartition(".")[2], public, 1, 0.8)
+        package, dot, rest = what.partition(".")
+        message = self.message.format(self.packages.get(package, package) + dot + rest)
+        return f"{message} The nearest name is {close[0]}." if close else message
+
+    def getattr_of(self, module: str, **lazy: str) -> Callable[[str], Any]:
+        """A module's `__getattr__`. `lazy` are names that it takes, on demand, from the modules given."""
+
+        def missing(name: str) -> Any:
+            if name in lazy:
+                return getattr(importlib.import_module(lazy[name]), name)
+            if name.startswith("__"):
+                raise AttributeError(f"module {module!r} has no attribute {name!r}")
+            # `from ... import` drops an AttributeError's words, and only its opcode tells it from `hasattr`.
+            caller = sys._getframe(1)
+            importing = caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]
+            message = self.explain(f"{module}.{name}", dir(sys.modules[module]))
+            raise (ImportError if importing else AttributeError)(message)
+
+        return missing
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name in self.empty_modules:
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
+        asking = sys._getframe(1).f_back  # `importlib.util.find_spec` only asks, and must get None
+        if name.partition(".")[0] in self.packages and asking and asking.f_code.co_name != "find_spec":
+            known = getattr(sys.modules.get(name.rpartition(".")[0]), "__all__", ())
+            raise ModuleNotFoundError(self.explain(name, known), name=name)
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leave it to Python."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = self.getattr_of(module.__name__)
+
+
+def namespaces(module: ModuleType) -> Iterator[ModuleType]:
+    """A public namespace, then those inside it."""
+    yield module
+    for name in module.__all__:
+        inner = vars(module).get(name)
+        if isinstance(inner, ModuleType) and inner.__name__ == f"{module.__name__}.{name}":
+            yield from namespaces(inner)

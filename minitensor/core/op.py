@@ -1,0 +1,118 @@
+"""An op: a rule from arrays to arrays, with its derivatives. Calling one runs `dispatch.run_op`."""
+
+import copy
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from .dispatch import run_op
+from .promotion import Promotion, same_floats
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EVERY_OP: list["Op"] = []
+
+
+class Derivative(NamedTuple):
+    """The gradient of one input, or of all, as a function written with ops. See `Op.derivative`."""
+
+    function: Callable[..., Any]
+    arguments: Sequence[str]  # its parameters, beginning with `grad`
+    saves: Sequence[tuple[str, int | slice, bool]]  # name, index into (*results, *inputs), shape only?
+    one_step: bool
+
+
+class Op:
+    """A rule, whose positional parameters are inputs, and whose keyword-only ones are attributes.
+
+    Two keywords are special. `dtype` is the format of the result. `unit` is the device's matrix unit, for
+    `summation.contract`; a rule that asks for it gets its inputs in their own formats, not widened.
+
+    Args:
+        id: What saved models call the op, so it never changes: the name that the AMP lists go by and, if
+            the rule has another, a colon and that. Errors show the part after the colon.
+        rule: The mathematics, and nothing else.
+        promote: What to do about inputs of different formats.
+        moves: The rule only moves elements, so nothing is widened or rounded. It may return a view.
+        matrix: The op is one matrix product, so a chip with no float32 matrix unit narrows it.
+        outputs: Names of the rule's results. Each is rounded, and gets a gradient.
+        extras: Names of further results, which are not rounded and get none.
+        autocast: Whether the cast policy applies.
+    """
+
+    __call__ = run_op
+
+    def __init__(
+        self,
+        id: str,
+        rule: Callable[..., Any],
+        *,
+        promote: Promotion = same_floats,
+        moves: bool = False,
+        matrix: bool = False,
+        outputs: tuple[str, ...] = ("out",),
+        extras: tuple[str, ...] = (),
+        autocast: bool = True,
+    ) -> None:
+        self.name, self.label = id.partition(":")[0], id.rpartition(":")[2]
+        self.rule, self.promote, self.outputs, self.extras = rule, promote, outputs, extras
+        self.moves, self.matrix, self.autocast, self._rule_id = moves, matrix, autocast, self.label
+        self.output_positions, self.returns_several = range(len(outputs)), len(outputs + extras) > 1
+        code = inspect.getfullargspec(rule)
+        self.inputs, self.variadic = [*code.args, *filter(None, [code.varargs])], code.varargs
+        self.attributes = [name for name in code.kwonlyargs if name != "unit"]
+        self.takes_unit = "unit" in code.kwonlyargs
+        self.derivatives: list[Derivative | None] = [None] * len(self.inputs)
+        self.kernels: dict[int | None, Callable[..., Any]] = {}  # for the rule, and by input for derivatives
+        EVERY_OP.append(self)
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}:{self._rule_id}"
+
+    def named(self, name: str, **changes: Any) -> "Op":
+        """The same rule, derivatives and kernels, under another name on the AMP lists."""
+        twin = copy.copy(self)
+        vars(twin).update(name=name, **changes)
+        EVERY_OP.append(twin)
+        return twin
+
+    def derivative(self, *inputs: str, one_step: bool = False) -> Callable[[F], F]:
+        """Register the gradient of the named inputs. An input without one gets no gradient.
+
+        The function takes `grad`, then whatever it needs, by name: an input, an output such as `out`, an
+        extra, an attribute, `<input>_shape`, or `position` (which input this is). Only those are kept alive.
+
+        It runs in float32 and its result is rounded once, as in a backward kernel. Say `one_step` if it is
+        a single op anyway, or only moves data: it then runs on the halves.
+
+        An op with several outputs has one function for all its inputs, which runs once. Its `grad` is a
+        list, with zeros for an output that was not used, and it returns a gradient for each input.
+        """
+
+        def register(function: F) -> F:
+            arguments = ["grad", *inspect.getfullargspec(function).args[1:]]
+            values = [*self.outputs, *self.extras, *self.inputs]
+            saves = []
+            for argument in arguments[1:]:
+                name = argument if argument in values else argument.removesuffix("_shape")
+                if name in values:
+                    index = values.index(name)
+                    saves.append(
+                        (argument, slice(index, None) if name == self.variadic else index, name != argument)
+                    )
+            for name in inputs:
+                self.derivatives[self.inputs.index(name)] = Derivative(function, arguments, saves, one_step)
+            return function
+
+        return register
+
+    def add_kernel(self, kernel: F, derivative_of: str | None = None) -> F:
+        """Offer a faster way to the result of the rule, or of a derivative. See `ops/_kernels.py`."""
+        self.kernels[None if derivative_of is None else self.inputs.index(derivative_of)] = kernel
+        return kernel
+
+
+def define_op(id: str, **options: Any) -> Callable[[Callable[..., Any]], Op]:
+    """Turn an array rule into an op. The arguments are those of `Op`."""
+    return lambda rule: Op(id, rule, **options)

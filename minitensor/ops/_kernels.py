@@ -1,0 +1,196 @@
+"""Which kernel stands in for which rule or derivative, and for which inputs.
+
+Nothing here changes a result. A kernel gets arrays that are not widened, the first of them a float16,
+bfloat16 or float32 one with elements. It returns the rounded result, or None to leave the call to the rule.
+That of a derivative is also told the dtype to round to.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from minitensor import kernels
+from minitensor.core import basics
+from minitensor.core.basics import Shape
+from minitensor.core.rounding import Array
+from minitensor.core.summation import starting_point
+
+from . import arithmetic
+from .nn import activations, classification, dense, normalization, pools, softmax
+
+# ---- Elementwise
+
+
+def _arithmetic(name: str, commutes: bool, x: Any, y: Any) -> Array | None:
+    if commutes and type(y) is np.ndarray and getattr(x, "size", 1) < y.size:
+        x, y = y, x
+    if type(x) is not np.ndarray or x.dtype not in kernels.IN_FLOAT32 or not x.size:
+        return None
+    if x.dtype == np.float32 and x.size < 1 << 17:  # NumPy needs one pass too, so only threads gain
+        return None
+    y = y if isinstance(y, np.ndarray) else np.array(y, np.float32)
+    return kernels.pointwise.apply(getattr(kernels.pointwise, name), x.dtype, x, y)
+
+
+for _op, _name in (basics.add, "add"), (arithmetic._multiply, "multiply"):
+    _op.add_kernel(functools.partial(_arithmetic, _name, True))
+for _op, _name in (arithmetic._subtract, "subtract"), (arithmetic._divide, "divide"):
+    _op.add_kernel(functools.partial(_arithmetic, _name, False))
+
+
+def _pointwise(name: str, dtype: np.dtype, *operands: Any) -> Array | None:
+    return kernels.pointwise.apply(getattr(kernels.pointwise, name), dtype, *operands)
+
+
+activations.relu.op.add_kernel(lambda x: _pointwise("relu", x.dtype, x))
+activations._where_positive.add_kernel(lambda x, gate: _pointwise("where_positive", x.dtype, x, gate))
+activations._gelu.add_kernel(lambda x: _pointwise("gelu", x.dtype, x))
+activations._gelu.add_kernel(functools.partial(_pointwise, "gelu_gradient"), "x")
+activations._tanh_gelu.add_kernel(lambda x: _pointwise("tanh_gelu", x.dtype, x))
+activations._tanh_gelu.add_kernel(functools.partial(_pointwise, "tanh_gelu_gradient"), "x")
+
+
+@dense._dropout.add_kernel
+def _dropout(x: Array, keep: Array | None, *, factor: float) -> Array | None:
+    return None if keep is None else _pointwise("where_positive", x.dtype, x, keep.view(np.uint8), factor)
+
+
+# ---- Sums
+
+
+@functools.lru_cache(256)
+def _as_channels(whole: Shape, shape: Shape) -> Shape | None:
+    """`whole` as five axes, if those that are kept lie side by side, as in a bias's gradient."""
+    padded = (1,) * (len(whole) - len(shape)) + shape
+    kept = [axis for axis, length in enumerate(padded) if length > 1]
+    if not kept or padded[kept[0] : kept[-1] + 1] != whole[kept[0] : kept[-1] + 1]:
+        return None
+    return math.prod(whole[: kept[0]]), 1, 1, math.prod(shape), math.prod(whole[kept[-1] + 1 :])
+
+
+@basics.sum_to.add_kernel
+def _sum_to(x: Array, *, shape: Shape) -> Array | None:
+    blocks = _as_channels(x.shape, shape)
+    return (
+        _reshaped(kernels.sums.by_channel(x, blocks, x.dtype, starting_point.get()), shape)
+        if blocks
+        else None
+    )
+
+
+def _reshaped(array: Array | None, shape: Shape) -> Array | None:
+    return None if array is None else array.reshape(shape)
+
+
+# ---- Softmax and cross-entropy
+
+
+def _softmax_forward(log: bool, x: Array, *, axis: int) -> Array | None:
+    return kernels.softmax.forward(x, log, starting_point.get()) if axis == x.ndim - 1 else None
+
+
+def _softmax_backward(log: bool, dtype: np.dtype, grad: Array, out: Array, axis: int) -> Array | None:
+    fits = axis == out.ndim - 1
+    return kernels.softmax.backward(grad, out, log, dtype, starting_point.get()) if fits else None
+
+
+for _op, _log in (softmax._softmax, False), (softmax._log_softmax, True):
+    _op.add_kernel(functools.partial(_softmax_forward, _log))
+    _op.add_kernel(functools.partial(_softmax_backward, _log), "x")
+
+
+def _cross_entropy(
+    dtype: np.dtype,
+    grad: Array | None,
+    x: Array,
+    label: Array,
+    axis: int,
+    ignore_index: int,
+    from_logits: bool,
+) -> Array | None:
+    if not (from_logits and axis == x.ndim - 1 and label.shape == (*x.shape[:-1], 1)):
+        return None
+    label = label.astype(np.int64, copy=False)
+    return kernels.softmax.cross_entropy(grad, x, label, ignore_index, dtype, starting_point.get())
+
+
+classification._hard_cross_entropy.add_kernel(
+    lambda x, label, **attrs: _cross_entropy(x.dtype, None, x, label, **attrs)
+)
+classification._hard_cross_entropy.add_kernel(_cross_entropy, "x")
+
+
+# ---- Norms
+
+
+@normalization._norm.add_kernel
+def _norm(
+    x: Array, weight: Any, bias: Any, mean: Any, variance: Any, *, cuts: Any, groups: int, epsilon: float
+) -> Any:
+    blocks = normalization._five_axes(x.shape, cuts, groups)
+    fixed, channels = None if mean is None else (mean, variance), blocks[2] * blocks[3]
+    if not kernels.norm.fits(blocks) or math.prod(blocks) != x.size:
+        return None
+    if any(each is not None and each.size != channels for each in (weight, bias)):
+        return None
+    return kernels.norm.forward(x, weight, bias, fixed, blocks, epsilon, starting_point.get())
+
+
+def _norm_dx(
+    dtype: np.dtype,
+    grad: Array,
+    x: Array,
+    weight: Any,
+    mean: Array,
+    inverse_std: Array,
+    fixed: Any,
+    cuts: Any,
+    groups: int,
+    epsilon: float,
+) -> Array | None:
+    blocks = normalization._five_axes(x.shape, cuts, groups)
+    if fixed is not None or not kernels.norm.fits(blocks):
+        return None
+    return kernels.norm.backward(grad, x, weight, mean, inverse_std, blocks, dtype, starting_point.get())
+
+
+def _norm_dweight(
+    dtype: np.dtype,
+    grad: Array,
+    x: Array,
+    shape: Shape,
+    mean: Array,
+    inverse_std: Array,
+    fixed: Any,
+    cuts: Any,
+    groups: int,
+    epsilon: float,
+) -> Array | None:
+    blocks, standardized = normalization._five_axes(x.shape, cuts, groups), (x, mean, inverse_std)
+    return _reshaped(kernels.sums.by_channel(grad, blocks, dtype, starting_point.get(), standardized), shape)
+
+
+def _norm_dbias(dtype: np.dtype, grad: Array, shape: Shape, cuts: Any, groups: int) -> Array | None:
+    blocks = normalization._five_axes(grad.shape, cuts, groups)
+    return _reshaped(kernels.sums.by_channel(grad, blocks, dtype, starting_point.get()), shape)
+
+
+for _kernel, _name in (_norm_dx, "x"), (_norm_dweight, "weight"), (_norm_dbias, "bias"):
+    normalization._norm.add_kernel(_kernel, _name)
+
+
+# ---- Max pooling
+
+
+@pools.max_pool.add_kernel
+def _max_pool(x: Array, *, pool: Any, channels_last: bool, as_mask: bool) -> Any:
+    if channels_last or (places := pools._places(pool, x.shape[2:])).min() < 0:
+        return None
+    return kernels.pooling.forward(x, places, np.int32 if as_mask else places.dtype)
+
+
+@pools._to_winners.add_kernel
+def _to_winners(y: Array, winner: Array, *, size: Shape, channels_last: bool) -> Array | None:
+    return None if channels_last or y.shape != winner.shape else kernels.pooling.backward(y, winner, size)

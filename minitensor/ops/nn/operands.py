@@ -1,0 +1,42 @@
+"""Argument checks that the activations, losses and norms share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from minitensor._errors import one_of
+from minitensor.core.promotion import Targets, any_floats, same
+from minitensor.ops.arguments import check_tensor
+from minitensor.ops.typing import Tensor
+
+REDUCTIONS = ("mean", "sum", "none")
+DATA_FORMATS = ("NC", "NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC")
+
+
+def only_floats(inputs: Sequence[Any]) -> Targets:
+    """A promotion rule: every tensor has the same float dtype."""
+    return any_floats(inputs) or same(inputs)
+
+
+def check_optional(**tensors: Any) -> None:
+    """Each of these arguments is a tensor or None."""
+    for argument, value in tensors.items():
+        if value is not None:
+            check_tensor(argument, value)
+
+
+def check_lengths(length: int, what: str, **vectors: Tensor | None) -> None:
+    """Each of these arguments is None, or has one element for each class or channel."""
+    check_optional(**vectors)
+    for argument, value in vectors.items():
+        if value is not None and value._array.shape != (length,):
+            raise ValueError(
+                f"{argument} must have shape [{length}], one element for each {what}, got {list(value.shape)}"
+            )
+
+
+def channel_axis(op: str, x: Tensor, data_format: str) -> int:
+    """The axis of `x` that holds the channels. As in Paddle, a format says only whether they come last."""
+    one_of(op, "data_format", data_format, DATA_FORMATS)
+    if x.ndim < 2:
+        raise ValueError(f"x must have a batch axis and a channel axis, but its shape is {list(x.shape)}")
+    return 1 if data_format[1] == "C" else x.ndim - 1

@@ -1,0 +1,285 @@
+"""From torch-style options to an update rule, and to the state that it needs.
+
+Each class here is half of an optimizer. The other half picks the arrays: one parameter at a time in
+`torch.optim`, and flat buffers in the fused optimizers. `t` is the number of the step, from 1.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minitensor._errors import UpstreamWarning, warn
+from minitensor.core.formats import float16
+from minitensor.core.rounding import Array, ignore_float_errors, round_to, widen
+from minitensor.core.summation import total
+from minitensor.core.tensor import describe
+from minitensor.ops.arguments import number
+from minitensor.ops.typing import Tensor
+
+from ._state import Slot
+from .groups import Group, GroupedOptimizer, State, required
+from .lr import LRScheduler
+from .rules import Deltas, Descent, Moments, RootMeanSquare
+from .update import Weights, adam_direction, lamb_step, step
+
+Slots = list[Slot | None]  # in the order of the rule's arguments, with None for one that is not kept
+
+_NOT_NEGATIVE = {"lr": "learning rate", "eps": "epsilon value", "e": "epsilon value"} | {
+    name: f"{name} value"
+    for name in ("momentum", "alpha", "weight_decay", "lr_decay", "initial_accumulator_value")
+}
+
+
+def check_options(options: Group, *unchecked: str) -> Group:
+    """Return a constructor's options, if each is in its range."""
+    for name, label in _NOT_NEGATIVE.items():
+        value = options.get(name, required)
+        if name not in unchecked and value is not required and not isinstance(value, LRScheduler):
+            _require(_number(name, value) >= 0, label, value, "0 or more")
+    betas = options.get("betas", (0, 0))
+    _require(hasattr(betas, "__len__") and len(betas) == 2, "betas", betas, "a pair, such as (0.9, 0.999)")
+    for index, beta in enumerate(betas):
+        _require(
+            0 <= _number("each of betas", beta) < 1, f"beta parameter at index {index}", beta, "in [0, 1)"
+        )
+    for name in options.keys() & {"b1", "b2"}:
+        _require(0 <= options[name] < 1, f"{name} parameter", options[name], "in [0, 1)")
+    _require(0 <= options.get("rho", 0) <= 1, "rho value", options.get("rho"), "in [0, 1]")
+    if "schedule" in options:
+        schedule, warmup = options["schedule"], options["warmup"]
+        _require(schedule in _AFTER_WARMUP, "schedule parameter", schedule, " or ".join(_AFTER_WARMUP))
+        _require(0 <= warmup < 1 or warmup == -1, "warmup", warmup, "in [0, 1) or -1")
+    if options.get("nesterov") and (options["momentum"] <= 0 or options["dampening"]):
+        raise ValueError("Nesterov momentum requires a momentum and zero dampening")
+    return options
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return number(value)
+    except TypeError:
+        advice = "; convert text with float()" if isinstance(value, str) else ""  # YAML reads 1e-3 as text
+        raise TypeError(f"the optimizer's {name} must be a number, got {describe(value)}{advice}") from None
+
+
+def _require(holds: bool, label: str, value: Any, wanted: str) -> None:
+    if not holds:
+        raise ValueError(f"Invalid {label}: {value}; it must be {wanted}")
+
+
+class Method(GroupedOptimizer):
+    """An optimizer with one of the built-in rules."""
+
+    _counts_steps = True  # whether each parameter's state has a "step"
+    _elementwise = True  # if not, the rule must see each parameter on its own, in its own shape
+
+    def _state_slots(self, group: Group) -> Slots:
+        raise NotImplementedError
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        raise NotImplementedError
+
+    def _ready_state(self, parameter: Tensor, group: Group, slots: Slots) -> tuple[State, int]:
+        """The parameter's state, with anything missing made, and the number of steps that it has seen."""
+        if not self._counts_steps and not any(slots):
+            return {}, 0
+        state, fresh = self.state[parameter], False
+        if self._counts_steps:
+            state.setdefault("step", 0)
+        for slot in filter(None, slots):
+            if state.get(slot.name) is None:
+                start = round_to(np.full(parameter._array.shape, float(slot.start)), parameter._format)
+                state[slot.name], fresh = parameter._like(start), True
+            elif not _alike(state[slot.name], parameter):
+                raise RuntimeError(
+                    f"step: a parameter is {describe(parameter)} on {parameter._device}, but not so its "
+                    f"{slot.name}. After moving or casting a model, call "
+                    "optimizer.load_state_dict(optimizer.state_dict()); after resizing, make a new optimizer."
+                )
+        if fresh and parameter._format is float16 and 0 < group.get("eps", 0) < 2**-25:
+            warn(
+                f"{type(self).__name__}: eps={group['eps']} is 0 in float16. Here a step is computed in "
+                "float32, but upstream a small gradient gives inf or NaN. Use float32, or a larger eps.",
+                UpstreamWarning,
+            )
+        return state, int(number(state["step"])) if self._counts_steps else int(not fresh)
+
+    def _check_loaded_state(self, parameter: Tensor, state: State, group: Group) -> None:
+        names = [slot.name for slot in self._state_slots(group) if slot]
+        if state and names and names[0] not in state:
+            raise ValueError(
+                f"load_state_dict: {type(self).__name__} needs {names[0]}, but the state has "
+                f"{', '.join(state)}; was it saved by another kind of optimizer?"
+            )
+        for name in names:
+            if state.get(name) is not None and not _alike(state[name], parameter):
+                raise ValueError(
+                    f"load_state_dict: {name} is {describe(state[name]):.80}, but its parameter is "
+                    f"{describe(parameter)}; give the optimizer the parameters in the order of the saved one"
+                )
+
+
+def _alike(value: Any, parameter: Tensor) -> bool:
+    return (
+        isinstance(value, Tensor)
+        and value._device is parameter._device
+        and value._array.dtype == parameter._array.dtype
+        and value._array.shape == parameter._array.shape
+    )
+
+
+def _with_l2(group: Group, it: Weights) -> Weights:
+    return it._replace(l2=number(group["weight_decay"]))
+
+
+class SGD(Method):
+    _counts_steps = False
+
+    def _state_slots(self, group: Group) -> Slots:
+        return [Slot("momentum_buffer")] if group["momentum"] else []
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        gain = 1 - group["dampening"] if t > 1 and group["momentum"] else 1.0  # the first goes in whole
+        rule = Descent(number(group["lr"]), group["momentum"], gain, nesterov=group["nesterov"])
+        step(rule, _with_l2(group, it))
+
+
+class _TwoMoments(Method):
+    def _state_slots(self, group: Group) -> Slots:
+        return [Slot("exp_avg"), Slot("exp_avg_sq"), Slot("max_exp_avg_sq") if group.get("amsgrad") else None]
+
+
+def _moments(rate: float, betas: Any, epsilon: float) -> Moments:
+    beta1, beta2 = map(number, betas)
+    return Moments(rate, beta1, 1 - beta1, beta2, 1 - beta2, epsilon)
+
+
+def _unbiased(rule: Moments, t: int) -> Moments:
+    return rule._replace(rate=rule.rate / (1 - rule.beta1**t), correction=1 / math.sqrt(1 - rule.beta2**t))
+
+
+class Adam(_TwoMoments):
+    _always_decoupled = False
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        rate = number(group["lr"])
+        decoupled = self._always_decoupled or group.get("decoupled_weight_decay")
+        keep = 1 - rate * number(group["weight_decay"]) if decoupled else 1.0
+        rule = _unbiased(_moments(rate, group["betas"], group["eps"]), t)
+        step(rule._replace(keep=keep, amsgrad=group["amsgrad"]), it if decoupled else _with_l2(group, it))
+
+
+class AdamW(Adam):
+    _always_decoupled = True
+
+
+_AFTER_WARMUP: dict[str, Callable[[float, float], float]] = {  # from the share of training that is done
+    "warmup_cosine": lambda done, warmup: (1 + math.cos(math.pi * done)) / 2,
+    "warmup_constant": lambda done, warmup: 1.0,
+    "warmup_linear": lambda done, warmup: max((done - 1) / (warmup - 1), 0.0),
+    "warmup_poly": lambda done, warmup: math.sqrt(max(1 - done, 0.0)),
+}
+
+
+class BertAdam(_TwoMoments):
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        rate = number(group["lr"])
+        if group["t_total"] != -1:
+            done, warmup = (t - 1) / group["t_total"], group["warmup"]
+            rate *= done / warmup if done < warmup else _AFTER_WARMUP[group["schedule"]](done, warmup)
+        rule = _moments(rate, (group["b1"], group["b2"]), group["e"])
+        step(rule._replace(keep=1 - rate * group["weight_decay"]), it)
+
+
+class Lamb(_TwoMoments):
+    _elementwise = False
+    adam: bool
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        def adapted(weight_norm: float, step_norm: float) -> float:
+            trust = min(weight_norm, 10) / step_norm if weight_norm and step_norm and not self.adam else 1.0
+            return number(group["lr"]) * trust
+
+        lamb_step(_moments(1.0, group["betas"], group["eps"]), it, group["weight_decay"], adapted)
+
+
+class AdamP(_TwoMoments):
+    _elementwise = False
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        rule = _unbiased(_moments(1.0, group["betas"], group["eps"]), t)
+        direction = adam_direction(rule._replace(nesterov=group["nesterov"]), it, 0.0)
+        projected = _project(direction, it, group["delta"], group["eps"])
+        decay = group["weight_decay"] * (group["wd_ratio"] if projected else 1.0)
+        step(Descent(number(group["lr"]), decay=decay), Weights(it.device, it.weight, direction))
+
+
+@ignore_float_errors
+def _project(direction: Array, it: Weights, delta: float, epsilon: float) -> bool:
+    """If the weight's scale seems not to matter, take the part along it off `direction`, and say so.
+
+    A weight that feeds a normalization is like that: its gradient is at right angles to it, in each row
+    or as a whole. Steps along it would only make it grow, which slows all later learning.
+    """
+
+    def dot(a: Array, b: Array) -> Array:
+        return total(a * b, (1,), keepdims=True)
+
+    for rows in (len(direction), 1) if direction.ndim > 1 and direction.size else ():
+        w, g, u = (widen(a).astype(np.float64).reshape(rows, -1) for a in (it.weight, it.grad, direction))
+        unit = w / (np.sqrt(dot(w, w)) + epsilon)
+        cosines = np.abs(dot(g, unit)) / (np.sqrt(dot(g, g)) + epsilon)
+        if cosines.max() < delta / math.sqrt(w.shape[1]):
+            direction[...] = (u - unit * dot(unit, u)).reshape(direction.shape)
+            return True
+    return False
+
+
+class RMSprop(Method):
+    _first_square = 0.0
+
+    def _state_slots(self, group: Group) -> Slots:
+        return [
+            Slot("square_avg", self._first_square),
+            Slot("momentum_buffer") if group["momentum"] > 0 else None,
+            Slot("grad_avg") if group["centered"] else None,
+        ]
+
+    def _averages(self, group: Group) -> RootMeanSquare:
+        return RootMeanSquare(group["alpha"], 1 - group["alpha"], group["momentum"], group["centered"])
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        rule = self._averages(group)._replace(outer_epsilon=group["eps"], outer_rate=number(group["lr"]))
+        step(rule, _with_l2(group, it))
+
+
+class RMSpropTF(RMSprop):
+    _first_square = 1.0
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        rate = number(group["lr"])
+        inner, outer = (rate, 1.0) if group["lr_in_momentum"] else (1.0, rate)
+        rule = self._averages(group)._replace(inner_epsilon=group["eps"], inner_rate=inner, outer_rate=outer)
+        if group["decoupled_decay"]:
+            step(rule._replace(keep=1 - group["weight_decay"]), it)
+        else:
+            step(rule, _with_l2(group, it))
+
+
+class Adagrad(Method):
+    def _state_slots(self, group: Group) -> Slots:
+        return [Slot("sum", group["initial_accumulator_value"])]
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        rate = number(group["lr"]) / (1 + (t - 1) * group["lr_decay"])
+        step(RootMeanSquare(1.0, 1.0, outer_epsilon=group["eps"], inner_rate=rate), _with_l2(group, it))
+
+
+class Adadelta(Method):
+    def _state_slots(self, group: Group) -> Slots:
+        return [Slot("square_avg"), Slot("acc_delta")]
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        step(Deltas(number(group["lr"]), group["rho"], 1 - group["rho"], group["eps"]), _with_l2(group, it))
