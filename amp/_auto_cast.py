@@ -55,12 +55,22 @@ class auto_cast(switch):
     - "O1": they run in float32 if any input is float32, and otherwise in `dtype`.
     - "O2": as "O1", with a much shorter black list; or always in `dtype`, if `use_promote` is False.
 
-    A custom entry takes an op off the opposite list. A nested block replaces all the settings.
+    A nested block replaces all the settings.
+
+    Args:
+        enable: If False, nothing is cast, even inside another `auto_cast`.
+        custom_white_list: Ops to add to the white list and take off the black one. They go by op name, such
+            as "matmul_v2" for `@`. `debugging.trace_dtypes` shows the names.
+        custom_black_list: Ops to add to the black list and take off the white one.
+        dtype: "float16", which is more precise, or "bfloat16", which has the range of float32.
 
     >>> x = paddle.ones([2, 2])
     >>> with paddle.amp.auto_cast():
     ...     (x @ x).dtype, (x @ x).sum().dtype
     (paddle.float16, paddle.float32)
+    >>> with paddle.amp.auto_cast(custom_black_list=["matmul_v2"]):
+    ...     (x @ x).dtype
+    paddle.float32
     """
 
     def __init__(
@@ -104,7 +114,13 @@ class auto_cast(switch):
 def autocast(
     device_type: str | None, dtype: str | DType = "float16", enabled: bool = True, cache_enabled: bool = True
 ) -> auto_cast:
-    """`auto_cast` at O1, as torch spells it. `device_type` and `cache_enabled` have no effect."""
+    """`auto_cast` at O1, as torch spells it. `device_type` and `cache_enabled` have no effect.
+
+    >>> x = paddle.ones([2, 2])
+    >>> with paddle.amp.autocast("cuda", dtype="bfloat16"):
+    ...     (x @ x).dtype
+    paddle.bfloat16
+    """
     return auto_cast(enabled, dtype=dtype)
 
 

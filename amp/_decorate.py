@@ -29,19 +29,24 @@ def decorate(
     master_grad: bool = False,
     excluded_layers: Excluded | list[Excluded] | None = None,
 ) -> Any:
-    """At "O2", round the models' parameters and buffers to `dtype`, in place. "O1" needs nothing done.
+    """Prepare models for `auto_cast` at "O2", by rounding their parameters and buffers to `dtype` in place.
 
     BatchNorm, LayerNorm and InstanceNorm stay float32. Return `models`, or `(models, optimizers)`.
 
     Args:
-        master_weight: Unless False, the optimizers keep a float32 master of each half parameter.
+        optimizers: Those that train the models. Pass them so that they keep master weights.
+        level: "O2", or "O1", at which nothing is changed and the arguments below have no effect.
+        dtype: "float16" or "bfloat16". Give `auto_cast` the same.
+        master_weight: Unless False, the optimizers keep a float32 copy of each half parameter, its master,
+            in which updates too small for a half add up. The fused optimizers cannot.
         save_dtype: The dtype of the floats in each model's `state_dict()`, and so in its files.
         master_grad: Gradients, though computed in half, are kept and accumulated in float32.
         excluded_layers: More to keep float32: layers, with their sublayers, or classes of layer.
 
-    >>> model = paddle.amp.decorate(paddle.nn.Linear(2, 2), level="O2")
-    >>> model.weight.dtype
-    paddle.float16
+    >>> model = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2), nn.Linear(2, 2))
+    >>> model = paddle.amp.decorate(model, level="O2", excluded_layers=model[2])
+    >>> [layer.weight.dtype for layer in model]
+    [paddle.float16, paddle.float32, paddle.float32]
     """
     one_of("decorate", "level", level, ("O1", "O2"))
     half = HALVES[one_of("decorate", "dtype", dtype, HALVES)]

@@ -59,7 +59,20 @@ def _usable(scale: Any) -> Any:
 
 
 class AmpScaler:
-    """The base of `GradScaler`, with other defaults and only `scale` and `minimize`."""
+    """Paddle's older loss scaler, whose `minimize` unscales, steps and updates the scale in one call.
+
+    The arguments are those of `GradScaler`, but by default the scale starts lower and rises sooner.
+    Use `GradScaler` to clip or read the gradients before the step.
+
+    >>> weight = nn.Parameter(paddle.ones([1]))
+    >>> optimizer = paddle.optimizer.SGD(0.25, [weight])
+    >>> scaler = paddle.amp.AmpScaler(init_loss_scaling=8, incr_every_n_steps=1)
+    >>> scaled = scaler.scale(weight.sum())
+    >>> scaled.backward()
+    >>> _ = scaler.minimize(optimizer, scaled)
+    >>> weight.item(), scaler.state_dict()["scale"].item()  # 1 - 0.25 * 1, and 8 * 2
+    (0.75, 16.0)
+    """
 
     def __init__(
         self,
@@ -235,18 +248,31 @@ class AmpScaler:
 class GradScaler(AmpScaler):
     """Scales the loss so that float16 gradients do not vanish, and skips the steps on which they overflow.
 
-    `incr_every_n_steps` good steps in a row multiply the scale by `incr_ratio`, and `decr_every_n_nan_or_inf`
-    overflows in a row by `decr_ratio`. Without `use_dynamic_loss_scaling` it stays, but still skips.
+    Args:
+        enable: If False, the loss is not scaled and no step is skipped.
+        init_loss_scaling: The first scale. One that is too high only costs a few skipped steps.
+        incr_ratio: Multiplies the scale after `incr_every_n_steps` good steps in a row. Above 1.
+        decr_ratio: Multiplies it after `decr_every_n_nan_or_inf` overflows in a row. Between 0 and 1.
+        use_dynamic_loss_scaling: If False, the scale never changes, but overflows are still skipped.
+            If True, the scaler turns itself off after an `auto_cast` in bfloat16, which needs no scaling.
 
-    >>> weight = paddle.nn.Parameter(paddle.ones([1]))
-    >>> optimizer, scaler = paddle.optimizer.SGD(0.25, [weight]), paddle.amp.GradScaler()
-    >>> with paddle.amp.auto_cast():
-    ...     loss = (weight * 2).sum()
-    >>> scaler.scale(loss).backward()
-    >>> scaler.step(optimizer)
-    >>> scaler.update()
-    >>> weight.item()
-    0.5
+    Here the gradient is 1. Scaled by 65536 it is beyond float16's largest number, 65504, so the first step
+    is skipped. At half that scale it fits:
+
+    >>> weight = nn.Parameter(paddle.ones([1, 1]))
+    >>> optimizer = paddle.optimizer.SGD(0.25, [weight])
+    >>> scaler = paddle.amp.GradScaler(init_loss_scaling=65536)
+    >>> for _ in range(2):
+    ...     with paddle.amp.auto_cast():
+    ...         loss = (paddle.ones([1, 1]) @ weight).sum()
+    ...     scaler.scale(loss).backward()
+    ...     scaler.step(optimizer)
+    ...     scaler.update()
+    ...     optimizer.clear_grad()
+    ...     print(weight.item())
+    Found inf or nan, current scale is: 65536.0, decrease to: 65536.0*0.5
+    1.0
+    0.75
     """
 
     def __init__(

@@ -4,7 +4,10 @@ from ._profile import Profile
 
 
 class Place:
-    """A device type and an index, such as gpu:0."""
+    """Where a tensor lives: a device type and an index, such as gpu:0.
+
+    Read one from `Tensor.place`, or make one with `CPUPlace`, `CUDAPlace` or `CustomPlace`.
+    """
 
     _profile: Profile | None = None  # a tensor's place also knows which chip its "npu" is
 
@@ -63,7 +66,11 @@ class CUDAPlace(Place):
 
 
 class CustomPlace(Place):
-    """The simulated plug-in device of this type and index, such as `CustomPlace("npu", 0)`."""
+    """The simulated plug-in device of this type and index. NPUs are such devices.
+
+    >>> paddle.to_tensor([1.0], place=paddle.CustomPlace("npu", 1)).place
+    Place(npu:1)
+    """
 
     def __init__(self, type: str, id: int = 0) -> None:
         super().__init__(type, id)

@@ -17,20 +17,31 @@ class MatrixUnit(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
-    """How one kind of simulated chip computes.
+    """How one kind of simulated chip computes. To try a chip of your own, give one to `simulate`.
+
+    Ops go by their names in the AMP lists, such as "matmul_v2". A name that is no op's has no effect.
 
     Attributes:
-        name: What `set_device` and `simulate` call it.
+        name: What `set_device` and `simulate` call it, once it has been given to `register`.
         kind: The type of its places, such as the "npu" in "npu:0".
         count: How many such devices the simulated machine has.
         amp: Whether `auto_cast`, `decorate` and `GradScaler` work on it.
         saturates: Arithmetic gives the dtype's largest number in place of inf, and 0 in place of NaN.
-        float_status: Each device has a sticky flag, raised by arithmetic that gives or would give inf or NaN.
+        float_status: Each device has a flag, raised by arithmetic that gives or would give inf or NaN.
+            It stays raised until it is cleared.
         bfloat16: Whether it can hold bfloat16 tensors.
         matmul_dtype: The precision that float32 matmul and convolution really run in.
         varying_ops: Names of the ops that add in a varying order unless deterministic mode is on.
         missing_kernels: (op name, half dtype) pairs that `auto_cast` runs in float32 for want of a kernel.
         composed_ops: Ops that Paddle builds from smaller ones here, which changes the dtype they return.
+
+    bfloat16 has 8 significant bits, so this chip's matmul takes 257 for 256:
+
+    >>> chip = paddle.device.Profile("mychip", matmul_dtype="bfloat16")
+    >>> with paddle.device.simulate(chip):
+    ...     y = paddle.full([1, 1], 257.0) @ paddle.ones([1, 1])
+    >>> y.item(), y.dtype
+    (256.0, paddle.float32)
     """
 
     name: str

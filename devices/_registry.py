@@ -40,7 +40,14 @@ def profiles() -> dict[str, Profile]:
 
 
 def register(profile: Profile) -> Profile:
-    """Make a profile known by its name, to `set_device`, `simulate` and the rest. Return it."""
+    """Make a profile known by its name, to `set_device`, `simulate` and the rest. Return it.
+
+    It stays known until the process ends, and no different profile can take its name.
+
+    >>> _ = paddle.device.register(paddle.device.Profile("mychip", kind="tpu"))
+    >>> paddle.set_device("mychip:1")
+    Place(tpu:1)
+    """
     if not isinstance(profile, Profile):
         raise TypeError(f"register: expected a Profile, got {profile!r}")
     if profile.name not in _profiles and profile.name in {each.kind for each in _profiles.values()}:
@@ -96,10 +103,18 @@ def _device(profile: Profile, index: int) -> Device:
 
 
 def set_device(device: DeviceLike) -> Place:
-    """Make new tensors on `device` from now on, and return its place.
+    """Make new tensors on `device` from now on, and return its place. `simulate` does so for one block.
 
-    It is "cpu", "gpu", "npu:1" and so on, or a profile's name. After `set_device("ascend910a")`,
-    "npu" means that chip.
+    Args:
+        device: A type such as "cpu", "gpu" or "npu", or a name from `profiles()`, with an optional index as
+            in "npu:1"; or a place or a `Profile`. "npu" means the NPU chosen last, at first "ascend910b".
+
+    The 910A has no bfloat16:
+
+    >>> paddle.set_device("npu:1"), paddle.amp.is_bfloat16_supported("npu")
+    (Place(npu:1), True)
+    >>> paddle.set_device("ascend910a"), paddle.amp.is_bfloat16_supported("npu")
+    (Place(npu:0), False)
     """
     global _current
     _current = resolve(device)

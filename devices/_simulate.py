@@ -11,14 +11,24 @@ from ._registry import DeviceLike, devices, installed, resolve, set_device
 
 @block
 def simulate(profile: DeviceLike, *, order_seed: int | None = None) -> Iterator[Place]:
-    """Make `profile`, a name or a `Profile`, the current device, with a clean float status.
+    """Run a `with` block or decorated function on a simulated chip, with its float status cleared.
 
     The current device, the flags and the deterministic switch are restored on exit. They belong to
-    the process, not to a thread. `order_seed` picks the stream behind the varying order of sums.
+    the process, not to a thread.
 
+    Args:
+        profile: A name from `profiles()`, a `Profile`, or anything else that `set_device` takes.
+        order_seed: Seeds the order in which an NPU adds, so that a block that varies can be replayed.
+            `paddle.seed` does not affect that order.
+
+    60000 * 2 is too large for float16. A GPU gives inf; the 910A gives the largest number and raises a flag:
+
+    >>> with paddle.device.simulate("gpu"):
+    ...     (paddle.full([1], 60000, "float16") * 2).item()
+    inf
     >>> with paddle.device.simulate("ascend910a"):
-    ...     (paddle.full([2], 60000, "float16") * 2).tolist(), paddle.device.get_float_status()
-    ([65504.0, 65504.0], True)
+    ...     (paddle.full([1], 60000, "float16") * 2).item(), paddle.device.get_float_status()
+    (65504.0, True)
     """
     device, outer, outer_chips = resolve(profile), resolve(None), dict(installed)
     raised, stream = {each for each in devices.values() if each.overflowed}, order_stream.getstate()

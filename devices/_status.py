@@ -15,7 +15,18 @@ def _with_flag(where: str, device: DeviceLike) -> Device:
 
 
 def get_float_status(device: DeviceLike = None) -> bool:
-    """Whether any arithmetic on the device gave, or would have given, inf or NaN since the last clear."""
+    """Whether any arithmetic on the device gave, or would have given, inf or NaN since the last clear.
+
+    `device` is by default the current one. It is an error if that has no float status, as a GPU has none.
+
+    >>> with paddle.device.simulate("ascend910b"):
+    ...     _ = paddle.full([1], 60000, "float16") * 2  # float16 ends at 65504
+    ...     print(paddle.device.get_float_status())
+    ...     paddle.device.clear_float_status()
+    ...     print(paddle.device.get_float_status())
+    True
+    False
+    """
     return _with_flag("get_float_status", device).overflowed
 
 

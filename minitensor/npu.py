@@ -42,14 +42,33 @@ def _mark(where: str, tensor: Any, enabled: bool) -> Any:
 
 
 def enable_deterministic_with_backward(tensor: T) -> T:
-    """Begin a region: switch deterministic mode on now, and off when backward passes here.
+    """Begin a region of a model whose sums add in a fixed order, in the forward and the backward pass.
 
-    Return `tensor`'s values unchanged. If it takes no gradient, backward never passes here, and the
-    switch stays on after the region's end has turned it on.
+    It switches deterministic mode on now, and off when backward passes here.
+
+    Args:
+        tensor: The region's input. Go on with the result, which has the same values. If it takes no
+            gradient, backward never passes here, and so leaves deterministic mode on.
+
+    >>> x = paddle.to_tensor([1.0], stop_gradient=False)
+    >>> inside = paddle.npu.enable_deterministic_with_backward(x) * 2
+    >>> paddle.device.is_deterministic()
+    True
+    >>> _ = inside.register_hook(lambda grad: print("in backward:", paddle.device.is_deterministic()))
+    >>> y = paddle.npu.disable_deterministic_with_backward(inside * 3)
+    >>> paddle.device.is_deterministic()
+    False
+    >>> y.backward()
+    in backward: True
+    >>> paddle.device.is_deterministic()
+    False
     """
     return _mark("enable_deterministic_with_backward", tensor, True)
 
 
 def disable_deterministic_with_backward(tensor: T) -> T:
-    """End a region: switch deterministic mode off now, and on when backward passes here."""
+    """End a region that `enable_deterministic_with_backward` began. Pass its output, and use the result.
+
+    It switches deterministic mode off now, and on when backward passes here.
+    """
     return _mark("disable_deterministic_with_backward", tensor, False)

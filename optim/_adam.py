@@ -46,13 +46,32 @@ class _TwoMoments(Optimizer):
 
 
 class Adam(_TwoMoments):
-    """Adam (Kingma and Ba, 2015). At a parameter's step t:
+    """Follows the mean gradient, scaled so that step sizes depend on `lr` and not on the gradients' size.
+
+    At a parameter's step t, counted from 1:
 
         m = beta1 * m + (1 - beta1) * g
         v = beta2 * v + (1 - beta2) * g * g
         p -= lr * (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + epsilon)
 
-    `amsgrad` divides by the largest `v` so far. `lazy_mode` and `use_multi_tensor` have no effect.
+    Kingma and Ba, 2015: "Adam: A Method for Stochastic Optimization", arXiv:1412.6980.
+
+    Args:
+        beta1: The share of the mean gradient `m` that is kept from one step to the next.
+        beta2: The same for the mean square `v`.
+        epsilon: Keeps the divisor above 0. Gradients much smaller than it hardly move the parameter.
+        amsgrad: Divide by the largest `v` so far, in place of the latest.
+        lazy_mode: No effect.
+        use_multi_tensor: No effect.
+
+    `Optimizer` explains the rest. The first step is `lr * g / (abs(g) + epsilon)`, so a gradient as small as
+    `epsilon` gets half a step:
+
+    >>> p = nn.Parameter(paddle.ones([3]))
+    >>> p.grad = paddle.to_tensor([100, 0.01, 1e-8])
+    >>> paddle.optimizer.Adam(0.1, epsilon=1e-8, parameters=[p]).step()
+    >>> [round(x, 4) for x in p.tolist()]
+    [0.9, 0.9, 0.95]
     """
 
     def __init__(
@@ -79,13 +98,29 @@ class Adam(_TwoMoments):
 
 
 class AdamW(_TwoMoments):
-    """`p *= 1 - lr * weight_decay`, then `Adam`'s step (Loshchilov and Hutter, 2019).
+    """Adam with weight decay that shrinks the parameter directly, and is not added to the gradient.
+
+        p *= 1 - lr * weight_decay
+        then Adam's step
+
+    Loshchilov and Hutter, 2019: "Decoupled Weight Decay Regularization", arXiv:1711.05101.
 
     Args:
-        use_lowprecision_moment: Keep the moments in the dtype of a half parameter that has no master.
+        weight_decay: A number, not a regularizer. It is on by default, and 0.0 turns it off.
+        use_lowprecision_moment: For a half parameter that has no master, keep `m` and `v` in its dtype
+            and not in float32. That saves memory, but in float16 the square of a small gradient becomes 0.
         lr_ratio: Given a parameter, it returns a factor for its learning rate.
-        apply_decay_param_fun: Given a parameter's name, it says whether that one decays.
-        lazy_mode: No effect.
+        apply_decay_param_fun: Given a parameter's `name`, it says whether that one decays.
+
+    `Adam` and `Optimizer` explain the rest. With gradients of zero, only the decay is left:
+
+    >>> weight, bias = nn.Parameter(paddle.ones([1])), nn.Parameter(paddle.ones([1]))
+    >>> weight.grad, bias.grad = paddle.zeros([1]), paddle.zeros([1])
+    >>> paddle.optimizer.AdamW(
+    ...     0.5, parameters=[weight, bias], weight_decay=0.5, apply_decay_param_fun=lambda n: n != bias.name
+    ... ).step()
+    >>> weight.item(), bias.item()  # 1 - 0.5 * 0.5, and no decay
+    (0.75, 1.0)
     """
 
     def __init__(
@@ -132,12 +167,31 @@ class AdamW(_TwoMoments):
 
 
 class Lamb(_TwoMoments):
-    """Lamb (You et al., 2020): with `r` as Adam's direction plus `lamb_weight_decay * p`,
+    """Adam for very large batches: each parameter's step is in proportion to that parameter's norm.
 
+    With `m` and `v` as in `Adam`:
+
+        r = (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + epsilon) + lamb_weight_decay * p
         p -= lr * (norm(p) / norm(r)) * r
 
-    As in Paddle, the ratio is 1 for a parameter that does not decay, unless `always_adapt`.
-    `exclude_from_weight_decay_fn` is given a parameter, and says whether to spare it the decay.
+    The ratio of the norms is taken as 1 if either is 0.
+
+    You et al., 2020: "Large Batch Optimization for Deep Learning", arXiv:1904.00962.
+
+    Args:
+        exclude_from_weight_decay_fn: Given a parameter, it returns True if that one must not decay.
+        always_adapt: Use the ratio for parameters that do not decay too. As in Paddle, theirs is otherwise 1.
+
+    `Adam` and `Optimizer` explain the rest. Here `r` is [1, 0] and the norm of `p` is 5, so the ratio turns
+    a step of 0.1 into 0.5:
+
+    >>> for adapt in False, True:
+    ...     p = nn.Parameter(paddle.to_tensor([3.0, 4.0]))
+    ...     p.grad = paddle.to_tensor([1.0, 0.0])
+    ...     paddle.optimizer.Lamb(0.1, lamb_weight_decay=0.0, parameters=[p], always_adapt=adapt).step()
+    ...     print([round(x, 4) for x in p.tolist()])
+    [2.9, 4.0]
+    [2.5, 4.0]
     """
 
     def __init__(

@@ -12,9 +12,30 @@ from .update import Weights, step
 
 
 class RMSProp(Optimizer):
-    """`s = rho * s + (1 - rho) * g * g`, `v = momentum * v + lr * g / sqrt(s + epsilon)`, then `p -= v`.
+    """Divides each gradient by its recent size, so that all elements move at a similar speed.
 
-    `centered` takes the square of the mean gradient off `s`.
+        s = rho * s + (1 - rho) * g * g
+        v = momentum * v + lr * g / sqrt(s + epsilon)
+        p -= v
+
+    Tieleman and Hinton, 2012: lecture 6 of "Neural Networks for Machine Learning". torch's `RMSprop` differs:
+    it adds `epsilon` after the root, and applies `lr` after the momentum.
+
+    Args:
+        rho: The share of the mean square `s` that is kept from one step to the next.
+        momentum: The same for the velocity `v`.
+        centered: Divide by the gradient's standard deviation: `s - m * m` takes the place of `s` under the
+            root, where `m = rho * m + (1 - rho) * g`.
+
+    `Optimizer` explains the rest. Since `s` starts at 0, the first step is `lr / sqrt(1 - rho)`:
+
+    >>> for rho in 0.75, 0.99:
+    ...     p = nn.Parameter(paddle.zeros([1]))
+    ...     p.grad = paddle.to_tensor([10.0])
+    ...     paddle.optimizer.RMSProp(0.1, rho=rho, parameters=[p]).step()
+    ...     print(round(p.item(), 4))
+    -0.2
+    -1.0
     """
 
     def __init__(
@@ -41,7 +62,26 @@ class RMSProp(Optimizer):
 
 
 class Adagrad(Optimizer):
-    """`s += g * g`, then `p -= lr * g / (sqrt(s) + epsilon)` (Duchi et al., 2011)."""
+    """Slows each element down as its gradients add up, so that rarely updated ones keep large steps.
+
+        s += g * g
+        p -= lr * g / (sqrt(s) + epsilon)
+
+    Duchi et al., 2011: "Adaptive Subgradient Methods for Online Learning and Stochastic Optimization".
+
+    Args:
+        initial_accumulator_value: What `s` starts at. A larger one makes the first steps smaller.
+
+    `Optimizer` explains the rest. These steps are 3 / sqrt(0 + 9) and 3 / sqrt(16 + 9):
+
+    >>> for start in 0.0, 16.0:
+    ...     p = nn.Parameter(paddle.zeros([1]))
+    ...     p.grad = paddle.to_tensor([3.0])
+    ...     paddle.optimizer.Adagrad(1.0, parameters=[p], initial_accumulator_value=start).step()
+    ...     print(round(p.item(), 4))
+    -1.0
+    -0.6
+    """
 
     def __init__(
         self,
@@ -64,9 +104,29 @@ class Adagrad(Optimizer):
 
 
 class Adadelta(Optimizer):
-    """`p -= lr * d`, with `d = g * sqrt(a + epsilon) / sqrt(s + epsilon)` (Zeiler, 2012).
+    """Sizes each step by the recent steps, over the recent gradients.
 
-    `s` and `a` are the running means of `g * g` and `d * d`, which keep `rho` of their past.
+        s = rho * s + (1 - rho) * g * g
+        d = g * sqrt(a + epsilon) / sqrt(s + epsilon)
+        a = rho * a + (1 - rho) * d * d
+        p -= lr * d
+
+    Zeiler, 2012: "ADADELTA: An Adaptive Learning Rate Method", arXiv:1212.5701.
+
+    Args:
+        learning_rate: 1.0 gives the paper's rule, and is torch's default. Paddle's default is far slower.
+        epsilon: Sets the size of the first steps, while `a` is still near 0.
+        rho: The share of the mean squares `s` and `a` that is kept from one step to the next.
+
+    `Optimizer` explains the rest. The first step is about `lr * sqrt(epsilon / (1 - rho))`:
+
+    >>> for epsilon in 1e-6, 1e-4:
+    ...     p = nn.Parameter(paddle.zeros([1]))
+    ...     p.grad = paddle.to_tensor([10.0])
+    ...     paddle.optimizer.Adadelta(1.0, epsilon=epsilon, rho=0.75, parameters=[p]).step()
+    ...     print(round(p.item(), 4))
+    -0.002
+    -0.02
     """
 
     def __init__(

@@ -12,7 +12,23 @@ from .update import Weights, step
 
 
 class SGD(Optimizer):
-    """`p -= lr * g`. With `multi_precision`, half parameters get a float32 master."""
+    """Plain gradient descent, which keeps no state but any master weights.
+
+        p -= lr * g
+
+    `Optimizer` explains the arguments.
+
+    Near 2000, the float16 numbers are the whole numbers, so each step of 0.25 would round away. With
+    `multi_precision`, four of them add up:
+
+    >>> p = nn.Parameter(paddle.full([1], 2000, "float16"))
+    >>> p.grad = paddle.ones([1], "float16")
+    >>> optimizer = paddle.optimizer.SGD(0.25, [p], multi_precision=True)
+    >>> for _ in range(4):
+    ...     optimizer.step()
+    >>> p.item()
+    1999.0
+    """
 
     def __init__(
         self,
@@ -31,9 +47,30 @@ class SGD(Optimizer):
 
 
 class Momentum(Optimizer):
-    """`v = momentum * v + g`, then `p -= lr * v` or, with `use_nesterov`, `p -= lr * (g + momentum * v)`.
+    """Gradient descent that gathers speed in a direction that the gradients agree on.
 
-    `rescale_grad` multiplies the gradient first. `use_multi_tensor` has no effect.
+        v = momentum * v + g
+        p -= lr * v
+
+    Sutskever et al., 2013: "On the importance of initialization and momentum in deep learning".
+
+    Args:
+        momentum: The share of the velocity `v` that is kept from one step to the next.
+        use_nesterov: Look one step ahead: `p -= lr * (g + momentum * v)`.
+        rescale_grad: Multiplies the gradient, before L2 weight decay is added to it.
+        use_multi_tensor: No effect.
+
+    `Optimizer` explains the rest. Here `v` is 1 and then 1.5, and Nesterov's steps are 1.5 and 1.75:
+
+    >>> for nesterov in False, True:
+    ...     p = nn.Parameter(paddle.zeros([1]))
+    ...     p.grad = paddle.ones([1])
+    ...     optimizer = paddle.optimizer.Momentum(1.0, momentum=0.5, parameters=[p], use_nesterov=nesterov)
+    ...     optimizer.step()
+    ...     optimizer.step()
+    ...     print(p.item())
+    -2.5
+    -3.25
     """
 
     def __init__(

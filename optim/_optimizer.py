@@ -30,12 +30,25 @@ _RANGES = dict.fromkeys(["beta1", "beta2"], 1.0) | dict.fromkeys(["epsilon", "rh
 class Optimizer(CheckedInit):
     """Updates parameters from their gradients: first `grad_clip`, then `weight_decay`, then the rule.
 
+    In each optimizer's equations, `p` is a parameter, `g` its gradient and `lr` the learning rate. State
+    such as a running mean starts at 0. The optimizers share these arguments:
+
     Args:
         learning_rate: A float, or a schedule from `optimizer.lr`.
         parameters: Tensors, or groups: dicts with "params" and any options that differ for them.
             As in Paddle, a group's "learning_rate" multiplies the optimizer's.
-        weight_decay: A float for `L2Decay`, or a regularizer. A parameter's own regularizer wins.
+        weight_decay: A float adds `weight_decay * p` to the gradient, as `L2Decay` does; or give an
+            `L1Decay`. A parameter's own regularizer wins, unless the parameters are given in groups.
         grad_clip: One of `nn.ClipGradBy...`, applied to each group on its own.
+        multi_precision: Keep a float32 copy of each half parameter, its master, in which updates too small
+            for a half add up. `amp.decorate` turns this on, even for an optimizer without the argument.
+
+    >>> a, b = nn.Parameter(paddle.ones([1])), nn.Parameter(paddle.ones([1]))
+    >>> optimizer = paddle.optimizer.SGD(0.5, [{"params": [a]}, {"params": [b], "learning_rate": 0.5}])
+    >>> (a + b).backward()
+    >>> optimizer.step()
+    >>> a.item(), b.item()  # 1 - 0.5, and 1 - 0.5 * 0.5
+    (0.5, 0.75)
     """
 
     _multi_precision = False  # whether half parameters get a float32 master
@@ -233,7 +246,12 @@ class Optimizer(CheckedInit):
         return Weights(parameter._device, weight, grad, arrays, copy, l1, l2)
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
-        """Fill the gradients with zeros, or drop them."""
+        """Clear the gradients, so that the next backward pass does not add to them.
+
+        Args:
+            set_to_zero: Fill them with zeros, or if False drop them. A step passes over a parameter with no
+                gradient, but momentum and weight decay still move one whose gradient is zero.
+        """
         for parameter in self._parameters():
             if parameter._requires_grad:
                 clear_grad(parameter, set_to_zero)

@@ -44,11 +44,35 @@ def compare_accuracy(
     loss_scale: float = 1,
     dump_all_tensors: bool = False,
 ) -> None:
-    """Write a table with a row for each op that both runs logged, such as a float32 run and an AMP run.
+    """Find where two runs begin to differ, such as a float32 run and an AMP run, from their logs.
 
-    The second run's gradients are divided by `loss_scale`. A row "differs" if its maximum, minimum or mean
-    does by over 1% of the first run's largest size. A name ending in .xlsx gives a workbook, which needs
-    the `excel` extra; any other gives CSV. As in Paddle, `dump_all_tensors` must be False.
+    It writes a table with a row for each op that both logged, casts aside. The verdict is "inf or NaN" if
+    either result has one. It is "differs" if their maximum, minimum or mean differ by over 1% of the first
+    result's largest absolute value, and otherwise "close".
+
+    Args:
+        dump_path: The first run's `output_dir` in `TensorCheckerConfig`. Use `DebugMode.CHECK_ALL` there.
+        another_dump_path: The second run's.
+        output_filename: A name ending in .xlsx gives a workbook, which needs the `excel` extra. Any other
+            gives CSV.
+        loss_scale: The second run's loss scale. Its gradients are divided by it.
+        dump_all_tensors: As in Paddle, it must be False.
+
+    exp(12) is about 163,000, and float16 ends at 65504:
+
+    >>> import pathlib, tempfile
+    >>> from minitensor.amp import debugging
+    >>> mode = debugging.DebugMode.CHECK_ALL
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for dtype in "float32", "float16":
+    ...         config = debugging.TensorCheckerConfig(True, mode, output_dir=f"{folder}/{dtype}")
+    ...         debugging.enable_tensor_checker(config)
+    ...         _ = paddle.full([1], 144, dtype).sqrt().exp()
+    ...         debugging.disable_tensor_checker()
+    ...     table = pathlib.Path(folder, "table.csv")
+    ...     debugging.compare_accuracy(f"{folder}/float32", f"{folder}/float16", table)
+    ...     [line.split(",")[:3] for line in table.read_text().splitlines()]
+    [['op', 'numel', 'verdict'], ['sqrt', '1', 'close'], ['exp', '1', 'inf or NaN']]
     """
     if dump_all_tensors:
         raise NotImplementedError("compare_accuracy: dump_all_tensors=True is not supported")

@@ -20,7 +20,20 @@ _SHORT = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "
 
 
 class DebugMode(enum.Enum):
-    """What to report: inf and NaN, raising or not; float32 beyond float16's range too; everything."""
+    """Which tensors `check_numerics` and the tensor checker report, and whether they then raise.
+
+    Attributes:
+        CHECK_NAN_INF_AND_ABORT: Report a tensor that holds inf or NaN, and raise RuntimeError.
+        CHECK_NAN_INF: Report it, and go on.
+        CHECK_ALL_FOR_OVERFLOW: Also report a float32 tensor with a value too large for float16.
+        CHECK_ALL: Report every tensor, as `compare_accuracy` needs.
+
+    >>> from minitensor.amp.debugging import DebugMode, check_numerics
+    >>> x = paddle.to_tensor([70000.0])  # float16 ends at 65504
+    >>> _ = check_numerics(x, "head", "x", DebugMode.CHECK_NAN_INF)
+    >>> _ = check_numerics(x, "head", "x", DebugMode.CHECK_ALL_FOR_OVERFLOW)  # doctest: +ELLIPSIS
+    [PRECISION] in [device=gpu:0, op=head, tensor=x, dtype=fp32], numel=1, num_zero=0, max=7.000000e+04, ...
+    """
 
     CHECK_NAN_INF_AND_ABORT = 0
     CHECK_NAN_INF = 1
@@ -59,9 +72,19 @@ def _check(
 def check_numerics(
     tensor: Tensor, op_type: str, var_name: str, debug_mode: DebugMode = DebugMode.CHECK_NAN_INF_AND_ABORT
 ) -> tuple[Tensor, Tensor]:
-    """Return the tensor's `[nans, infs, zeros]` and `[max, min, mean]`, and report as `debug_mode` says.
+    """Look for inf and NaN in one tensor. Return its `[nans, infs, zeros]` and its `[max, min, mean]`.
 
-    `op_type` and `var_name` label the report. It looks at values, so it passes on a saturating device.
+    A saturating device gives a finite number in place of inf, so this misses an overflow there.
+    `amp.diagnose` finds it.
+
+    Args:
+        op_type: Any text, shown in the report as the op.
+        var_name: Any text, shown as the tensor's name.
+        debug_mode: What to print, and whether to raise. By default, an inf or NaN does both.
+
+    >>> counts, values = paddle.amp.debugging.check_numerics(paddle.to_tensor([0.0, 1.0, 5.0]), "head", "x")
+    >>> counts.tolist(), values.tolist()
+    ([0, 0, 1], [5.0, 0.0, 2.0])
     """
     check_tensor("check_numerics: tensor", tensor)
     counts, sizes = _check(tensor, op_type, var_name, DebugMode(debug_mode), print)
@@ -71,15 +94,25 @@ def check_numerics(
 
 
 class TensorCheckerConfig:
-    """Settings for `enable_tensor_checker`.
+    """Settings for `enable_tensor_checker`, which looks for inf and NaN in the result of every op.
 
     Args:
+        enable: If False, nothing is checked.
+        debug_mode: What to report, and whether to raise: see `DebugMode`.
         output_dir: Write the reports to a log in this folder, for `compare_accuracy`, and do not print them.
         checked_op_list: Check only these ops, named as in the AMP lists or after their functions.
         skipped_op_list: Leave these out.
-        debug_step: `[first, end]`: check only from the `first` call of `enable_tensor_checker`, counting
-            from 0, up to but not at the call `end`.
+        debug_step: `[first, end]`: check only the steps in `range(first, end)`. Each call of
+            `enable_tensor_checker` with this config begins a step, so call it once an iteration.
         stack_height_limit: No effect: the error has its whole traceback.
+
+    >>> from minitensor.amp import debugging
+    >>> mode = debugging.DebugMode.CHECK_NAN_INF
+    >>> debugging.enable_tensor_checker(debugging.TensorCheckerConfig(True, mode, skipped_op_list=["log"]))
+    >>> _ = paddle.zeros([1]).log()  # -inf, but skipped
+    >>> _ = paddle.full([1], 12, "float16").exp()  # doctest: +ELLIPSIS
+    [PRECISION] [ERROR] in [device=gpu:0, op=exp, tensor=out, dtype=fp16], numel=1, num_nan=0, num_inf=1, ...
+    >>> debugging.disable_tensor_checker()
     """
 
     def __init__(

@@ -16,11 +16,17 @@ from .tracker import Tracker
 
 @contextlib.contextmanager
 def diagnose(*, shadow: bool = False, ranks: bool = True) -> Iterator[Report]:
-    """Watch every op inside a `with` block, and collect the causes of trouble. No bit of the run changes.
+    """Find out why a mixed-precision run goes wrong, by watching every op inside a `with` block.
+
+    It gives a report, whose `findings` fill as the block runs. `print(report)` says where each problem began
+    and what to do about it. Watching changes no result.
 
     Args:
-        shadow: Also run the forward pass in float32, to find where results part with no inf anywhere.
-        ranks: Under MPI, compare the ranks' scales and weights at the end. Every rank must then diagnose.
+        shadow: Also run the forward pass in float32, to find results that are far off though finite.
+        ranks: Under MPI, compare the ranks' loss scales and weights at the end. Every rank must then be in
+            such a block, so pass False to diagnose only some.
+
+    exp(12) is about 163,000, and float16 ends at 65504:
 
     >>> with paddle.amp.diagnose() as report, paddle.amp.auto_cast(level="O2"):
     ...     _ = paddle.exp(paddle.full([1], 12, "float16"))

@@ -178,14 +178,25 @@ def _search(run: Callable[[set[str]], _Trial], trial: _Trial, by_ops: bool) -> t
 def prescribe(step: Callable[[], Any], *, by: str | None = None, shadow: bool = False) -> Prescription:
     """Find ops or layers to keep in float32 so that `step()` no longer overflows, and print the code.
 
-    `step` runs a forward pass, with its own casts, and may go on to backward. It is called many times,
-    so it must use the same batch. It is stopped at its first unscale or optimizer step, and gradients,
-    running statistics and the random stream are put back. No member of the answer can be left out.
+    Return a `Prescription`. Each op or layer in it is needed: without it, the trouble came back.
 
     Args:
+        step: Runs a forward pass, under its own `auto_cast`, and may go on to backward. It is called many
+            times, so it must use the same batch. It is stopped at its first unscale or optimizer step, and
+            gradients, running statistics and the random stream are put back.
         by: "ops" or "layers". By default both are tried, and the one that leaves more work in half wins.
             torch has no custom lists, so there it is always layers.
-        shadow: Cure `precision_loss` findings too.
+        shadow: Also cure results that are finite but far from float32's, as `diagnose` finds them.
+
+    exp(12) is about 163,000, and float16 ends at 65504:
+
+    >>> def step():
+    ...     with paddle.amp.auto_cast(level="O2"):
+    ...         return paddle.exp(paddle.full([1], 12, "float16"))
+    >>> paddle.amp.prescribe(step, by="ops").ops
+    # Cures the forward_overflow of exp, forward, step 0. Confirmed by rerunning.
+    custom_black_list = ['exp']  # pass it to auto_cast, beside what is on the list already
+    ['exp']
     """
     if not callable(step):
         raise TypeError(f"prescribe: expected a function that runs one step, got {type(step).__name__}")

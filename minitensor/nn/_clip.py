@@ -34,7 +34,19 @@ class ClipGradBase(CheckedInit):
 
 
 class ClipGradByValue(ClipGradBase):
-    """Keep each element between `min`, by default `-max`, and `max`. `grad` itself is not changed."""
+    """Limit each element of each gradient to a range, as an optimizer's `grad_clip`.
+
+    The step uses a clipped copy, so `grad` itself is not changed.
+
+    Args:
+        min: The lower limit, by default `-max`.
+
+    >>> p = nn.Parameter(paddle.zeros([3]))
+    >>> p.grad = paddle.to_tensor([-5.0, 0.5, 5.0])
+    >>> paddle.optimizer.SGD(1.0, [p], grad_clip=nn.ClipGradByValue(2.0)).step()
+    >>> p.tolist()
+    [2.0, -0.5, -2.0]
+    """
 
     def __init__(self, max: float, min: float | None = None) -> None:
         self.max, self.min = float(max), float(-max if min is None else min)
@@ -62,7 +74,18 @@ class _ByNorm(ClipGradBase):
 
 
 class ClipGradByNorm(_ByNorm):
-    """Scale each gradient whose own L2 norm is above `clip_norm` down to it. `grad` itself is not changed."""
+    """Limit the L2 norm of each gradient on its own, as an optimizer's `grad_clip`.
+
+        g *= min(1, clip_norm / norm(g))
+
+    The step uses a clipped copy, so `grad` itself is not changed.
+
+    >>> a, b = nn.Parameter(paddle.zeros([1])), nn.Parameter(paddle.zeros([1]))
+    >>> a.grad, b.grad = paddle.to_tensor([1.0]), paddle.to_tensor([4.0])
+    >>> paddle.optimizer.SGD(1.0, [a, b], grad_clip=nn.ClipGradByNorm(2.0)).step()
+    >>> a.item(), b.item()
+    (-1.0, -2.0)
+    """
 
     def _clip(self, grads: list[Tensor]) -> list[Tensor]:
         return [self._shrink([ops.clone(grad)])[0] for grad in grads]
@@ -72,9 +95,20 @@ class ClipGradByNorm(_ByNorm):
 
 
 class ClipGradByGlobalNorm(_ByNorm):
-    """Scale all gradients, in place, so that their joint L2 norm is at most `clip_norm`.
+    """Limit the joint L2 norm of all gradients, as an optimizer's `grad_clip`.
 
+        g *= min(1, clip_norm / norm(all gradients))
+
+    All shrink by the same factor, so their direction is kept. `grad` is changed in place.
     `group_name` and `auto_skip_clip` have no effect.
+
+    The joint norm of 3 and 4 is 5, so a limit of 2.5 halves both:
+
+    >>> a, b = nn.Parameter(paddle.zeros([1])), nn.Parameter(paddle.zeros([1]))
+    >>> a.grad, b.grad = paddle.to_tensor([3.0]), paddle.to_tensor([4.0])
+    >>> paddle.optimizer.SGD(1.0, [a, b], grad_clip=nn.ClipGradByGlobalNorm(2.5)).step()
+    >>> a.item(), b.item()
+    (-1.5, -2.0)
     """
 
     def __init__(

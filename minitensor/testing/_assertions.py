@@ -50,13 +50,25 @@ def _ordinals(array: Array) -> Array:
 
 
 def assert_close(actual: Any, expected: Any, ulps: float = 1, *, dtype: DTypeLike | None = None) -> None:
-    """Assert that each element is within `ulps` units in the last place of what is expected.
+    """Assert that each element is as close to what is expected as its dtype allows, give or take `ulps`.
 
-    Both are rounded to `dtype`, by default that of `actual`, and the floats between them are counted.
-    An inf, a NaN or a value too large for `dtype` matches only itself. The shapes must be equal, unless
-    `expected` is one number.
+    An inf, a NaN or a value too large for `dtype` matches only itself.
 
-    >>> assert_close(paddle.to_tensor([0.1], "float16") * 3, [0.3])
+    Args:
+        actual: A tensor, an array or a number.
+        expected: The same, in the shape of `actual`, or one number for every element.
+        ulps: How many units in the last place they may differ by. Neighbouring floats are 1 apart.
+        dtype: The dtype that both are rounded to and counted in, by default that of `actual`. Name the half
+            dtype for a float32 result that was computed in half.
+
+    Between 1024 and 2048, the float16 numbers are the whole numbers:
+
+    >>> from minitensor import testing
+    >>> x = paddle.to_tensor([1026.0], "float16")
+    >>> testing.assert_close(x, 1024, ulps=2)
+    >>> testing.assert_close(x, 1024)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: 1 of 1 elements are more than 1 ulp of float16 ... is 1026.0 for 1024: 2 ulp.
     """
     __tracebackhide__ = True
     ours, theirs = _numbers("actual", actual), _numbers("expected", expected)
@@ -83,7 +95,19 @@ def assert_close(actual: Any, expected: Any, ulps: float = 1, *, dtype: DTypeLik
 def assert_no_overflow(*, allow_scale_search: bool = False) -> Iterator[Report]:
     """Assert that nothing overflows inside a `with` block or decorated function, on saturating chips too.
 
-    The failure names the first cause. `allow_scale_search` lets a dynamic scaler skip steps.
+    The failure names the first cause.
+
+    Args:
+        allow_scale_search: Let a gradient overflow if the loss scale alone made it too large, and a dynamic
+            scaler skips that step. This is normal early in a run.
+
+    This chip gives 65504 for 60000 * 2, so a search for inf would find nothing:
+
+    >>> from minitensor import testing
+    >>> with paddle.device.simulate("ascend910a"), testing.assert_no_overflow():  # doctest: +ELLIPSIS
+    ...     _ = paddle.full([1], 60000, "float16") * 2
+    Traceback (most recent call last):
+    AssertionError: error: hidden_saturation: scale, forward, step 0...
     """
     __tracebackhide__ = True
     with diagnose(ranks=False) as report:
@@ -127,8 +151,22 @@ class _Checksums(Tracker):
 def assert_deterministic(function: Callable[[], Any], runs: int = 5) -> None:
     """Assert that `function()` returns the same bits each time, from the same random state.
 
-    It may return tensors, arrays, numbers or things with a `state_dict`, in lists, dicts and dataclasses.
-    The failure names the first op whose result varied.
+    The failure names the first op whose result varied. Of the built-in devices, only the NPUs vary.
+
+    Args:
+        function: Returns what to compare: tensors, arrays, numbers or things with a `state_dict`, alone or
+            in lists, dicts and dataclasses.
+        runs: How many times to call it, at least 2. More runs catch rarer differences.
+
+    >>> from minitensor import testing
+    >>> def column_sums():
+    ...     return paddle.randn([1000, 64]).sum(0)
+    >>> with paddle.device.simulate("ascend910b"), paddle.device.deterministic():
+    ...     testing.assert_deterministic(column_sums)
+    >>> with paddle.device.simulate("ascend910b"):  # doctest: +ELLIPSIS
+    ...     testing.assert_deterministic(column_sums)
+    Traceback (most recent call last):
+    AssertionError: result differs between run 1 and run 2. The first op to vary is reduce_sum, ...
     """
     __tracebackhide__ = True
     check_functions("assert_deterministic", function=function)

@@ -66,17 +66,36 @@ def inject_overflow(
     phase: str = "backward",
     rank: int | None = None,
 ) -> Iterator[None]:
-    """Inside a `with` block, make the first op that matches give inf, which the device treats as its own.
+    """Make an op overflow inside a `with` block, to test how a training loop copes.
 
-    It raises AssertionError at the end of the block if nothing matched, so a test cannot pass by missing.
+    The first op that matches gives inf, or the largest number on a saturating chip, and sets an NPU's float
+    status. If nothing matched, the end of the block raises AssertionError, so a test cannot pass by missing.
 
     Args:
-        step: The iteration or iterations, counted from 0 at the start of the block. By default, just once.
+        step: The iteration or iterations, counted from 0 at the start of the block. One ends when the
+            optimizers have stepped or been skipped, and any scaler has updated. By default, just once.
         op: An op's name, such as "matmul_v2", or that of its function. Data movement cannot overflow.
             By default it is any op but a forward "cast".
         layer: A layer, or its name in the outermost layer's `named_sublayers`. Its sublayers count.
-        phase: "backward" or "forward".
+        phase: "backward" for the op's gradient, or "forward" for its result.
         rank: Under MPI, the only rank to inject on.
+
+    Each step takes 0.25 off the weight, but the scaler skips step 1:
+
+    >>> from minitensor import testing
+    >>> weight = nn.Parameter(paddle.ones([1]))
+    >>> optimizer = paddle.optimizer.SGD(0.25, [weight])
+    >>> scaler = paddle.amp.GradScaler(use_dynamic_loss_scaling=False)
+    >>> with testing.inject_overflow(step=1):
+    ...     for _ in range(3):
+    ...         scaler.scale(weight.sum()).backward()
+    ...         scaler.step(optimizer)
+    ...         scaler.update()
+    ...         optimizer.clear_grad()
+    ...         print(weight.item())
+    0.75
+    0.75
+    0.5
     """
     one_of("inject_overflow", "phase", phase, ("backward", "forward"))
     one_of("inject_overflow", "rank", rank, (None, *range(_world.size())))

@@ -39,11 +39,21 @@ def _reset_dialects() -> None:
 
 @block
 def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
-    """A fresh start for a `with` block or decorated function, with everything put back afterwards.
+    """Give a `with` block or decorated function a fresh start, so that tests cannot affect each other.
 
-    It has `profile` as the current device, clean flags, no cast policy, deterministic mode off, float32 as
-    the default dtype, parameter names counted from 0, and every random stream started from `seed`.
-    APEX is not initialized in it.
+    Inside, the float status is clear, `auto_cast` and deterministic mode are off, the default dtype is
+    float32, parameter names count from 0, and APEX is not initialized. All is put back afterwards.
+
+    Args:
+        profile: The device to run on, as for `device.simulate`. By default it stays the current one.
+        seed: Starts the random numbers of minitensor, NumPy and Python, and the varying order of sums.
+
+    >>> from minitensor import testing
+    >>> @testing.isolated("ascend910b", seed=1)
+    ... def draw():
+    ...     return paddle.get_device(), paddle.rand([3]).tolist()
+    >>> draw() == draw(), draw()[0], paddle.get_device()
+    (True, 'npu:0', 'gpu:0')
     """
     check_count("isolated", "seed", seed, 0)
     with contextlib.ExitStack() as stack:

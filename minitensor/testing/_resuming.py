@@ -64,6 +64,26 @@ def assert_resumes(
         step: `step(run, i)` trains for iteration `i`.
         save: `save(run, path)` writes the checkpoint. Nothing is at `path` yet.
         load: `load(run, path)` reads it into a new run.
+        steps: How many iterations a whole run has.
+        stop_at: How many of them come before the checkpoint.
+
+    This checkpoint leaves out the optimizer, and so loses its velocity:
+
+    >>> from minitensor import testing
+    >>> def build():
+    ...     model = nn.Linear(1, 1)
+    ...     return {"model": model, "optimizer": paddle.optimizer.Momentum(parameters=model.parameters())}
+    >>> def step(run, i):
+    ...     run["model"](paddle.ones([1])).backward()
+    ...     run["optimizer"].step()
+    ...     run["optimizer"].clear_grad()
+    >>> def save(run, path):
+    ...     paddle.save(run["model"].state_dict(), path)
+    >>> def load(run, path):
+    ...     run["model"].set_state_dict(paddle.load(path))
+    >>> testing.assert_resumes(build, step, save, load)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: ... The checkpoint did not restore: optimizer['linear_0.w_0_velocity_0'], ...
     """
     __tracebackhide__ = True
     check_functions("assert_resumes", build=build, step=step, save=save, load=load)

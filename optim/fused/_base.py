@@ -19,10 +19,20 @@ Pairs = list[tuple[Tensor, Tensor]]
 
 
 class NpuFusedOptimizerBase(GroupedOptimizer):
-    """Makes parameters and gradients views of flat buffers, so that one update covers a whole group.
+    """The base of the fused optimizers, which update a whole group of parameters in one pass.
 
-    There are two slots, `[float32, float16]`, and no master weights. A parameter moves in once it has a
-    gradient. From then on it is updated at every step, with zeros for a gradient that is missing.
+    It makes parameters and gradients views of flat buffers. There are two slots, `[float32, float16]`, and
+    no master weights. A parameter moves in once it has a gradient. From then on it is updated at every step,
+    with zeros for a gradient that is missing.
+
+    In each optimizer's equations, `p` is a parameter and `g` its gradient. State such as a running mean
+    starts at 0 unless they say otherwise.
+
+    Args:
+        params: Tensors, or groups: dicts with "params" and any options that differ for them. As in torch,
+            a group's "lr" replaces the optimizer's.
+        default: The options of a group that does not set its own. Each built-in optimizer fills it from its
+            own arguments. "lr" is a float, or a schedule from `optimizer.lr`.
 
     A subclass defines `_maybe_init_combined_states` and `_group_step`. They use these, by `[group][slot]`:
 
@@ -31,6 +41,14 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
         combined_params_indexed_by_group: Their part of the buffer, or None if there are none.
         combined_grads_indexed_by_group: The same for their gradients.
         combined_param_states_indexed_by_group: Whatever the first hook puts there.
+
+    >>> a, b = nn.Parameter(paddle.ones([2])), nn.Parameter(paddle.ones([1]))
+    >>> optimizer = paddle.optimizer.NpuFusedSGD([{"params": [a]}, {"params": [b], "lr": 0.25}], lr=0.5)
+    >>> (a.sum() + b).backward()
+    >>> optimizer.step()
+    >>> in_float32, in_float16 = optimizer.get_combined_params()
+    >>> in_float32.tolist(), in_float16
+    ([0.5, 0.5, 0.75], None)
     """
 
     is_fused_optimizer = True
@@ -165,7 +183,18 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
             flat.zero()
 
     def clip_grad_norm_fused_(self, max_norm: float, norm_type: float = 2) -> Any:
-        """Scale the gradients in place to a joint norm of at most `max_norm`. Return the norm before."""
+        """Scale the gradients in place to a joint norm of at most `max_norm`. Return the norm before.
+
+        Args:
+            norm_type: The p of the p-norm. `float("inf")` goes by the largest absolute value.
+
+        >>> p = nn.Parameter(paddle.zeros([2]))
+        >>> p.grad = paddle.to_tensor([3.0, 4.0])
+        >>> paddle.optimizer.NpuFusedSGD([p], lr=1.0).clip_grad_norm_fused_(2.5).item()
+        5.0
+        >>> [round(x, 4) for x in p.grad.tolist()]
+        [1.5, 2.0]
+        """
         self._maybe_init_combined_params_and_grads()
         if not self._flat_grads:
             raise ValueError("clip_grad_norm_fused_: no parameter has a gradient; call backward() first")

@@ -56,7 +56,14 @@ def combine(tensors: Sequence[Tensor], copy_values: bool = True) -> Tensor:
 def npu_combine_tensors(list_of_tensor: Iterable[Tensor], require_copy_value: bool = True) -> Tensor | None:
     """Make the tensors views of one new 1-D tensor, and return that, or None if there are none.
 
-    Without `require_copy_value` they lose their values.
+    Args:
+        list_of_tensor: Contiguous tensors of one dtype, on one device.
+        require_copy_value: If False, they lose their values and become zeros.
+
+    >>> a, b = paddle.to_tensor([1.0, 2.0]), paddle.to_tensor([3.0])
+    >>> flat = paddle.optimizer.npu_combine_tensors([a, b])
+    >>> flat.scale_(10).tolist(), b.tolist()
+    ([10.0, 20.0, 30.0], [30.0])
     """
     tensors = list(list_of_tensor)
     for tensor in tensors:
@@ -71,7 +78,12 @@ def npu_combine_tensors(list_of_tensor: Iterable[Tensor], require_copy_value: bo
 
 
 def get_part_combined_tensor(combined_tensor: Tensor | None, index: int, size: int) -> Tensor | None:
-    """A view of `size` elements of a flat tensor, from `index` on, or None if there are none."""
+    """A view of `size` elements of a flat tensor, from `index` on, or None if there are none.
+
+    >>> flat = paddle.to_tensor([10.0, 20.0, 30.0, 40.0])
+    >>> paddle.optimizer.get_part_combined_tensor(flat, index=1, size=2).tolist()
+    [20.0, 30.0]
+    """
     if combined_tensor is None or size == 0:
         return None
     flat = combined_tensor
@@ -83,7 +95,15 @@ def get_part_combined_tensor(combined_tensor: Tensor | None, index: int, size: i
 def is_combined_tensor_valid(
     combined_tensor: Tensor | None, list_of_tensor: Iterable[Tensor | None] | None
 ) -> bool:
-    """Whether all the tensors still lie inside the flat one."""
+    """Whether all the tensors still lie inside the flat one.
+
+    >>> a, b = paddle.ones([2]), paddle.ones([1])
+    >>> flat = paddle.optimizer.npu_combine_tensors([a, b])
+    >>> paddle.optimizer.is_combined_tensor_valid(flat, [a, b])
+    True
+    >>> paddle.optimizer.is_combined_tensor_valid(flat, [a, b.clone()])
+    False
+    """
     if combined_tensor is None:
         return False
     first, last = byte_bounds(combined_tensor._array)

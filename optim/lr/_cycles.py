@@ -13,9 +13,23 @@ __all__ = ["CosineAnnealingDecay", "CosineAnnealingWarmRestarts", "CyclicLR", "O
 
 
 class CosineAnnealingDecay(LRScheduler):
-    """eta_min + (lr - eta_min) * (1 + cos(pi * t / T_max)) / 2, which rises again after `T_max`.
+    """Lowers the rate along half a cosine: slowly, then fast, then slowly again.
+
+        eta_min + (lr - eta_min) * (1 + cos(pi * t / T_max)) / 2
 
     As in Paddle, each rate comes from the one before, so resume with `set_state_dict`, not `last_epoch`.
+
+    Args:
+        T_max: The epoch at which the rate is lowest. After it, the rate rises again.
+        eta_min: That lowest rate.
+
+    >>> schedule = paddle.optimizer.lr.CosineAnnealingDecay(1.0, T_max=3)
+    >>> rates = []
+    >>> for _ in range(5):
+    ...     rates.append(round(schedule(), 4))
+    ...     schedule.step()
+    >>> rates
+    [1.0, 0.75, 0.25, 0.0, 0.25]
     """
 
     def __init__(
@@ -39,9 +53,24 @@ class CosineAnnealingDecay(LRScheduler):
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
-    """Half a cosine from lr down to `eta_min`, again and again.
+    """Lowers the rate along half a cosine, then jumps back to `learning_rate`, again and again.
 
-    The first takes `T_0` epochs, and each next one `T_mult` times as many. `step` accepts a fractional epoch.
+    `step` accepts a fractional epoch.
+
+    Loshchilov and Hutter, 2017: "SGDR: Stochastic Gradient Descent with Warm Restarts", arXiv:1608.03983.
+
+    Args:
+        T_0: How many epochs the first fall takes.
+        T_mult: Each fall takes this many times as long as the one before.
+        eta_min: The rate that each falls towards.
+
+    >>> schedule = paddle.optimizer.lr.CosineAnnealingWarmRestarts(1.0, T_0=2, T_mult=2)
+    >>> rates = []
+    >>> for _ in range(7):
+    ...     rates.append(round(schedule(), 2))
+    ...     schedule.step()
+    >>> rates
+    [1.0, 0.5, 1.0, 0.85, 0.5, 0.15, 1.0]
     """
 
     def __init__(
@@ -83,13 +112,29 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
 
 class OneCycleLR(LRScheduler):
-    """Up from max_learning_rate / divide_factor to `max_learning_rate`, then down to `end_learning_rate`.
+    """Raises the rate once to `max_learning_rate`, then lowers it for the rest of training.
+
+    Smith and Topin, 2017: "Super-Convergence", arXiv:1708.07120.
 
     Args:
-        total_steps: The length of the whole schedule. Stepping beyond it is an error.
-        phase_pct: The fraction of it that is spent rising.
+        total_steps: The length of the whole schedule. Stepping more often than this is an error.
+        divide_factor: The first rate is `max_learning_rate / divide_factor`.
+        end_learning_rate: The rate at the last epoch, `total_steps - 1`. One more step overshoots it if
+            the shape is "linear".
+        phase_pct: The fraction of the epochs that is spent rising.
         anneal_strategy: The shape of each phase, "cos" or "linear".
         three_phase: Whether to return to the first rate as fast as it rose, before the last descent.
+            `phase_pct` must then be below 0.5.
+
+    >>> schedule = paddle.optimizer.lr.OneCycleLR(
+    ...     1.0, 6, divide_factor=5, end_learning_rate=0.1, phase_pct=0.5, anneal_strategy="linear"
+    ... )
+    >>> rates = []
+    >>> for _ in range(6):
+    ...     rates.append(round(schedule(), 4))
+    ...     schedule.step()
+    >>> rates
+    [0.2, 0.6, 1.0, 0.7, 0.4, 0.1]
     """
 
     def __init__(
@@ -134,14 +179,25 @@ class OneCycleLR(LRScheduler):
 
 
 class CyclicLR(LRScheduler):
-    """A zigzag between `base_learning_rate` and `max_learning_rate`.
+    """Moves the rate in a zigzag, from `base_learning_rate` up to `max_learning_rate` and back.
+
+    Smith, 2017: "Cyclical Learning Rates for Training Neural Networks", arXiv:1506.01186.
 
     Args:
-        step_size_down: The length of each fall, by default that of each rise.
+        step_size_up: How many epochs each rise takes.
+        step_size_down: The same for each fall, by default as many.
         mode: The height stays ("triangular"), halves each cycle ("triangular2"), or is multiplied by
-            exp_gamma ** t ("exp_range").
-        scale_fn: In place of `mode`, gives the fraction of the height from the number of the cycle, which
-            counts from 1, or from t if `scale_mode` is "iterations".
+            `exp_gamma ** t` ("exp_range").
+        scale_fn: In place of `mode`, a function that returns the fraction of the full height to use.
+        scale_mode: What `scale_fn` is given: the cycle's number, from 1 ("cycle"), or `t` ("iterations").
+
+    >>> schedule = paddle.optimizer.lr.CyclicLR(0.0, 1.0, step_size_up=2, mode="triangular2")
+    >>> rates = []
+    >>> for _ in range(9):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [0.0, 0.5, 1.0, 0.5, 0.0, 0.25, 0.5, 0.25, 0.0]
     """
 
     def __init__(

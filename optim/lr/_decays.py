@@ -15,7 +15,20 @@ __all__ = [
 
 
 class PiecewiseDecay(LRScheduler):
-    """`values[i]` while t is below `boundaries[i]`, and the last value after them all."""
+    """Takes its rates from a list: `values[i]` while the epoch is below `boundaries[i]`.
+
+    Args:
+        boundaries: The epochs at which the rate changes, in increasing order.
+        values: The rates, one more than there are boundaries. The last holds for good.
+
+    >>> schedule = paddle.optimizer.lr.PiecewiseDecay(boundaries=[2, 3], values=[1.0, 0.5, 0.1])
+    >>> rates = []
+    >>> for _ in range(5):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [1.0, 1.0, 0.5, 0.1, 0.1]
+    """
 
     def __init__(
         self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1, verbose: bool = False
@@ -31,7 +44,18 @@ class PiecewiseDecay(LRScheduler):
 
 
 class StepDecay(LRScheduler):
-    """lr * gamma ** (t // step_size)."""
+    """Multiplies the rate by `gamma`, which is below 1, every `step_size` epochs.
+
+        lr * gamma ** (t // step_size)
+
+    >>> schedule = paddle.optimizer.lr.StepDecay(1.0, step_size=2, gamma=0.5)
+    >>> rates = []
+    >>> for _ in range(5):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [1.0, 1.0, 0.5, 0.5, 0.25]
+    """
 
     def __init__(
         self,
@@ -50,7 +74,19 @@ class StepDecay(LRScheduler):
 
 
 class MultiStepDecay(LRScheduler):
-    """lr, multiplied by `gamma` at each of the `milestones`."""
+    """Multiplies the rate by `gamma`, which is below 1, at epochs that you choose.
+
+    Args:
+        milestones: Those epochs, in increasing order.
+
+    >>> schedule = paddle.optimizer.lr.MultiStepDecay(1.0, milestones=[1, 4], gamma=0.5)
+    >>> rates = []
+    >>> for _ in range(5):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [1.0, 0.5, 0.5, 0.5, 0.25]
+    """
 
     def __init__(
         self,
@@ -73,7 +109,18 @@ class MultiStepDecay(LRScheduler):
 
 
 class ExponentialDecay(LRScheduler):
-    """lr * gamma ** t."""
+    """Multiplies the rate by `gamma`, which is between 0 and 1, at every epoch.
+
+        lr * gamma ** t
+
+    >>> schedule = paddle.optimizer.lr.ExponentialDecay(1.0, gamma=0.5)
+    >>> rates = []
+    >>> for _ in range(4):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [1.0, 0.5, 0.25, 0.125]
+    """
 
     def __init__(
         self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
@@ -87,7 +134,15 @@ class ExponentialDecay(LRScheduler):
 
 
 class NaturalExpDecay(LRScheduler):
-    """lr * exp(-gamma * t)."""
+    """Divides the rate by e every `1 / gamma` epochs, so a larger `gamma` falls faster.
+
+        lr * exp(-gamma * t)
+
+    >>> schedule = paddle.optimizer.lr.NaturalExpDecay(1.0, gamma=0.5)
+    >>> schedule.step(2)
+    >>> round(schedule(), 3)  # 1 / 2.718
+    0.368
+    """
 
     def __init__(
         self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
@@ -101,7 +156,18 @@ class NaturalExpDecay(LRScheduler):
 
 
 class InverseTimeDecay(LRScheduler):
-    """lr / (1 + gamma * t)."""
+    """Lowers the rate ever more slowly: to a half after `1 / gamma` epochs, and a third after twice as many.
+
+        lr / (1 + gamma * t)
+
+    >>> schedule = paddle.optimizer.lr.InverseTimeDecay(6.0, gamma=1.0)
+    >>> rates = []
+    >>> for _ in range(4):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [6.0, 3.0, 2.0, 1.5]
+    """
 
     def __init__(
         self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
@@ -114,9 +180,24 @@ class InverseTimeDecay(LRScheduler):
 
 
 class PolynomialDecay(LRScheduler):
-    """(lr - end_lr) * (1 - t / decay_steps) ** power + end_lr, and then `end_lr`.
+    """Lowers the rate to `end_lr` over `decay_steps` epochs, and then keeps it there.
 
-    With `cycle`, the span grows by `decay_steps` each time t passes its end.
+        (lr - end_lr) * (1 - t / decay_steps) ** power + end_lr
+
+    Args:
+        power: 1 gives a straight line. A larger one falls faster at first.
+        cycle: Do not stay at `end_lr`: the formula's `decay_steps` becomes the first multiple of it that is
+            not below `t`, so the rate jumps back up and falls again.
+
+    At epoch 3 this one is a quarter of the way from the end of a span of 4:
+
+    >>> schedule = paddle.optimizer.lr.PolynomialDecay(1.0, decay_steps=2, end_lr=0.0, cycle=True)
+    >>> rates = []
+    >>> for _ in range(5):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [1.0, 0.5, 0.0, 0.25, 0.0]
     """
 
     def __init__(
@@ -153,14 +234,38 @@ class _ByFunction(LRScheduler):
 
 
 class LambdaDecay(_ByFunction):
-    """lr * lr_lambda(t)."""
+    """Follows a function of your own: the rate is `lr * lr_lambda(t)`.
+
+    Args:
+        lr_lambda: Given the epoch, it returns a factor for the initial rate.
+
+    >>> schedule = paddle.optimizer.lr.LambdaDecay(6.0, lambda t: 1 / (t + 1))
+    >>> rates = []
+    >>> for _ in range(4):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [6.0, 3.0, 2.0, 1.5]
+    """
 
     def get_lr(self) -> float:
         return self.base_lr * self.lr_lambda(self.last_epoch)
 
 
 class MultiplicativeDecay(_ByFunction):
-    """lr * lr_lambda(1) * ... * lr_lambda(t)."""
+    """Multiplies the rate by a factor of your own at every epoch: `lr * lr_lambda(1) * ... * lr_lambda(t)`.
+
+    Args:
+        lr_lambda: Given the epoch, it returns a factor for the rate of the epoch before.
+
+    >>> schedule = paddle.optimizer.lr.MultiplicativeDecay(6.0, lambda t: 1 / (t + 1))
+    >>> rates = []
+    >>> for _ in range(4):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [6.0, 3.0, 1.0, 0.25]
+    """
 
     def get_lr(self) -> float:
         return math.prod(map(self.lr_lambda, range(1, self.last_epoch + 1)), start=self.base_lr)

@@ -11,14 +11,26 @@ from .formulas import improves, require
 
 
 class ReduceOnPlateau(LRScheduler):
-    """Multiplies the rate by `factor` once a metric has failed to improve for more than `patience` steps.
+    """Lowers the rate when a metric, such as the validation loss, stops improving. Give that to `step`.
 
     Args:
         mode: Whether the metric should fall ("min") or rise ("max").
-        threshold: The least change that counts, as a fraction of the best ("rel") or as it is ("abs").
+        factor: Multiplies the rate at each reduction. Below 1.
+        patience: How many steps in a row may fail to beat the best so far. One more lowers the rate.
+        threshold: A step must beat the best by more than this.
+        threshold_mode: Whether `threshold` is a fraction of the best ("rel") or a plain difference ("abs").
+            Use "abs" for a metric that can be negative.
         cooldown: Steps to ignore after each reduction.
         min_lr: The rate goes no lower.
         epsilon: A reduction this small is not made.
+
+    >>> schedule = paddle.optimizer.lr.ReduceOnPlateau(1.0, factor=0.5, patience=1)
+    >>> rates = []
+    >>> for loss in 3, 2, 2, 2, 1:
+    ...     schedule.step(loss)
+    ...     rates.append(schedule())
+    >>> rates
+    [1.0, 1.0, 1.0, 0.5, 0.5]
     """
 
     def __init__(

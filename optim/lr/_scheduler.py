@@ -14,14 +14,32 @@ from .formulas import require
 class LRScheduler(CheckedInit):
     """A learning rate that changes with each `step`. Calling the scheduler gives the current rate.
 
-    A subclass sets its own attributes, calls this constructor, and defines `get_lr`. An "epoch" is
-    one call of `step`, whether you make it once a batch or once a pass over the data.
+    Give one to an optimizer as its learning rate, and call `step` yourself. An "epoch" is one such call,
+    whether you make it once a batch or once a pass over the data. In each schedule's formula, `t` is the
+    epoch, from 0, and `lr` is `learning_rate`. The schedules share these arguments:
+
+    Args:
+        learning_rate: The rate that the formula starts from.
+        last_epoch: The last epoch that is already done. The schedule begins at the next, by default 0.
+        verbose: Print the rate at each step.
 
     Attributes:
         base_lr: The `learning_rate` it was given.
-        last_epoch: The current epoch, from 0. The constructor takes one step from its `last_epoch`.
+        last_epoch: The current epoch.
         last_lr: The current rate.
-        verbose: Whether each step prints the rate.
+
+    A subclass sets its own attributes, calls this constructor, and defines `get_lr`:
+
+    >>> class Halving(paddle.optimizer.lr.LRScheduler):
+    ...     def get_lr(self):
+    ...         return self.base_lr / 2**self.last_epoch
+    >>> schedule = Halving(1.0)
+    >>> optimizer = paddle.optimizer.SGD(schedule, nn.Linear(1, 1).parameters())
+    >>> schedule.step()
+    >>> optimizer.get_lr()
+    0.5
+    >>> Halving(1.0, last_epoch=2)()  # epoch 3
+    0.125
     """
 
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:

@@ -13,9 +13,22 @@ _INNER = "LinearWarmup_LR"  # the key of the inner schedule's state
 
 
 class LinearWarmup(LRScheduler):
-    """A line from `start_lr` towards `end_lr` for `warmup_steps`, and then `learning_rate`.
+    """Raises the rate on a line for the first `warmup_steps` epochs, and then hands over to another.
 
-    That is a number, or another schedule, which starts from its own epoch 0. Step only the outer one.
+    Args:
+        learning_rate: The rate after the warmup: a number, or a schedule other than `ReduceOnPlateau`, which
+            then starts from its own epoch 0. Step only the outer one.
+        start_lr: The rate at epoch 0.
+        end_lr: What the line would reach at `warmup_steps`. To avoid a jump, make it the rate that follows.
+
+    >>> after = paddle.optimizer.lr.ExponentialDecay(1.0, gamma=0.5)
+    >>> schedule = paddle.optimizer.lr.LinearWarmup(after, warmup_steps=4, start_lr=0.0, end_lr=1.0)
+    >>> rates = []
+    >>> for _ in range(7):
+    ...     rates.append(schedule())
+    ...     schedule.step()
+    >>> rates
+    [0.0, 0.25, 0.5, 0.75, 1.0, 0.5, 0.25]
     """
 
     def __init__(
@@ -61,9 +74,21 @@ class LinearWarmup(LRScheduler):
 
 
 class LinearLR(LRScheduler):
-    """A line from lr * start_factor to lr * end_factor over `total_steps`, and then level.
+    """Moves the rate on a line over `total_steps` epochs, up or down, and then keeps it level.
 
     As in Paddle, each rate comes from the one before, so resume with `set_state_dict`, not `last_epoch`.
+
+    Args:
+        start_factor: The first rate, as a share of `learning_rate`. Above 0 and at most 1.
+        end_factor: The last rate, likewise. From 0 to 1.
+
+    >>> schedule = paddle.optimizer.lr.LinearLR(1.0, total_steps=3, start_factor=0.25)
+    >>> rates = []
+    >>> for _ in range(5):
+    ...     rates.append(round(schedule(), 4))
+    ...     schedule.step()
+    >>> rates
+    [0.25, 0.5, 0.75, 1.0, 1.0]
     """
 
     def __init__(
@@ -91,7 +116,24 @@ class LinearLR(LRScheduler):
 
 
 class NoamDecay(LRScheduler):
-    """lr * d_model ** -0.5 * min(t ** -0.5, t * warmup_steps ** -1.5), the Transformer's schedule."""
+    """The Transformer's schedule: up on a line from 0 for `warmup_steps` epochs, then down as 1 / sqrt(t).
+
+        lr * d_model ** -0.5 * min(t ** -0.5, t * warmup_steps ** -1.5)
+
+    Vaswani et al., 2017: "Attention Is All You Need", arXiv:1706.03762.
+
+    Args:
+        d_model: The width of the model's hidden vectors. A wider model gets a lower rate.
+        learning_rate: A factor, not the peak. That is `lr / sqrt(d_model * warmup_steps)`.
+
+    >>> schedule = paddle.optimizer.lr.NoamDecay(d_model=4, warmup_steps=4)
+    >>> for epoch in 2, 4, 16:
+    ...     schedule.step(epoch)
+    ...     print(schedule())
+    0.125
+    0.25
+    0.125
+    """
 
     def __init__(
         self,

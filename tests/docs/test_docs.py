@@ -1,20 +1,39 @@
 """The code in the manual and in docstrings runs, and the manual's links lead somewhere."""
 
+import ast
 import doctest
+import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import minitensor as paddle
+from check_imports import modules
 from minitensor import testing
+from minitensor._common.missing import namespaces
+from minitensor.core.observers import observers
 from minitensor.core.op import EVERY_OP
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-MODULES = [module for name, module in sorted(sys.modules.items()) if name.startswith("minitensor")]
+NEEDS_NO_EXAMPLE = {"minitensor.device.Place": "users read one from a tensor, or make one of its subclasses"}
+
+
+def docstrings_with_examples():
+    """Read from the source, so that neither a lazy import nor a decorator can hide one."""
+    for path, parts in modules(ROOT):
+        source = path.read_text("utf-8")
+        for node in ast.walk(ast.parse(source)) if ">>> " in source else ():
+            documented = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
+            if documented and ">>> " in (text := ast.get_docstring(node) or ""):
+                yield ".".join([*parts[1:], getattr(node, "name", "__doc__")]), text
+
+
+DOCSTRINGS = list(docstrings_with_examples())
 
 
 def blocks(page):
@@ -49,16 +68,32 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
                 function(paddle.device.profiles()[profile])
 
 
-def test_docstring_examples_run():
-    names = {"paddle": paddle, "nn": paddle.nn, "F": paddle.nn.functional}
-    examples = [
-        test
-        for module in MODULES
-        for test in doctest.DocTestFinder().find(module, extraglobs=names)
-        if test.examples
-    ]
-    assert len(examples) > 5
-    assert [test.name for test in examples if doctest.DocTestRunner().run(test).failed] == []
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("where", "text"), DOCSTRINGS, ids=[where for where, _ in DOCSTRINGS])
+def test_a_docstrings_example_runs(where, text, tmp_path, monkeypatch):
+    """It gets a fresh start and three names, and none of its module's, as when a user pastes it."""
+    monkeypatch.chdir(tmp_path)
+    watching = list(observers)
+    with mock.patch.dict("minitensor.device._registry._profiles"), testing.isolated("gpu"):
+        run_examples(text, {"paddle": paddle, "nn": paddle.nn, "F": paddle.nn.functional}, where)
+    left, observers[:] = list(observers), watching
+    assert left == watching
+    assert not list(tmp_path.iterdir())
+
+
+def test_whatever_offers_a_choice_has_an_example():
+    roots = paddle.amp, paddle.device, paddle.npu, paddle.optimizer, testing
+    public = [(module, name) for root in roots for module in namespaces(root) for name in module.__all__]
+    public += [(paddle.nn, name) for name in paddle.nn.__all__ if name.startswith("ClipGradBy")]
+    tested = {text for _, text in DOCSTRINGS}
+    without = {
+        f"{module.__name__}.{name}"
+        for module, name in public
+        if callable(value := getattr(module, name))
+        and len(inspect.signature(value).parameters) >= 2
+        and inspect.cleandoc(value.__doc__ or "") not in tested
+    }
+    assert without == set(NEEDS_NO_EXAMPLE)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
