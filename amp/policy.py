@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
 
 from minitensor.core.formats import Format, bfloat16, float16, float32
+from minitensor.core.mode import Plans
 from minitensor.core.tensor import Operand, Tensor
 from minitensor.device import Device
 
@@ -30,7 +30,7 @@ class Policy:
     white: frozenset[str]
     black: frozenset[str]
     promote: bool
-    plans: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)  # the dispatcher's
+    plans: Plans = field(default_factory=Plans, init=False, repr=False, compare=False)
 
     def choose(self, op: str, inputs: Sequence[Operand], device: Device) -> tuple[Format, str]:
         """The dtype that an op runs in, and the reason."""

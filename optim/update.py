@@ -7,16 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minitensor import kernels
+from minitensor.core import rounding
 from minitensor.core.formats import FORMAT_OF
 from minitensor.core.observers import notify, observers
-from minitensor.core.rounding import (
-    Array,
-    all_finite,
-    ignore_float_errors,
-    round_to,
-    saturate_and_flag,
-    widen,
-)
+from minitensor.core.rounding import Array, all_finite, round_to, saturate_and_flag, widen
 from minitensor.device import Device
 
 from .rules import Descent, Moments, Rule
@@ -54,7 +48,7 @@ def step(rule: Rule, it: Weights) -> None:
                 array[...] = saturate_and_flag(array, it.device)
 
 
-@ignore_float_errors
+@rounding.ignore_float_errors
 def _step_with_numpy(rule: Rule, arrays: Sequence[Any], l1: np.floating, l2: np.floating) -> bool:
     """Return whether anything written is inf or NaN."""
     weight, copy, grad, *state = arrays
@@ -82,7 +76,7 @@ def adam_direction(rule: Moments, it: Weights, decay: float) -> Array:
     return direction
 
 
-@ignore_float_errors
+@rounding.ignore_float_errors
 def norm(array: Array) -> float:
     """The Euclidean norm. BLAS would be faster, but its bits depend on the CPU."""
     return math.sqrt(np.square(widen(array), dtype=np.float64).sum())

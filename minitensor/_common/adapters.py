@@ -36,6 +36,4 @@ ADAPTERS: list[Adapter] = []
 
 def adapter_for(tensor: type[Tensor] | None) -> Adapter:
     """The adapter for a class of tensors or, if none has been seen yet, that of the latest dialect."""
-    return next(
-        each for each in ADAPTERS[::-1] if each.is_active() and issubclass(tensor or each.tensor, each.tensor)
-    )
+    return next(it for it in ADAPTERS[::-1] if it.is_active() and issubclass(tensor or it.tensor, it.tensor))

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from minitensor.core import mutation
 from minitensor.core.formats import Format
@@ -12,6 +12,8 @@ from minitensor.device import Device
 from minitensor.ops.typing import Tensor
 
 from .hooks import Hook, Hooks, add_hook, call_with_hooks
+
+R = TypeVar("R", covariant=True)
 
 REGISTRIES = ("_parameters", "_modules", "_buffers")
 _HOOKS = ("_forward_pre_hooks", "_forward_post_hooks", "_state_dict_hooks")
@@ -31,6 +33,14 @@ class IncompatibleKeys(NamedTuple):
         if not any(self):
             return "<All keys matched successfully>"
         return f"IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
+
+
+class _Returning(Protocol[R]):
+    """Tells type checkers that calling a layer returns what its `forward` does."""
+
+    @property
+    def forward(self) -> Callable[..., R]: ...
+    def __getattr__(self, name: str) -> Any: ...
 
 
 class ModuleBase:
@@ -54,7 +64,7 @@ class ModuleBase:
 
     # ---- Calling
 
-    def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+    def __call__(self: _Returning[R], *inputs: Any, **kwargs: Any) -> R:
         if observers:
             return self._observed_call(inputs, kwargs)
         if self._forward_pre_hooks or self._forward_post_hooks:

@@ -8,27 +8,6 @@ from minitensor.core.basics import clone
 from minitensor.core.formats import DTypeLike
 from minitensor.core.tensor import Number
 from minitensor.device import DeviceLike, get_device
-from minitensor.ops import (
-    arithmetic,
-    bounds,
-    comparison,
-    contraction,
-    counting,
-    elementary,
-    gathering,
-    joining,
-    layout,
-    matrices,
-    products,
-    reduction,
-    repetition,
-    scattering,
-    selection,
-    slicing,
-    sorting,
-    statistics,
-    trigonometry,
-)
 from minitensor.ops.arguments import Ints, api, spread_api
 from minitensor.ops.nn import top_level
 from minitensor.ops.typing import Tensor
@@ -107,25 +86,25 @@ def repeat(input: Tensor, repeats: Ints) -> Tensor:
 
 
 class Methods(
-    arithmetic.ArithmeticMethods,
-    bounds.BoundsMethods,
-    comparison.ComparisonMethods,
-    contraction.ContractionMethods,
-    counting.CountingMethods,
-    elementary.ElementaryMethods,
-    gathering.GatheringMethods,
-    joining.JoiningMethods,
-    layout.LayoutMethods,
-    matrices.MatricesMethods,
-    products.ProductsMethods,
-    reduction.ReductionMethods,
-    repetition.RepetitionMethods,
-    scattering.ScatteringMethods,
-    selection.SelectionMethods,
-    slicing.SlicingMethods,
-    sorting.SortingMethods,
-    statistics.StatisticsMethods,
-    trigonometry.TrigonometryMethods,
+    ops.arithmetic.ArithmeticMethods,
+    ops.bounds.BoundsMethods,
+    ops.comparison.ComparisonMethods,
+    ops.contraction.ContractionMethods,
+    ops.counting.CountingMethods,
+    ops.elementary.ElementaryMethods,
+    ops.gathering.GatheringMethods,
+    ops.joining.JoiningMethods,
+    ops.layout.LayoutMethods,
+    ops.matrices.MatricesMethods,
+    ops.products.ProductsMethods,
+    ops.reduction.ReductionMethods,
+    ops.repetition.RepetitionMethods,
+    ops.scattering.ScatteringMethods,
+    ops.selection.SelectionMethods,
+    ops.slicing.SlicingMethods,
+    ops.sorting.SortingMethods,
+    ops.statistics.StatisticsMethods,
+    ops.trigonometry.TrigonometryMethods,
     Casts,
 ):
     """Each file of `ops` declares its own. These are the rest."""

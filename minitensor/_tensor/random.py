@@ -95,9 +95,8 @@ def rand_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """`rand`, with the shape, dtype and device of `input`."""
-    return rand(
-        input.shape, dtype or input._format, device=device or input._device, requires_grad=requires_grad
-    )
+    dtype, device = dtype or input._format, device or input._device
+    return rand(input.shape, dtype, device=device, requires_grad=requires_grad)
 
 
 @api()

@@ -1,7 +1,7 @@
 """An op whose forward and backward passes are the user's own functions."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,11 @@ class PyLayerContext:
         self._outputs_saved: dict[int, int] = {}  # position among the saved -> position among the outputs
         self._constants: Sequence[Tensor] = ()
         self._materialize = True
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keep tensors for `saved_tensor`, which refuses them if they change in between."""
@@ -57,7 +62,7 @@ class PyLayer:
         raise NotImplementedError("a PyLayer must define the static method forward(ctx, ...)")
 
     @staticmethod
-    def backward(ctx: Any, *args: Any) -> Any:
+    def backward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
         """Compute the inputs' gradients from the outputs'."""
         raise NotImplementedError("a PyLayer must define the static method backward(ctx, ...)")
 

@@ -53,7 +53,7 @@ def run_derivatives(node: OpNode, grad: Any, wanted: Sequence[object]) -> list[T
                 exact = joint or derivative.function(*map(wide.__getitem__, derivative.arguments))
                 if node.outputs:
                     joint, exact = exact, exact[position]
-                exact = unbroadcast(exact, edge)
+                exact = exact if exact._array.shape == edge.shape else sum_to(exact, shape=edge.shape)
             grads[position] = cast(exact, dtype=edge.dtype)  # even to the same format: the device must see it
     return grads
 
@@ -78,7 +78,3 @@ def _widened(value: Any) -> Any:
     if type(value) is list:
         return [*map(_widened, value)]
     return as_type(value, FORMAT_OF[value._format.compute]) if isinstance(value, Tensor) else value
-
-
-def unbroadcast(grad: Tensor, node: Node) -> Tensor:
-    return grad if grad._array.shape == node.shape else sum_to(grad, shape=node.shape)

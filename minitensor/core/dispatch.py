@@ -63,10 +63,8 @@ def cast_inputs(inputs: Sequence[Operand], plan: Plan) -> tuple[Operand, ...]:
 def compute(op: "Op", plan: Plan, arrays: list[Any], attrs: dict[str, Any], mode: Mode) -> list[Array]:
     """The op's results, from its rule on widened inputs, or from a kernel, which also rounds them."""
     if plan.narrowed_to:
-        arrays = [
-            a if a is None else saturate_and_flag(round_nearest(a, plan.narrowed_to), plan.device)
-            for a in arrays
-        ]
+        for i in plan.tensors:
+            arrays[i] = saturate_and_flag(round_nearest(arrays[i], plan.narrowed_to), plan.device)
     varies = (mode.derivative_of or op.name) in plan.varying_ops and not is_deterministic()
     result = None
     if None in op.kernels and kernels.should_use_kernel(kernel := op.kernels[None], arrays[0], varies):
@@ -86,8 +84,7 @@ def round_once(op: "Op", plan: Plan, results: list[Array], attrs: dict[str, Any]
     for i in op.output_positions:
         if plan.narrowed_to:  # the matrix unit stores its result in its own format too
             results[i] = widen(saturate_and_flag(results[i], plan.device))
-        asked = attrs["dtype"] if "dtype" in attrs else None  # noqa: SIM401
-        target = asked or (plan.format if results[i].dtype.kind == "f" else None)
+        target = attrs.get("dtype") or (plan.format if results[i].dtype.kind == "f" else None)
         if target and results[i].dtype is not target.storage:
             results[i] = round_nearest(results[i], target)
 

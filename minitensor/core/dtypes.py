@@ -5,4 +5,5 @@ from .formats import DType
 
 
 def as_dtype(name: str) -> DType:
-    return DIALECTS[0].dtype(name)
+    """They had one object for all dialects, and it was that of the latest to be imported."""
+    return DIALECTS[-1].dtype(name)

@@ -17,12 +17,19 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class Plans(dict[Any, Any]):
+    """What the dispatcher has decided under one policy. A copy or a pickle of it is empty."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plans, ()
+
+
 class CastPolicy(Protocol):
     """What an autocast block gives the dispatcher. Its answers must follow from formats and devices."""
 
     @property
-    def plans(self) -> dict[Any, Any]:
-        """Where the dispatcher keeps what it has decided under this policy."""
+    def plans(self) -> Plans:
+        """Its own, shared with no other policy."""
 
     def input_formats(self, op: str, inputs: Sequence["Operand"], device: Device) -> Sequence[Format | None]:
         """The dtype to cast each input to, or None to leave it."""

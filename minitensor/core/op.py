@@ -35,7 +35,7 @@ class Op:
         promote: What to do about inputs of different formats.
         moves: The rule only moves elements, so nothing is widened or rounded. It may return a view.
         matrix: The op is one matrix product, so a chip with no float32 matrix unit narrows it.
-        outputs: Names of the rule's results. Each is rounded, and gets a gradient.
+        outputs: Names of the rule's results. Each is rounded and gets a gradient, so each is a float.
         extras: Names of further results, which are not rounded and get none.
         autocast: Whether the cast policy applies.
     """
@@ -54,6 +54,8 @@ class Op:
         extras: tuple[str, ...] = (),
         autocast: bool = True,
     ) -> None:
+        if moves and outputs[1:]:
+            raise ValueError(f"{id}: an op that only moves elements has one output; call it for each")
         self.name, self.label = id.partition(":")[0], id.rpartition(":")[2]
         self.rule, self.promote, self.outputs, self.extras = rule, promote, outputs, extras
         self.moves, self.matrix, self.autocast, self._rule_id = moves, matrix, autocast, self.label
@@ -96,6 +98,8 @@ class Op:
             saves = []
             for argument in arguments[1:]:
                 name = argument if argument in values else argument.removesuffix("_shape")
+                if name not in (*values, *self.attributes, "position"):
+                    raise TypeError(f"{function.__name__}: {self.id} has nothing called {argument!r}")
                 if name in values:
                     index = values.index(name)
                     saves.append(

@@ -44,10 +44,8 @@ def plan_for(op: "Op", inputs: Sequence[Operand], policy: CastPolicy | None) -> 
         else:
             signature += (type(x),)
     plans, key = _plans_without_policy if policy is None else policy.plans, tuple(signature)
-    try:
+    if key in plans:
         return plans[key], arrays
-    except KeyError:
-        pass
     plan = _make_plan(op, inputs, policy)
     if len(inputs) <= _MOST_INPUTS:
         plans[key] = plan

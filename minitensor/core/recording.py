@@ -47,22 +47,19 @@ def record(op: "Op", inputs: Sequence[Any], attrs: dict[str, Any], outputs: list
     derivatives = op.derivatives
     if op.variadic:
         derivatives = derivatives[:-1] + derivatives[-1:] * (len(inputs) + 1 - len(derivatives))
-    values, known, saved, save = (*outputs, *inputs), {**attrs}, dict[str, Any](), save or Saved
+    values: Any = (*outputs, *inputs)
+    known, saved, save = {**attrs}, dict[str, Any](), save or Saved
     for position, derivative in enumerate(derivatives):
         if derivative is None:
             edges[position] = None
         for name, index, shape_only in derivative.saves if derivative and edges[position] else ():
-            if name in saved:
-                continue
-            value: Any = values[index]
-            if type(value) in TENSOR_CLASSES:
-                (known if shape_only else saved)[name] = value._array.shape if shape_only else save(value)
-            elif type(index) is not slice:
+            value, several = values[index], type(index) is slice
+            if not several and type(value) not in TENSOR_CLASSES:
                 known[name] = value  # a number, or None
-            elif shape_only:
-                known[name] = [each._array.shape for each in value]
-            else:
-                saved[name] = SavedList(map(save, value))
+            elif shape_only and name not in known:
+                known[name] = [each._array.shape for each in value] if several else value._array.shape
+            elif not shape_only and name not in saved:
+                saved[name] = SavedList(map(save, value)) if several else save(value)
     if {*edges} != {None}:
         node = OpNode(outputs[0])
         node.op, node.edges, node.derivatives, node.known, node.saved = op, edges, derivatives, known, saved

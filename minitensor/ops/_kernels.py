@@ -31,7 +31,7 @@ def _arithmetic(name: str, commutes: bool, x: Any, y: Any) -> Array | None:
     if x.dtype == np.float32 and x.size < 1 << 17:  # NumPy needs one pass too, so only threads gain
         return None
     y = y if isinstance(y, np.ndarray) else np.array(y, np.float32)
-    return kernels.pointwise.apply(getattr(kernels.pointwise, name), x.dtype, x, y)
+    return _pointwise(name, x.dtype, x, y)
 
 
 for _op, _name in (basics.add, "add"), (arithmetic._multiply, "multiply"):

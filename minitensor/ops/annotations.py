@@ -114,4 +114,4 @@ class CheckedInit:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "__init__" in vars(cls) and cls.__module__.startswith("minitensor."):
-            cls.__init__ = _checked(cls.__init__)  # type: ignore[method-assign]
+            setattr(cls, "__init__", _checked(cls.__init__))  # noqa: B010 (editors would lose the signature)

@@ -21,7 +21,7 @@ from minitensor.ops.typing import P, Spread, Tensor, Unary
 from .annotations import explained
 from .promotion import to_float
 
-Ints = int | Sequence[int | Tensor] | Tensor
+Ints = int | Sequence[int | np.integer | Tensor] | Tensor
 
 _TORCH_NAMES = {"input": "x", "other": "y", "dim": "axis"}
 

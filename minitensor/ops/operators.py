@@ -56,6 +56,7 @@ def _matrix_product(x: Tensor, y: Tensor) -> Tensor:
 
 
 _at = products._matmul.named("matmul_v2", promote=lambda inputs: (None, inputs[0]._format))
+_equal, _not_equal = _operator(comparison.equal)[0], _operator(comparison.not_equal)[0]
 
 
 class Operators:
@@ -74,8 +75,6 @@ class Operators:
     __rpow__ = _operator(arithmetic._pow)[1]
     __matmul__, __rmatmul__ = _operator(_matrix_product, products.matmul)
 
-    __eq__ = _operator(comparison.equal)[0]  # type: ignore[assignment]
-    __ne__ = _operator(comparison.not_equal)[0]  # type: ignore[assignment]
     __lt__ = _operator(comparison.less_than)[0]
     __le__ = _operator(comparison.less_equal)[0]
     __gt__ = _operator(comparison.greater_than)[0]
@@ -90,6 +89,12 @@ class Operators:
 
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
+
+    def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return _equal(self, other)
+
+    def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return _not_equal(self, other)
 
     def __neg__(self: Any) -> Tensor:
         return 0 - self if self._format is uint8 else self * -1

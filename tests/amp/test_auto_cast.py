@@ -1,5 +1,6 @@
 """`auto_cast` as a block and a decorator. The dtype of each op is in test_golden_dtypes.py."""
 
+import pickle
 import threading
 
 import pytest
@@ -92,3 +93,11 @@ def test_the_default_lists():
     assert "fused_attention" in white["float16"]["O1"] - white["bfloat16"]["O1"]
     assert "softmax" in black["float16"]["O1"] - black["float16"]["O2"]
     assert black["bfloat16"]["OD"] == set()
+
+
+def test_a_block_that_has_been_used_still_pickles():
+    x = paddle.ones([2, 2])
+    with paddle.amp.auto_cast() as block:
+        x @ x
+    with pickle.loads(pickle.dumps(block)):
+        assert (x @ x).dtype == paddle.float16

@@ -6,17 +6,8 @@ from typing import Any
 import numpy as np
 
 from minitensor.core import formats
-from minitensor.core.dialect import Dialect, Facts
-from minitensor.core.formats import (
-    FORMAT_OF,
-    Format,
-    as_format,
-    bool_,
-    float32,
-    float64,
-    format_or_default,
-    int64,
-)
+from minitensor.core.dialect import DIALECTS, Dialect, Facts
+from minitensor.core.formats import FORMAT_OF, Format, bool_, float32, float64, format_or_default, int64
 from minitensor.ops.typing import Tensor
 
 
@@ -46,7 +37,7 @@ _PYTHON_TYPES = {bool: bool_, int: int64, float: float64}
 def checked(dtype: Any, default: Any = None) -> Any:
     """The format of the dtype that a user gave, or `default` for None. torch takes no names."""
     if dtype is None or isinstance(dtype, AnyDType):
-        return default if dtype is None else as_format(dtype)
+        return default if dtype is None else formats.as_format(dtype)
     if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
         return _PYTHON_TYPES[dtype]
     raise TypeError(f"dtype must be a torch.dtype, such as torch.float32, got {dtype!r}")
@@ -156,3 +147,4 @@ TORCH = Dialect(
     },
     _error_class,
 )
+DIALECTS.append(TORCH)

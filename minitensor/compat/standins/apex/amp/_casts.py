@@ -13,7 +13,7 @@ from torch.amp._policy import Autocast, in_force, map_tensors
 
 from minitensor.core.basics import as_type
 from minitensor.core.formats import Format, float16, float32
-from minitensor.core.mode import current_mode, set_process_policy, switch
+from minitensor.core.mode import Plans, current_mode, set_process_policy, switch
 from minitensor.device import Device
 
 from ._lists import CUDA_RULES, RULES
@@ -32,7 +32,7 @@ class Casts:
     verbose: bool = False
     allow_banned: bool = False
     user_cast_preferred: bool = False
-    plans: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)  # the dispatcher's
+    plans: Plans = field(default_factory=Plans, init=False, repr=False, compare=False)
 
     def input_formats(self, op: str, inputs: Sequence[Any], device: Device) -> Sequence[Format | None]:
         """The dtype to cast each input to, or None to leave it."""

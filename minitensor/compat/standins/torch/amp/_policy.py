@@ -10,7 +10,7 @@ from minitensor.amp.policy import CASTABLE
 from minitensor.core.basics import as_type
 from minitensor.core.formats import Format, bfloat16, float16, float32
 from minitensor.core.graph import is_leaf
-from minitensor.core.mode import CastPolicy, current_mode, enable_grad
+from minitensor.core.mode import CastPolicy, Plans, current_mode, enable_grad
 from minitensor.device import Device
 from minitensor.ops.typing import Tensor
 
@@ -37,7 +37,7 @@ class Autocast:
     cache_enabled: bool = True
     cache: dict[tuple[int, Format], _Copy] = field(default_factory=dict)  # one for all nested blocks
     beneath: CastPolicy | None = None
-    plans: dict[Any, Any] = field(default_factory=dict)  # the dispatcher's, whose ops only `beneath` casts
+    plans: Plans = field(default_factory=Plans, init=False, repr=False, compare=False)
 
     def setting(self, kind: str) -> Setting:
         return self.settings.get(kind) or Setting(False, dtype_of(bfloat16 if kind == "cpu" else float16))
