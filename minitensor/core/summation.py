@@ -1,7 +1,8 @@
 """Where numbers are added up: sums, scatters, and the matrix product behind matmul and convolution.
 
 Float addition is not associative, so the order matters. On a device whose order varies, the dispatcher picks
-a point in the terms, and each function here starts adding from there. The terms never change.
+a point in the terms. Products and scatters start adding there and wrap round; a plain sum is cut there, and
+its two parts are added. The terms never change.
 """
 
 import math
@@ -19,6 +20,9 @@ from .rounding import Array, round_to, widen
 
 starting_point = ContextVar("minitensor_starting_point", default=0.0)  # as a share of the terms
 
+# A chip takes so few terms in one instruction, which leaves no order to vary.
+ONE_VECTOR, ONE_BLOCK = 64, 16  # for a sum, and for a matrix product
+
 _add_up: Any = np.add.reduce
 
 
@@ -35,8 +39,13 @@ def varying(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _start(terms: int) -> int:
-    return int(starting_point.get() * terms)
+def point_for(terms: int, at_once: int = ONE_VECTOR) -> float:
+    """The starting point of a sum of so many terms. Rules and kernels both take it from here."""
+    return starting_point.get() if terms > at_once else 0.0
+
+
+def _start(terms: int, at_once: int = ONE_VECTOR) -> int:
+    return int(point_for(terms, at_once) * terms)
 
 
 def total(x: Array, axis: tuple[int, ...], keepdims: bool = False) -> Array:
@@ -44,7 +53,7 @@ def total(x: Array, axis: tuple[int, ...], keepdims: bool = False) -> Array:
     x = np.asarray(x, order="C")
     if starting_point.get() and axis and x.dtype.kind == "f":
         longest = max(axis, key=lambda i: x.shape[i])
-        if start := _start(x.shape[longest]):
+        if start := int(point_for(math.prod(x.shape[i] for i in axis)) * x.shape[longest]):
             before = (slice(None),) * (longest % x.ndim)
             early, late = x[*before, :start], x[*before, start:]
             return _add_up(late, axis, keepdims=keepdims) + _add_up(early, axis, keepdims=keepdims)
@@ -89,7 +98,7 @@ def contract(
     has_kernel = a.size and b.size and a.dtype in kernels.FLOATS and unit.accumulator == "float32"
     cost = math.inf if a.dtype == np.float64 else k * (5000 + 3 * out.size)  # NumPy has no multiply-add
     if has_kernel and kernels.worth_compiling(a.dtype, cost):
-        kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, int(starting_point.get() * k))
+        kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, _start(k, ONE_BLOCK))
     elif out.size:
         batch, n = math.prod(a.shape[:batch_axes]), math.prod(b.shape[batch_axes + k_axes :])
         a, b = widen(a).reshape(batch, out.size // (batch * n), k), widen(b).reshape(batch, k, n)
@@ -108,7 +117,7 @@ def ordered_product(a: Array, b: Array) -> Array:
         return a @ b
     sums, terms = np.zeros((*a.shape[:-1], b.shape[-1]), a.dtype), a.shape[-1]
     a, b = a.astype(np.float64), b.astype(np.float64)
-    for k in np.roll(np.arange(terms), -_start(terms)):
+    for k in np.roll(np.arange(terms), -_start(terms, ONE_BLOCK)):
         products = a[..., :, k, None] * b[..., None, k, :]
         wide = sums + products
         if sums.dtype == np.float32 and (ties := wide.view(np.int64) & 0x1FFFFFFF == 0x10000000).any():

@@ -15,7 +15,7 @@ from minitensor import kernels
 from minitensor.core import basics
 from minitensor.core.basics import Shape
 from minitensor.core.rounding import Array
-from minitensor.core.summation import starting_point
+from minitensor.core.summation import point_for
 
 from . import arithmetic
 from .nn import activations, classification, dense, normalization, pools, softmax
@@ -73,27 +73,25 @@ def _as_channels(whole: Shape, shape: Shape) -> Shape | None:
 @basics.sum_to.add_kernel
 def _sum_to(x: Array, *, shape: Shape) -> Array | None:
     blocks = _as_channels(x.shape, shape)
-    return (
-        _reshaped(kernels.sums.by_channel(x, blocks, x.dtype, starting_point.get()), shape)
-        if blocks
-        else None
-    )
+    return _by_channel(x, blocks, x.dtype, shape) if blocks else None
 
 
-def _reshaped(array: Array | None, shape: Shape) -> Array | None:
-    return None if array is None else array.reshape(shape)
+def _by_channel(x: Array, blocks: Shape, dtype: np.dtype, shape: Shape, *standardized: Any) -> Array | None:
+    samples, before, _, _, after = blocks
+    sums = kernels.sums.by_channel(x, blocks, dtype, point_for(samples * before * after), *standardized)
+    return None if sums is None else sums.reshape(shape)
 
 
 # ---- Softmax and cross-entropy
 
 
 def _softmax_forward(log: bool, x: Array, *, axis: int) -> Array | None:
-    return kernels.softmax.forward(x, log, starting_point.get()) if axis == x.ndim - 1 else None
+    return kernels.softmax.forward(x, log, point_for(x.shape[axis])) if axis == x.ndim - 1 else None
 
 
 def _softmax_backward(log: bool, dtype: np.dtype, grad: Array, out: Array, axis: int) -> Array | None:
     fits = axis == out.ndim - 1
-    return kernels.softmax.backward(grad, out, log, dtype, starting_point.get()) if fits else None
+    return kernels.softmax.backward(grad, out, log, dtype, point_for(out.shape[axis])) if fits else None
 
 
 for _op, _log in (softmax._softmax, False), (softmax._log_softmax, True):
@@ -113,7 +111,7 @@ def _cross_entropy(
     if not (from_logits and axis == x.ndim - 1 and label.shape == (*x.shape[:-1], 1)):
         return None
     label = label.astype(np.int64, copy=False)
-    return kernels.softmax.cross_entropy(grad, x, label, ignore_index, dtype, starting_point.get())
+    return kernels.softmax.cross_entropy(grad, x, label, ignore_index, dtype, point_for(x.shape[axis]))
 
 
 classification._hard_cross_entropy.add_kernel(
@@ -135,7 +133,12 @@ def _norm(
         return None
     if any(each is not None and each.size != channels for each in (weight, bias)):
         return None
-    return kernels.norm.forward(x, weight, bias, fixed, blocks, epsilon, starting_point.get())
+    return kernels.norm.forward(x, weight, bias, fixed, blocks, epsilon, _point_in_group(blocks))
+
+
+def _point_in_group(blocks: Shape) -> float:
+    _, before, _, width, after = blocks
+    return point_for(before * width * after)
 
 
 def _norm_dx(
@@ -153,7 +156,7 @@ def _norm_dx(
     blocks = normalization._five_axes(x.shape, cuts, groups)
     if fixed is not None or not kernels.norm.fits(blocks):
         return None
-    return kernels.norm.backward(grad, x, weight, mean, inverse_std, blocks, dtype, starting_point.get())
+    return kernels.norm.backward(grad, x, weight, mean, inverse_std, blocks, dtype, _point_in_group(blocks))
 
 
 def _norm_dweight(
@@ -169,12 +172,12 @@ def _norm_dweight(
     epsilon: float,
 ) -> Array | None:
     blocks, standardized = normalization._five_axes(x.shape, cuts, groups), (x, mean, inverse_std)
-    return _reshaped(kernels.sums.by_channel(grad, blocks, dtype, starting_point.get(), standardized), shape)
+    return _by_channel(grad, blocks, dtype, shape, standardized)
 
 
 def _norm_dbias(dtype: np.dtype, grad: Array, shape: Shape, cuts: Any, groups: int) -> Array | None:
     blocks = normalization._five_axes(grad.shape, cuts, groups)
-    return _reshaped(kernels.sums.by_channel(grad, blocks, dtype, starting_point.get()), shape)
+    return _by_channel(grad, blocks, dtype, shape)
 
 
 for _kernel, _name in (_norm_dx, "x"), (_norm_dweight, "weight"), (_norm_dbias, "bias"):

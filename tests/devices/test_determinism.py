@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import minitensor as paddle
-from minitensor import device, npu
+from minitensor import device, kernels, npu
 from minitensor.nn import functional as F
 
 
@@ -85,3 +85,41 @@ def test_a_region_is_deterministic_in_both_passes():
         assert not device.is_deterministic()
     assert seen == {"before": [False, False], "inside": [True, True], "after": [False, False]}
     assert x.grad.item() == 8
+
+
+def depthwise_gradients():
+    x, weight = values(1, 3, 4, 4), values(3, 1, 3, 3)
+    of_x = gradient(lambda x: F.conv2d(x, weight, padding=1, groups=3), x)
+    of_weight = gradient(lambda w: F.conv2d(values(4, 3, 4, 4), w, groups=3), weight)
+    return paddle.concat([of_x.flatten(), of_weight.flatten()])
+
+
+SHORT = {
+    "sum": lambda: values(8, 50, 8).sum([0, 2]),
+    "cumsum": lambda: values(64).cumsum(),
+    "matmul": lambda: values(20, 16) @ values(16, 20),
+    "bias_backward": lambda: gradient(lambda b: F.linear(values(16, 4), values(4, 20), b), values(20)),
+    "layer_norm": lambda: F.layer_norm(values(20, 64), 64),
+    "layer_norm_backward": lambda: gradient(lambda x: F.layer_norm(x, 64), values(20, 64)),
+    "layer_norm_weight": lambda: gradient(lambda w: F.layer_norm(values(64, 20), 20, w), values(20)),
+    "batch_norm": lambda: paddle.nn.BatchNorm2D(20)(values(4, 20, 4, 4)),
+    "depthwise_backward": depthwise_gradients,
+    "embedding_backward": lambda: gradient(lambda w: F.embedding(paddle.arange(16) % 2, w), values(2, 4)),
+}
+
+
+@pytest.mark.parametrize("name", SHORT)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_short_sum_has_the_one_order_of_its_rule(name, compiled, monkeypatch):
+    monkeypatch.setattr(kernels, "ENABLED", False)
+    with device.simulate("ascend910b"):
+        with device.deterministic():
+            fixed = SHORT[name]().tolist()
+        monkeypatch.setattr(kernels, "ENABLED", compiled)
+        assert all(SHORT[name]().tolist() == fixed for _ in range(6))
+
+
+def test_one_term_more_varies():
+    with device.simulate("ascend910b"):
+        assert distinct_results(lambda: values(20, 65).sum(1)) > 1
+        assert distinct_results(lambda: values(20, 17) @ values(17, 20)) > 1

@@ -15,7 +15,7 @@ from minitensor import kernels
 from minitensor.core.basics import Shape
 from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
-from minitensor.core.summation import contract, starting_point
+from minitensor.core.summation import ONE_BLOCK, contract, point_for, starting_point
 from minitensor.device import MatrixUnit
 from minitensor.ops.typing import Tensor
 
@@ -56,7 +56,7 @@ def _slide(unit: MatrixUnit, weight: Array, x: Array, sweeps: Sequence[Sweep], o
     groups, rank = len(weight), len(sweeps)
     if weight.shape[:3] == (x.shape[1], 1, 1) and (thin := _for_depthwise_kernel(x, sweeps)):
         (x, taps, steps), weight = thin, weight.reshape(groups, -1)
-        shift = -int(starting_point.get() * len(taps))
+        shift = -int(point_for(len(taps), ONE_BLOCK) * len(taps))
         out[...] = kernels.depthwise.correlate(
             x, np.roll(weight, shift, 1), np.roll(taps, shift), steps
         ).reshape(out.shape)
@@ -123,7 +123,7 @@ def _weight_gradient(x: Array, y: Array, *, plan: Plan, unit: MatrixUnit) -> Arr
         and x.shape[1] == groups
         and (thin := _for_depthwise_kernel(x, sweeps))
     ):
-        start = int(starting_point.get() * len(x))
+        start = int(point_for(len(x) * math.prod(steps), ONE_BLOCK) * len(x))
         return kernels.depthwise.weight_gradient(thin[0], y, *thin[1:], start).reshape(out.shape)
     seen = _by_group(patches(x, sweeps), groups, rank)
     y, by_group = np.moveaxis(_by_group(y, groups), 1, -1), np.moveaxis(_grouped(out, 0, groups), 1, -1)
