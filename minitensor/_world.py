@@ -11,6 +11,7 @@ import contextlib
 import functools
 import io
 import os
+import pickle
 import stat
 import sys
 import time
@@ -28,6 +29,7 @@ _LAUNCHERS = (  # the variables that hold the size, the rank, and the rank on th
     ("SLURM_STEP_NUM_TASKS", "PMIX_RANK", "SLURM_LOCALID"),  # srun --mpi=pmix
 )
 _EXITING = "the end of its program"
+_MOST_BYTES = 1 << 28  # in one call, from all ranks together: before version 4, MPI counts in a 32-bit int
 
 _channel: Any = None  # the MPI communicator, from `join` to `leave`
 _connected_pid: int | None = None  # a forked child inherits the connection, but is no rank
@@ -170,11 +172,19 @@ def _abort(channel: Any, print_traceback: Callable[[], None]) -> None:
 
 
 def _meet(channel: Any, what: str, value: Any) -> list[tuple[str, Any]]:
+    """What each rank is at, and its value as a pickle."""
+    mine = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     # MPI's own wait spins, which takes a core from the rank that is late, and is deaf to Ctrl-C.
     arrival, start = channel.Ibarrier(), time.monotonic()
     while not arrival.Test():
         time.sleep(min((time.monotonic() - start) / 100, 0.01))
-    return channel.allgather((what, value))
+    answers = channel.allgather((what, mine if len(mine) <= _MOST_BYTES // channel.size else len(mine)))
+    for source, (theirs, length) in enumerate(answers):
+        if isinstance(length, int):  # a long pickle follows by itself
+            data = np.frombuffer(mine, np.uint8) if source == channel.rank else np.empty(length, np.uint8)
+            _broadcast(channel, data, source)
+            answers[source] = theirs, data
+    return answers
 
 
 def gathered(value: T, what: str = "an exchange of values") -> list[T]:
@@ -188,7 +198,7 @@ def gathered(value: T, what: str = "an exchange of values") -> list[T]:
                 f"the ranks are out of step: rank 0 is at {answers[0][0]}, but rank {other} is at {theirs}. "
                 "Every rank must make the same collective calls and backward passes, in the same order."
             )
-    return [each for _, each in answers]
+    return [pickle.loads(each) for _, each in answers]
 
 
 def anywhere(flag: bool) -> bool:
@@ -199,8 +209,23 @@ def anywhere(flag: bool) -> bool:
 # ---- Arrays. They travel as their bytes. The caller has seen to it that shapes and dtypes agree.
 
 
-def _bytes(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+def _bytes(array: np.ndarray, rows: int = 1) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(rows, -1).view(np.uint8)
+
+
+def _broadcast(channel: Any, data: np.ndarray, source: int) -> None:
+    for start in range(0, data.size, _MOST_BYTES):
+        channel.Bcast(data[start : start + _MOST_BYTES], source)
+
+
+def _exchange(collective: Callable[..., None], sent: np.ndarray, received: np.ndarray) -> None:
+    """Fill `received`, a row of bytes for each rank, as many columns at a time as MPI can count."""
+    width = _MOST_BYTES // len(received)
+    for start in range(0, received.shape[1], width):
+        columns = np.s_[:, start : start + width]
+        piece = np.ascontiguousarray(received[columns])  # no copy, if one call does it all
+        collective(np.ascontiguousarray(sent[columns]), piece)
+        received[columns] = piece
 
 
 def all_gather(array: np.ndarray) -> np.ndarray:
@@ -208,19 +233,19 @@ def all_gather(array: np.ndarray) -> np.ndarray:
     if _channel is None:
         return np.array([array])
     stacked = np.empty((_channel.size, *array.shape), array.dtype)
-    _channel.Allgather(_bytes(array), _bytes(stacked))
+    _exchange(_channel.Allgather, _bytes(array), _bytes(stacked, len(stacked)))
     return stacked
 
 
 def all_to_all(rows: np.ndarray) -> np.ndarray:
     """Send row `i` to rank `i`. Row `i` of the result is what rank `i` sent here."""
     received = np.empty(rows.shape, rows.dtype)
-    _channel.Alltoall(_bytes(rows), _bytes(received))
+    _exchange(_channel.Alltoall, _bytes(rows, len(rows)), _bytes(received, len(rows)))
     return received
 
 
 def broadcast(array: np.ndarray, source: int) -> np.ndarray:
     """The array of rank `source`."""
     received = np.array(array, order="C")
-    _channel.Bcast(_bytes(received), source)
+    _broadcast(_channel, _bytes(received)[0], source)
     return received

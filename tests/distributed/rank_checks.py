@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import pickle
 import sys
 
 import numpy as np
@@ -96,6 +97,40 @@ def gather_reduce_and_objects():
     dist.broadcast_object_list(message, 1)
     assert (objects, message) == (["", "x"], [{"rank": 1}, None])
     assert (_world.anywhere(RANK == 1), _world.anywhere(False)) == (True, False)
+
+
+class Counting:
+    """A communicator that, like MPI before version 4, cannot count past a limit."""
+
+    def __init__(self, channel):
+        self.channel = channel
+
+    def __getattr__(self, name):
+        def call(*args):
+            for arg in args:
+                assert arg.nbytes <= 50 if isinstance(arg, np.ndarray) else len(pickle.dumps(arg)) < 150
+            return member(*args)
+
+        return call if callable(member := getattr(self.channel, name)) else member
+
+
+@check()
+def long_messages_go_in_pieces():
+    values = np.random.default_rng(2).integers(-9, 9, (SIZE, 7, 11)).astype("float32")
+    total, copied, parts = paddle.to_tensor(values[RANK]), paddle.to_tensor(values[RANK]), []
+    objects, message = [], [values[RANK]]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_world, "_MOST_BYTES", 50)
+        patch.setattr(_world, "_channel", Counting(_world._channel))
+        dist.all_gather(parts, total)
+        dist.all_reduce(total)
+        dist.broadcast(copied, 1)
+        dist.all_gather_object(objects, "x" * 999 * RANK)
+        dist.broadcast_object_list(message, 1)
+        with pytest.raises(RuntimeError, match="out of step"):
+            dist.all_gather_object([], "x" * 999) if RANK else dist.barrier()
+    assert_array_equal([*parts, total, copied, *message], [*values, values.sum(0), values[1], values[1]])
+    assert objects == ["x" * 999 * rank for rank in range(SIZE)]
 
 
 @check()

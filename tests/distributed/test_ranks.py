@@ -30,7 +30,7 @@ def test_on_two_ranks(outcomes, name):
 
 
 def test_on_three_ranks_where_the_order_shows(tmp_path):
-    names = "reductions", "halves_add_in_rank_order"
+    names = "reductions", "halves_add_in_rank_order", "long_messages_go_in_pieces"
     assert run_checks(tmp_path, *names, ranks=3) == [dict.fromkeys(names, "passed")] * 3
 
 
