@@ -1,7 +1,8 @@
 """How kernels are compiled, and what the target CPU can do."""
 
+import contextlib
+import hashlib
 import inspect
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import numba
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
+
+from .cache import CheckedCache
 
 # numba's target rather than the host's, so that NUMBA_CPU_NAME=generic is obeyed.
 TRIPLE, _, _features = cpu_target.target_context.codegen().magic_tuple()
@@ -21,7 +24,7 @@ inner = register_jitable(
 
 inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)  # a call would not vectorize
 
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
 
 
 def kernel(function: Callable[..., Any], calls: Callable[..., Any] | None = None) -> Any:
@@ -31,13 +34,12 @@ def kernel(function: Callable[..., Any], calls: Callable[..., Any] | None = None
     so the bits do not depend on the vector width. `calls` is a function from outside this folder that
     the kernel has compiled into it.
     """
-    # numba notices edits only to the kernel's own file. A new name keeps it from loading stale code.
+    # The name stands for all the source that goes into it, so the cache never offers stale code.
     outside = (
         b"" if calls is None else calls.__qualname__.encode() + Path(inspect.getfile(calls)).read_bytes()
     )
-    function.__qualname__ = f"{function.__name__}_{zlib.crc32(outside, _SOURCES):08x}"
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(**options)(function)
+    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(_SOURCES + outside).hexdigest()[:16]}"
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError, OSError):  # there is nowhere to write
+        compiled._cache = CheckedCache(function)
+    return compiled
