@@ -263,11 +263,11 @@ paddle.nonzero(a), paddle.argwhere(a) | argwhere(a), argwhere(a) | a:m*:mask
 """
 
 _PRODUCTS = """
-paddle.matmul(x, y) | x @ y | x:*mk y:~kn | terms
+paddle.matmul(x, y) | x @ y | x:*mk y:~kn
 paddle.matmul(x, y, True) | x.mT @ y | x:*km y:kn
 paddle.matmul(x, y, False, True) | x @ y.mT | x:*mk y:nk
-paddle.matmul(x, y, True, True) | x.mT @ y.mT | x:km y:*nk | terms
-x @ v, v @ x.mT, v @ v | x @ v, v @ x.mT, v @ v | x:*mk v:k | terms
+paddle.matmul(x, y, True, True) | x.mT @ y.mT | x:km y:*nk
+x @ v, v @ x.mT, v @ v | x @ v, v @ x.mT, v @ v | x:*mk v:k
 paddle.mm(x, y) | x @ y | x:mk y:kn
 paddle.bmm(x, y) | x @ y | x:Mmk y:Mkn
 paddle.mv(x, v) | x @ v | x:mk v:k

@@ -15,7 +15,7 @@ from minitensor.ops.typing import Tensor
 
 from .arguments import api, number
 from .in_place import in_place_form
-from .layout import swapaxes, with_shape
+from .layout import swapaxes, transpose, with_shape
 
 __all__ = ["addmm", "addmm_", "baddbmm", "baddbmm_", "bmm", "dot", "matmul", "mm", "mv", "outer"]
 
@@ -63,13 +63,41 @@ def _rows(x: Tensor) -> Tensor:
     return _reshaped(x, (math.prod(x._array.shape[:-1]), x._array.shape[-1]))
 
 
+def _summed_product(a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, shape: Shape) -> Tensor:
+    """`a @ b`, summed over the batch axes that `shape` lacks or has as 1.
+
+    Those axes join k. So the products of the whole batch are never held, and their sum is rounded once.
+    """
+    if a._array.ndim == b._array.ndim == 2:
+        return _matmul(a, b, None, flip_x=flip_a, flip_y=flip_b)
+    rank = max(a.ndim, b.ndim)
+    a_shape, b_shape, wanted = ((1,) * (rank - len(s)) + s for s in (a._array.shape, b._array.shape, shape))
+    summed = [i for i in range(rank - 2) if wanted[i] == 1 and a_shape[i] == b_shape[i] != 1]
+    if not summed:
+        return _matmul(a, b, None, flip_x=flip_a, flip_y=flip_b)
+    kept = [i for i in range(rank - 2) if i not in summed]
+
+    def k_first(x: Tensor, sizes: Shape, k: int, other: int) -> Tensor:
+        batch = [1 if i in summed else sizes[i] for i in range(rank - 2)]
+        terms = math.prod(sizes[i] for i in (*summed, k))
+        return _reshaped(
+            transpose(_reshaped(x, sizes), [*kept, *summed, k, other]), (*batch, terms, sizes[other])
+        )
+
+    a, b = (
+        k_first(a, a_shape, *((-2, -1) if flip_a else (-1, -2))),
+        k_first(b, b_shape, *((-1, -2) if flip_b else (-2, -1))),
+    )
+    return _matmul(a, b, None, flip_x=True, flip_y=False)
+
+
 @_matmul.derivative("x", one_step=True)
 def _matmul_dx(grad: Tensor, y: Tensor, x_shape: Shape, flip_x: bool, flip_y: bool) -> Tensor:
     grad = _matrix_grad(grad, x_shape, y._array.shape)
     y, flip_y = (y[:, None], False) if y.ndim == 1 else (y, flip_y)
     if flip_x and len(x_shape) > 1:
-        return _matmul(y, grad, None, flip_x=flip_y, flip_y=True)
-    return _matmul(grad, y, None, flip_x=False, flip_y=not flip_y)
+        return _summed_product(y, grad, flip_y, True, x_shape)
+    return _summed_product(grad, y, False, not flip_y, x_shape)
 
 
 @_matmul.derivative("y", one_step=True)
@@ -79,8 +107,8 @@ def _matmul_dy(grad: Tensor, x: Tensor, y_shape: Shape, flip_x: bool, flip_y: bo
     if len(y_shape) <= 2 < x.ndim:  # one product over the whole batch, so that it is rounded once
         x, grad, flip_x = _rows(swapaxes(x, -1, -2) if flip_x else x), _rows(grad), False
     if flip_y or len(y_shape) == 1:
-        return _matmul(grad, x, None, flip_x=True, flip_y=flip_x)
-    return _matmul(x, grad, None, flip_x=not flip_x, flip_y=False)
+        return _summed_product(grad, x, True, flip_x, y_shape)
+    return _summed_product(x, grad, not flip_x, False, y_shape)
 
 
 _matmul.derivative("bias", one_step=True)(pass_through)

@@ -1,11 +1,14 @@
 """Measures of spread and size: variance and norms."""
 
+import functools
 import math
+import operator
 
 import numpy as np
 
 from minitensor._errors import one_of
-from minitensor.core.basics import as_type
+from minitensor.core.basics import Shape, as_type
+from minitensor.core.dialect import engine_error
 from minitensor.core.formats import DTypeLike, as_format
 from minitensor.core.op import define_op
 from minitensor.core.promotion import floats
@@ -15,8 +18,10 @@ from minitensor.ops.typing import Tensor
 
 from . import elementary, reduction
 from .arguments import Ints, api, axes_of, axis_of, integers, number
+from .joining import concat
 from .layout import moveaxis, squeeze
 from .matrices import svdvals
+from .promotion import promoted
 from .reduction import Axes, restore_axes
 from .selection import select
 
@@ -175,6 +180,31 @@ def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     return _dist(difference, p=number(p), axes=tuple(range(difference.ndim)), keepdim=False)
 
 
+def _row_blocks(x: Shape, y: Shape) -> list[slice]:
+    """Runs of rows of `x` whose differences from all the rows of `y` take about a million elements."""
+    rows = max(2**20 // max(math.prod(np.broadcast_shapes(x[:-2], y[:-2]) + y[-2:]), 1), 1)
+    return [slice(first, first + rows) for first in range(0, max(x[-2], 1), rows)]
+
+
+@define_op("p_norm:cdist", promote=promoted)
+def _cdist(x: Array, y: Array, *, p: float) -> Array:
+    if x.dtype.kind != "f":
+        raise engine_error(TypeError, "expected a float tensor; ", "convert with {to_float}", "not float")
+    blocks = (x[..., rows, None, :] - y[..., None, :, :] for rows in _row_blocks(x.shape, y.shape))
+    return np.concatenate([_p_norm.rule(each, p=p, axes=(-1,), keepdim=False) for each in blocks], -2)
+
+
+@_cdist.derivative("x", "y")
+def _cdist_d(grad: Tensor, x: Tensor, y: Tensor, p: float, position: int) -> Tensor:
+    slopes = (
+        _p_norm_dx(grad[..., rows, :], x[..., rows, None, :] - y[..., None, :, :], p, (grad.ndim,))
+        for rows in _row_blocks(x._array.shape, y._array.shape)
+    )
+    if position:
+        return -functools.reduce(operator.add, (reduction.sum(each, -3) for each in slopes))
+    return concat([reduction.sum(each, -2) for each in slopes], -2)
+
+
 @api()
 def cdist(
     x: Tensor,
@@ -188,7 +218,7 @@ def cdist(
         raise ValueError(f"expected matrices with equally long rows, got {list(x.shape)} and {list(y.shape)}")
     if not p >= 0:
         raise ValueError(f"p must be 0 or more, got {p}")
-    return vector_norm(x[..., None, :] - y[..., None, :, :], p, -1)
+    return _cdist(x, y, p=number(p))
 
 
 class StatisticsMethods:

@@ -9,6 +9,7 @@ import minitensor as paddle
 from gradcheck import check_gradients
 from minitensor import ops
 from minitensor._tensor import creation, random
+from minitensor.core.observers import Observer
 from op_table import CASES
 from rounded_once import HALVES, check_half_gradients
 
@@ -213,3 +214,36 @@ def test_sums_of_halves_accumulate_in_float32(half):
     zeros = paddle.zeros([4096], "int64")
     totals = [ones.sum(), ones.cumsum()[-1], ones @ ones, paddle.zeros([1], half).index_add(zeros, 0, ones)]
     assert [total.item() for total in totals] == [4096] * 4
+
+
+@pytest.mark.parametrize("flips", [(False, False), (True, False), (False, True), (True, True)])
+@pytest.mark.parametrize("batches", [((), (4,)), ((2, 1), (3,)), ((1, 3, 1), (2, 3, 2)), ((0, 2), (1, 2))])
+def test_a_broadcast_product_sums_its_gradient_in_one_product(batches, flips):
+    rng = np.random.default_rng(0)
+    x, y = (rng.standard_normal((*batch, 2, 2)) for batch in batches)
+    check_gradients(lambda x, y: paddle.matmul(x, y, *flips), x, y)
+    with _Sizes() as sizes:
+        paddle.matmul(
+            paddle.to_tensor(np.ones((30, 30)), stop_gradient=False), paddle.ones([50, 30, 1], "float64")
+        ).backward()
+    assert max(sizes.seen) == 50 * 30
+
+
+class _Sizes(Observer):
+    def __init__(self):
+        self.seen = []
+
+    def on_op(self, call):
+        self.seen.append(call.outputs[0].size)
+
+
+def test_cdist_of_many_rows_never_holds_all_their_differences():
+    x, y = np.random.default_rng(0).standard_normal((2, 150, 200))
+    a, b = (paddle.to_tensor(each, stop_gradient=False) for each in (x, y))
+    with _Sizes() as sizes:
+        (distances := paddle.cdist(a, b)).sum().backward()
+    expected = np.linalg.norm(x[:, None] - y, axis=-1)
+    slopes = (x[:, None] - y) / expected[..., None]
+    for ours, theirs in (distances, expected), (a.grad, slopes.sum(1)), (b.grad, -slopes.sum(0)):
+        np.testing.assert_allclose(ours.numpy(), theirs, atol=1e-10)
+    assert max(sizes.seen) <= 2**20 < slopes.size
