@@ -107,8 +107,7 @@ class auto_cast(switch):
                 policy.level, policy.dtype, policy.white - forced, policy.black | forced, policy.promote
             )
         last_dtype.set(self._dtype)
-        switch(policy=policy).__enter__()
-        return self
+        return self._open({"policy": policy})
 
 
 def autocast(

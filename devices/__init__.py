@@ -4,7 +4,7 @@ What is imported here and is not in `__all__` is for the rest of minitensor, and
 """
 
 from . import cuda
-from ._blocks import block
+from ._blocks import Setting, block
 from ._determinism import deterministic, is_deterministic, order_stream, set_deterministic
 from ._place import CPUPlace, CUDAPlace, CustomPlace, Place
 from ._profile import MatrixUnit, Profile
@@ -14,7 +14,7 @@ from ._queries import (
     is_compiled_with_xpu, synchronize,
 )  # fmt: skip
 from ._registry import (
-    Device, DeviceLike, devices, get_device, installed, kinds, of_kind, profiles, register, resolve,
+    Device, DeviceLike, devices, get_device, kinds, machine, of_kind, profiles, register, resolve,
     set_device,
 )  # fmt: skip
 from ._simulate import simulate

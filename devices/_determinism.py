@@ -3,9 +3,9 @@
 import random
 from collections.abc import Iterator
 
-from ._blocks import block
+from ._blocks import Setting, block
 
-_switch = False
+_switch = Setting(False)
 
 # `paddle.seed` leaves it alone, so two runs in one process differ, yet the process as a whole replays.
 order_stream = random.Random(0)
@@ -13,12 +13,11 @@ order_stream = random.Random(0)
 
 def is_deterministic() -> bool:
     """Whether every device adds in a fixed order."""
-    return _switch
+    return _switch.get()
 
 
 def set_deterministic(enabled: bool) -> None:
-    global _switch
-    _switch = bool(enabled)
+    _switch.set(bool(enabled))
 
 
 @block
@@ -40,9 +39,5 @@ def deterministic(enabled: bool = True) -> Iterator[None]:
     [0.0, 1.0]
     [0.0]
     """
-    before = _switch
-    set_deterministic(enabled)
-    try:
+    with _switch.covered(bool(enabled)):
         yield
-    finally:
-        set_deterministic(before)

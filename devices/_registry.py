@@ -1,8 +1,10 @@
 """Which devices exist, and which one new tensors are made on."""
 
 import os
+from dataclasses import dataclass
 from typing import Any
 
+from ._blocks import Setting
 from ._place import Place
 from ._profile import BUILT_IN, MatrixUnit, Profile
 
@@ -16,8 +18,16 @@ class Device:
         self.place._profile = profile
         self.checks_results = profile.saturates or profile.float_status  # whether results must be looked at
         self.matrix_unit = MatrixUnit(profile.matmul_dtype)
-        self.overflowed = False  # the float status
         self.overflows = 0  # how often it was raised, which tells an observer which op did it
+
+    @property
+    def overflowed(self) -> bool:
+        """The float status."""
+        return self in machine.get().flagged
+
+    @overflowed.setter
+    def overflowed(self, raised: bool) -> None:
+        (machine.get().flagged.add if raised else machine.get().flagged.discard)(self)
 
     def __str__(self) -> str:
         label = self.place._label
@@ -31,7 +41,18 @@ DeviceLike = str | Place | Profile | Device | None
 
 _profiles = {profile.name: profile for profile in BUILT_IN}
 devices: dict[tuple[Profile, int], Device] = {}
-installed = {profile.kind: profile for profile in reversed(BUILT_IN)}  # the chip that a bare "npu" means
+
+
+@dataclass
+class Machine:
+    """What `simulate` gives each block afresh."""
+
+    current: Device
+    installed: dict[str, Profile]  # the chip that a bare "npu" means
+    flagged: set[Device]  # those whose float status is raised
+
+
+machine = Setting(Machine(Device(BUILT_IN[0], 0), {each.kind: each for each in reversed(BUILT_IN)}, set()))
 
 
 def profiles() -> dict[str, Profile]:
@@ -59,7 +80,7 @@ def register(profile: Profile) -> Profile:
 
 def kinds() -> dict[str, Profile]:
     """The profile that each type of place stands for."""
-    return {profile.kind: profile for profile in reversed(_profiles.values())} | installed
+    return {profile.kind: profile for profile in reversed(_profiles.values())} | machine.get().installed
 
 
 def resolve(device: DeviceLike) -> Device:
@@ -68,7 +89,7 @@ def resolve(device: DeviceLike) -> Device:
     None is the current one.
     """
     if device is None:
-        return _current
+        return machine.get().current
     if isinstance(device, Device):
         return device
     if isinstance(device, Profile):
@@ -91,7 +112,7 @@ def resolve(device: DeviceLike) -> Device:
 def of_kind(kind: str, index: int | DeviceLike = None) -> Device:
     """What `.npu(index)` means: with no index, the current device if it is of that kind."""
     if index is None:
-        return _current if _current.profile.kind == kind else resolve(kind)
+        return current if (current := resolve(None)).profile.kind == kind else resolve(kind)
     device = resolve(f"{kind}:{index}" if isinstance(index, int) else index)
     if device.profile.kind != kind:
         raise ValueError(f"Expected a {kind} device, but got: {device.place._label}")
@@ -116,22 +137,20 @@ def set_device(device: DeviceLike) -> Place:
     >>> paddle.set_device("ascend910a"), paddle.amp.is_bfloat16_supported("npu")
     (Place(npu:0), False)
     """
-    global _current
-    _current = resolve(device)
-    installed[_current.profile.kind] = _current.profile
-    return _current.place
+    chosen, it = resolve(device), machine.get()
+    it.current, it.installed[chosen.profile.kind] = chosen, chosen.profile
+    return chosen.place
 
 
 def get_device(input: Any = None) -> Any:
     """The current device, such as "gpu:0". Given a tensor, the index of its device, or -1 for the CPU."""
     if input is None:
-        return _current.place._label
+        return resolve(None).place._label
     if not isinstance(device := getattr(input, "_device", None), Device):
         raise TypeError(f"get_device: input must be a Tensor or None, got {type(input).__name__}")
     return -1 if device.place.is_cpu_place() else device.place._index
 
 
-_current: Device
 try:
     set_device(os.environ.get("MINITENSOR_DEVICE") or "gpu")
 except ValueError as error:

@@ -4,17 +4,17 @@ import operator
 from collections.abc import Iterator
 
 from ._blocks import block
-from ._determinism import deterministic, is_deterministic, order_stream
+from ._determinism import _switch, order_stream
 from ._place import Place
-from ._registry import DeviceLike, devices, installed, resolve, set_device
+from ._registry import DeviceLike, Machine, machine, resolve, set_device
 
 
 @block
 def simulate(profile: DeviceLike, *, order_seed: int | None = None) -> Iterator[Place]:
     """Run a `with` block or decorated function on a simulated chip, with its float status cleared.
 
-    The current device, the flags and the deterministic switch are restored on exit. They belong to
-    the process, not to a thread.
+    The current device, the flags and the deterministic switch are restored on exit. A thread with no
+    such block of its own, such as a worker, follows the latest that is open.
 
     Args:
         profile: A name from `profiles()`, a `Profile`, or anything else that `set_device` takes.
@@ -30,20 +30,12 @@ def simulate(profile: DeviceLike, *, order_seed: int | None = None) -> Iterator[
     ...     (paddle.full([1], 60000, "float16") * 2).item(), paddle.device.get_float_status()
     (65504.0, True)
     """
-    device, outer, outer_chips = resolve(profile), resolve(None), dict(installed)
-    raised, stream = {each for each in devices.values() if each.overflowed}, order_stream.getstate()
+    device, stream = resolve(profile), order_stream.getstate()
     if order_seed is not None:
         order_stream.seed(operator.index(order_seed))
-    for each in raised:
-        each.overflowed = False
     try:
-        with deterministic(is_deterministic()):
+        with machine.covered(Machine(device, dict(machine.get().installed), set())), _switch.covered():
             yield set_device(device)
     finally:
-        set_device(outer)
-        installed.clear()
-        installed.update(outer_chips)
-        for each in list(devices.values()):
-            each.overflowed = each in raised
         if order_seed is not None:
             order_stream.setstate(stream)

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from minitensor.core import graph
-from minitensor.core.backward import accumulate
 from minitensor.core.formats import bfloat16
 from minitensor.core.observers import notify, observers
 from minitensor.core.rounding import Array, widen
@@ -21,7 +20,6 @@ class TensorBase(Operators, Tensor):
     """Python's protocols, and the members on which dialects agree. Each has a direct subclass."""
 
     requires_grad: Any
-    _retainer: graph.HookHandle | None = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -67,11 +65,8 @@ class TensorBase(Operators, Tensor):
         return self._array.itemsize
 
     def _retain_grad(self) -> None:
-        if not self.is_leaf and self._retainer is None:
-            me = weakref.ref(self)
-            self._retainer = graph.add_hook(
-                self, lambda grad: None if (it := me()) is None else accumulate(it, grad)
-            )
+        if not self.is_leaf and (node := graph.edge_to(self)):
+            node.retainer = weakref.ref(self)
 
     # ---- Getting values out, and into Python
 
@@ -160,7 +155,7 @@ class TensorBase(Operators, Tensor):
 
     def __getstate__(self) -> dict[str, Any]:
         """What `copy` and `pickle` keep: everything but the graph."""
-        return {key: value for key, value in vars(self).items() if key not in ("_node", "_view", "_retainer")}
+        return {key: value for key, value in vars(self).items() if key not in ("_node", "_view")}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))

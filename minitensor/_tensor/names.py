@@ -5,6 +5,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
+from minitensor.device import Setting
+
 
 class UniqueNameGenerator:
     """Counts each key from 0."""
@@ -17,26 +19,28 @@ class UniqueNameGenerator:
         return f"{self._prefix}{key}_{next(self._counters[key])}"
 
 
-_generator = UniqueNameGenerator()
+_generator = Setting(UniqueNameGenerator())
 
 
 def generate(key: str) -> str:
     """`key_0` the first time, then `key_1`, and so on."""
-    return _generator(key)
+    return _generator.get()(key)
 
 
 def switch(new_generator: UniqueNameGenerator | None = None) -> UniqueNameGenerator:
     """Count with another generator, by default a fresh one. Return the one that was in use."""
-    global _generator
-    old, _generator = _generator, new_generator or UniqueNameGenerator()
+    old = _generator.get()
+    _generator.set(new_generator or UniqueNameGenerator())
     return old
 
 
 @contextlib.contextmanager
 def guard(new_generator: str | UniqueNameGenerator | None = None) -> Iterator[None]:
     """Count from 0 again inside a `with` block, as in a new process. A string is put before each name."""
-    old = switch(UniqueNameGenerator(new_generator) if isinstance(new_generator, str) else new_generator)
-    try:
+    fresh = (
+        new_generator
+        if isinstance(new_generator, UniqueNameGenerator)
+        else UniqueNameGenerator(new_generator)
+    )
+    with _generator.covered(fresh):
         yield
-    finally:
-        switch(old)

@@ -98,6 +98,8 @@ def _walk(
             set_node(node)
         grad = _run_hooks(node, pending[node]) if node.hooks else pending[node]
         del pending[node]
+        if node.retainer and (tensor := node.retainer()) is not None:
+            accumulate(tensor, grad)
         if type(node) is Leaf if targets is None else node in targets:
             arrived[node] = grad
         wanted: Sequence[Any] = node.edges if useful is None else [edge in useful for edge in node.edges]
@@ -179,4 +181,8 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
     elif current_mode().grad_enabled or old._requires_grad or old._array.dtype != dtype.storage:
         tensor._grad = add(as_type(old, dtype), grad)
     else:
-        overwrite(old, (grad if old._zeroed == (old._memory, old._memory.version) else add(old, grad))._array)
+        # Looking is quicker than adding. Only looking is safe: NumPy and `.data` write without a trace.
+        bits = old._array.view(f"u{dtype.storage.itemsize}")
+        is_zero = old._cleared and not np.bitwise_or.reduce(bits, None)
+        old._cleared = False
+        overwrite(old, (grad if is_zero else add(old, grad))._array)

@@ -23,6 +23,7 @@ class Node:
 
     edges: Sequence["Node | None"] = ()
     hooks: dict[int, Hook] | None = None
+    retainer: "weakref.ref[Tensor] | None" = None  # a tensor that is no leaf, and wants this as its `.grad`
 
     def __init__(self, tensor: Tensor) -> None:
         self.order = next(_clock)  # a node is always younger than the nodes that it points to
@@ -72,7 +73,7 @@ def edge_to(value: Any) -> Node | None:
     if type(value) not in TENSOR_CLASSES:
         return None
     if value._view is not None and value._view[1] != value._memory.rewrites:
-        return _Overwritten(value)
+        return value._stale_view_edge() or _Overwritten(value)
     if not value._requires_grad:
         return None
     if value._node is None:
@@ -89,6 +90,8 @@ def is_leaf(tensor: Tensor) -> bool:
 
 def attach(tensor: T, node: Node | None) -> T:
     """Send the gradient of `tensor` to `node`."""
+    if (old := tensor._node) and old.retainer and node and tensor._retains_latest:
+        node.retainer, old.retainer = old.retainer, None
     tensor._node, tensor._requires_grad = node, node is not None
     return tensor
 

@@ -62,7 +62,7 @@ def clear_grad(tensor: Tensor, set_to_zero: bool) -> None:
         tensor._grad = grad._like(np.zeros_like(grad._array))
     else:
         overwrite(grad, np.zeros((), grad._array.dtype))
-        grad._zeroed = grad._memory, grad._memory.version
+        grad._cleared = True
 
 
 def convert(tensor: Tensor, dtype: Format | None = None, device: Device | None = None) -> None:

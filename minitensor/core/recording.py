@@ -1,6 +1,5 @@
 """What a call leaves behind: a node that keeps just what its derivatives need, and the ties of a view."""
 
-import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ def make_view(view: Tensor, source: Any, tracked: bool) -> None:
     """Note that two tensors share memory, so that a write through either is noticed."""
     view._memory = source._memory
     if tracked:
-        view._view = source._view or (weakref.ref(source), source._memory.rewrites)
+        view._view = source._view or (source._as_base(), source._memory.rewrites)
 
 
 class OpNode(Node):

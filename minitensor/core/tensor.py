@@ -1,7 +1,7 @@
 """The core Tensor: an array, its device, and its place in the graph."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -39,8 +39,9 @@ class Tensor:
     _node: "Node | None" = None  # where this tensor's gradient goes
     _grad: Any = None  # a tensor of its dialect
     _grad_format: Format | None = None  # what `_grad` accumulates in, if not the tensor's own dtype
-    _zeroed: tuple[Memory, int] | None = None  # the version at which a gradient was cleared: no need to add
-    _view: "tuple[weakref.ref[Tensor], int] | None" = None  # its base, and `rewrites` when it was taken
+    _retains_latest = False  # whether a retained gradient is that of the values after an in-place op
+    _cleared = False  # a gradient that was filled with zeros, and may still hold nothing else
+    _view: "tuple[Callable[[], Any], int] | None" = None  # its base, and `rewrites` when it was taken
 
     def __init_subclass__(cls) -> None:
         TENSOR_CLASSES.add(cls)
@@ -73,6 +74,14 @@ class Tensor:
                 "move one with .to(other.place)"
             )
         return first
+
+    def _as_base(self) -> "Callable[[], Tensor | None]":
+        """How a view refers to this tensor. Once it is gone, a write to the view needs to tell no one."""
+        return weakref.ref(self)
+
+    def _stale_view_edge(self) -> "Node | None":
+        """A new node for a view whose memory has had a recorded write, if the dialect can make one."""
+        return None
 
     @property
     def _format(self) -> Format:

@@ -157,6 +157,10 @@ def meshgrid(
     *args: Tensor | Sequence[Tensor], name: str | None = None, indexing: str | None = None
 ) -> list[Tensor]:
     """For each of n vectors, a grid of n axes along one of which it runs. "xy" swaps the first two."""
+    return grids(args, indexing, expand)
+
+
+def grids(args: Any, indexing: str | None, stretch: Op) -> list[Tensor]:
     xs = tensor_list("args", args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args)
     if indexing not in (None, "ij", "xy") or any(x.ndim > 1 for x in xs):
         raise ValueError(
@@ -167,7 +171,7 @@ def meshgrid(
         axes[:2] = axes[:2][::-1]
     grid = tuple(xs[axis]._array.size for axis in axes)
     lines = (tuple(size if i == axis else 1 for i, size in enumerate(grid)) for axis in axes)
-    return [expand(with_shape(x, shape=line), shape=grid) for x, line in zip(xs, lines, strict=True)]
+    return [stretch(with_shape(x, shape=line), shape=grid) for x, line in zip(xs, lines, strict=True)]
 
 
 class JoiningMethods:

@@ -21,9 +21,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-@spread_api("shape", size="shape")
-def expand(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
-    """A copy of `x` broadcast to `shape`, in which -1 keeps a length."""
+def expanded_shape(x: Tensor, shape: Ints) -> Shape:
+    """`shape`, checked, with the length of `x` in place of each -1."""
     sizes = integers(shape)
     old: Sequence[int] = (-1,) * (len(sizes) - x.ndim) + x._array.shape
     sizes = tuple(was if size == -1 else size for size, was in zip(sizes, old, strict=False))
@@ -31,7 +30,13 @@ def expand(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
         size < 0 or was not in (-1, 1, size) for size, was in zip(sizes, old, strict=True)
     ):
         raise ValueError(f"shape {list(x.shape)} cannot be broadcast to {list(integers(shape))}")
-    return basics.expand(x, shape=sizes)
+    return sizes
+
+
+@spread_api("shape", size="shape")
+def expand(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
+    """A copy of `x` broadcast to `shape`, in which -1 keeps a length."""
+    return basics.expand(x, shape=expanded_shape(x, shape))
 
 
 @api(size="shape")

@@ -43,3 +43,8 @@ def test_layers_agree(line):
             if expected:
                 scale = max(np.nan_to_num(np.abs(expected[2])).max(), 1)
                 np.testing.assert_allclose(mine[2], expected[2], rtol=1e-4, atol=2e-5 * scale, err_msg=what)
+
+
+def test_views_and_writes_agree():
+    ours, theirs = ours_and_theirs("aliasing.py")
+    assert [i for i, expected in enumerate(theirs) if ours[i] != expected] == []

@@ -1,6 +1,8 @@
 """The queries that `torch.cuda` and `torch.npu` have in common."""
 
 import contextlib
+import itertools
+import os
 import time
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -8,9 +10,10 @@ from typing import Any, Self
 
 from minitensor import device as simulated
 
-from . import _creation, _device, _environment, _random
+from . import _creation, _device, _random
 from ._device import DeviceLike
 
+_VISIBLE = {"cuda": "CUDA_VISIBLE_DEVICES", "npu": "ASCEND_RT_VISIBLE_DEVICES"}
 _MEMORY = 32 * 2**30  # a nominal size, for scripts that print it or choose a batch size by it
 
 
@@ -80,16 +83,18 @@ class Accelerator:
         return _device.of_type(self._type, device)
 
     def is_available(self) -> bool:
-        """Whether the current profile has such a device, and the environment does not hide them all."""
+        """Whether the current profile has such a device."""
         return _device.is_available(self._kind)
 
-    def is_initialized(self) -> bool:
-        """Whether such a device has been used. Until then, a script may still set its variables."""
-        return self._kind in _environment.at_first_use
+    is_initialized = is_available
 
     def device_count(self) -> int:
         """How many such devices the simulated machine has, or how many of them the environment names."""
-        return _device.count(self._kind)
+        count = self._find(None).profile.count if self.is_available() else 0
+        if not (visible := os.environ.get(_VISIBLE[self._type])):
+            return count
+        named = (each.strip() for each in visible.split(","))
+        return len(set(itertools.takewhile(lambda each: each.isdecimal() and int(each) < count, named)))
 
     def current_device(self) -> int:
         """The index that the bare device type stands for."""
@@ -98,17 +103,14 @@ class Accelerator:
     def set_device(self, device: DeviceLike) -> None:
         """Choose the index that the bare device type stands for. A negative one changes nothing."""
         if not (isinstance(device, int) and device < 0):
-            _device.chosen[self._kind] = self._find(device).place._index
+            _device.chosen[self._kind].set(self._find(device).place._index)
 
     @contextlib.contextmanager
     def device(self, device: DeviceLike) -> Iterator[None]:
         """`set_device` for a `with` block."""
-        before = self.current_device()
-        self.set_device(device)
-        try:
+        with _device.chosen[self._kind].covered():
+            self.set_device(device)
             yield
-        finally:
-            self.set_device(before)
 
     def get_device_name(self, device: DeviceLike = None) -> str:
         """The name of the device's profile."""
@@ -124,7 +126,7 @@ class Accelerator:
 
     def is_bf16_supported(self, including_emulation: bool = True) -> bool:
         """Whether the device can hold bfloat16. `including_emulation` has no effect."""
-        return self.is_available() and simulated.of_kind(self._kind).profile.bfloat16
+        return self.is_available() and self._find(None).profile.bfloat16
 
     def manual_seed(self, seed: int) -> None:
         """`torch.manual_seed`, if there is such a device: they all share one stream."""

@@ -10,10 +10,10 @@ from minitensor import ops
 from minitensor.core import mutation
 from minitensor.core.basics import clone, on_device
 from minitensor.core.formats import bool_
-from minitensor.core.graph import attach, edge_to
+from minitensor.core.graph import edge_to
 from minitensor.core.mode import current_mode
 from minitensor.core.random import coin_flips, draw_normal, draw_uniform
-from minitensor.core.rounding import Array, widen
+from minitensor.core.rounding import widen
 from minitensor.npu import DeterministicMark
 from minitensor.ops import indexing
 from minitensor.ops.arguments import number
@@ -23,6 +23,7 @@ from ._calls import Namespace, fitted, sizes
 from ._casting import cast_arguments, uncast
 from ._creation import lengths, scalar
 from ._tensor import Size, Tensor
+from ._views import base_of, check_no_overlap, follow_base, places_in
 
 functions = Namespace()
 
@@ -33,43 +34,29 @@ def _recorded(x: Tensor, *sources: Any) -> bool:
         return False
     if isinstance(x._node, DeterministicMark):  # the write would cut the mark out of the graph
         raise RuntimeError("the result of a deterministic mark cannot be modified inplace; clone() it first")
-    for tensor, what in (x, "a leaf"), (_base(x), "a view of a leaf"):
+    for tensor, what in (x, "a leaf"), (base_of(x), "a view of a leaf"):
         if tensor is not None and tensor._requires_grad and tensor.is_leaf:
             raise RuntimeError(f"{what} Variable that requires grad is being used in an in-place operation.")
     return True
 
 
-def _base(x: Tensor) -> Any:
-    """The tensor that `x` is a view of, if it is still there and still has that memory."""
-    base = x._view and x._view[0]()
-    return base if base is not None and np.may_share_memory(base._array, x._array) else None
-
-
 def write(x: Tensor, values: Any, index: Any = ...) -> Tensor:
     """`x[index] = values`, as a step of the graph if need be. Return `x`."""
-    if _recorded(x, values) and (base := _base(x)) is not None:
+    if _recorded(x, values) and (base := base_of(x)) is not None:
         # The engine refuses a recorded write through a view, so write to the same elements of the base.
         indexing.setitem(changed := clone(x), index, values)
-        places = tuple(map(x._like, _places(x._array, base._array)))
-        indexing.setitem(base, places, changed)
-        attach(x, ops.reshape(indexing.getitem(base, places), x.shape)._node)
-        x._view = x._view and (x._view[0], base._memory.rewrites)
+        if (
+            x._array.size == base._array.size
+            and x._array.flags.c_contiguous
+            and base._array.flags.c_contiguous
+        ):
+            indexing.setitem(base, ..., ops.reshape(changed, base.shape))
+        else:
+            indexing.setitem(base, places_in(base, x), changed)
+        follow_base(x)
     else:
         indexing.setitem(x, index, values)
     return x
-
-
-def _places(view: Array, base: Array) -> tuple[Array, ...]:
-    """For each axis of `base`, where along it each element of `view` lies."""
-
-    def addresses(array: Array) -> Array:
-        steps: Any = zip(np.indices(array.shape, sparse=True), array.strides, strict=True)
-        return np.asarray(array.ctypes.data + sum(position * stride for position, stride in steps))
-
-    known = addresses(base).ravel()
-    order = np.argsort(known, stable=True)
-    found = order[np.searchsorted(known, addresses(view), sorter=order)]
-    return tuple(map(np.asarray, np.unravel_index(found, base.shape))) if base.ndim else ()
 
 
 def in_place_form(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -88,7 +75,8 @@ def in_place_form(name: str, function: Callable[..., Tensor]) -> Callable[..., T
                 f"Expected all tensors to be on the same device, but found {result.device} and cpu!"
             )
         result = fitted(result, x)
-        if recorded and _base(x) is not None:
+        check_no_overlap(x)
+        if recorded and base_of(x) is not None:
             return write(x, result)
         mutation.overwrite(x, result._array)
         if recorded:
@@ -123,6 +111,7 @@ def copy_(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Take the values of `src`, broadcast and rounded to fit, from any device. Blocking has no effect."""
     if not isinstance(src, Tensor):
         return fill_(input, src)
+    check_no_overlap(input)
     source = src if src.shape == input.shape else ops.expand(src, input.shape)
     return write(input, on_device(ops.cast(source, input._format), input._device))
 

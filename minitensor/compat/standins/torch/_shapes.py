@@ -12,11 +12,14 @@ from minitensor import ops
 from minitensor.core.basics import as_type
 from minitensor.ops.arguments import axis_of, integers, tensor_list
 from minitensor.ops.indexing import along, view_of
+from minitensor.ops.joining import grids
 from minitensor.ops.layout import with_shape
+from minitensor.ops.repetition import expanded_shape
 
 from ._calls import Namespace, sizes
 from ._dtypes import AnyDType, DType, promote
 from ._tensor import Size, Tensor
+from ._views import broadcast, windows
 
 functions = Namespace()
 
@@ -120,26 +123,27 @@ functions.alias(ravel="flatten", swapaxes="transpose", swapdims="transpose", mov
 
 @functions.method_only
 def expand(input: Tensor, *shape: Any, size: Any = None) -> Tensor:
-    """The tensor broadcast to a shape, in which -1 keeps a length. Unlike torch's, it is a copy."""
-    return ops.expand(input, sizes(shape, size))
+    """A view broadcast to a shape, in which -1 keeps a length."""
+    return broadcast_to(input, sizes(shape, size))
 
 
 @functions.method_only
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
     """`expand` to the shape of `other`."""
-    return ops.expand(input, other.shape)
+    return broadcast_to(input, other.shape)
 
 
 @functions
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """The same as `expand`."""
-    return ops.expand(input, size)
+    return broadcast(input, shape=expanded_shape(input, size))
 
 
 @functions.not_a_method
 def broadcast_tensors(*tensors: Tensor) -> tuple[Any, ...]:
-    """Copies of the tensors, all broadcast to one shape."""
-    return tuple(ops.broadcast_tensors(tensors))
+    """Views of the tensors, all broadcast to one shape."""
+    shape = np.broadcast_shapes(*(x.shape for x in tensor_list("tensors", tensors)))
+    return tuple(broadcast(x, shape=shape) for x in tensors)
 
 
 @functions.not_a_method
@@ -191,7 +195,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 @functions.not_a_method
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Any, ...]:
     """For each of n vectors, a grid of n axes along one of which it runs. "xy" swaps the first two."""
-    return tuple(ops.meshgrid(*tensors, indexing=indexing))
+    return tuple(grids(tensors, indexing, broadcast))
 
 
 # ---- Joining
@@ -292,9 +296,8 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 
 @functions.method_only
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """Windows of `size` along an axis, `step` apart, on a new last axis. Unlike torch's, it is a copy."""
+    """A view of windows of `size` along an axis, `step` apart, on a new last axis."""
     axis, length = axis_of(dimension, input.ndim), input.size(dimension)
     if size > length or step < 1:
         raise RuntimeError(f"unfold: windows of {size} at steps of {step} do not fit a length of {length}")
-    windows = np.arange(0, length - size + 1, step)[:, None] + np.arange(size)
-    return ops.moveaxis(input[along(axis, windows)], axis + 1, -1)
+    return windows(input, axis=axis, size=size, step=step)

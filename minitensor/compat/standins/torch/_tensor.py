@@ -22,6 +22,7 @@ from ._calls import plain
 from ._dtypes import TORCH, DType, dtype_of
 from ._missing import explain
 from ._printing import GradFn, grad_fn_of, show
+from ._views import copy_sharing, follow_base
 
 
 class Size(tuple[int, ...]):
@@ -46,8 +47,8 @@ class Tensor(TensorBase):
     """An array on a simulated device, which can record how it was computed. Make one with `torch.tensor`."""
 
     _dialect = TORCH
-    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
-    is_meta = is_mps = is_xpu = is_xla = is_ipu = is_mtia = is_maia = is_vulkan = False
+    _retains_latest = True
+    is_sparse = is_meta = is_quantized = is_mps = is_nested = False
 
     def __new__(cls, *data: Any, device: _device.DeviceLike = None) -> Self:
         """The same memory as a tensor; or in the default dtype, a copy of data or zeros from lengths."""
@@ -69,6 +70,12 @@ class Tensor(TensorBase):
     def _common_device(self, tensors: Sequence[Any]) -> Device:
         _device.check_same_device(tensors)
         return super()._common_device(tensors)
+
+    def _as_base(self) -> Callable[[], Self]:
+        return lambda: self
+
+    def _stale_view_edge(self) -> graph.Node | None:
+        return follow_base(self)
 
     # ---- What it is
 
@@ -142,6 +149,8 @@ class Tensor(TensorBase):
     @property
     def requires_grad(self) -> bool:
         """Whether gradients flow to it."""
+        if self._view is not None and self._view[1] != self._memory.rewrites:
+            follow_base(self)
         return self._requires_grad
 
     @requires_grad.setter
@@ -159,7 +168,7 @@ class Tensor(TensorBase):
     @property
     def grad_fn(self) -> GradFn | None:
         """The recorded op that made it, or None."""
-        return None if self.is_leaf else grad_fn_of(self._node)
+        return grad_fn_of(self._node) if self.requires_grad and not self.is_leaf else None
 
     @property
     def grad(self) -> Any:
@@ -217,7 +226,7 @@ class Tensor(TensorBase):
     @property
     def retains_grad(self) -> bool:
         """Whether `retain_grad` has been called on it."""
-        return self._retainer is not None
+        return self._node is not None and self._node.retainer is not None
 
     # ---- Values
 
@@ -271,7 +280,10 @@ class Tensor(TensorBase):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support deepcopy")
-        return super().__deepcopy__(memo)
+        memo[id(self._array)], memory = copy_sharing(self._array, memo)
+        twin = super().__deepcopy__(memo)
+        twin._memory = memory
+        return twin
 
 
 KINDS[Tensor] = KINDS[AnyTensor]  # so that errors name an argument that should have been one

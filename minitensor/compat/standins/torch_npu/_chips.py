@@ -24,7 +24,7 @@ def choose_float_mode(environment: Mapping[str, str]) -> None:
             "INF_NAN_MODE_ENABLE=0 is not enough on this chip. To run it in saturation mode, "
             "set INF_NAN_MODE_FORCE_DISABLE=1."
         )
-    simulated.installed["npu"] = replace(chip, name=f"{chip.name}-saturate", saturates=True)
+    simulated.machine.get().installed["npu"] = replace(chip, name=f"{chip.name}-saturate", saturates=True)
     if current.profile == chip:
         simulated.set_device(current.place._label)
 

@@ -198,3 +198,33 @@ def test_the_deterministic_switch_is_the_engines():
 def test_what_is_missing_is_named(use, error, name):
     with pytest.raises(error, match=f"stand-in does not have {name}"):
         use()
+
+
+def test_an_expanded_tensor_is_a_view_that_takes_no_arithmetic_in_place():
+    wide = (row := torch.zeros(3)).expand(2, 3)
+    row += 1
+    assert wide.stride() == (0, 1) and wide.sum().item() == 6
+    with pytest.raises(RuntimeError, match="more than one element of the written-to tensor"):
+        wide.add_(1)
+
+
+def test_views_follow_recorded_writes_to_their_siblings():
+    w = torch.ones(2, requires_grad=True)
+    whole = w * 1
+    first, second = whole[:1], whole[1:]
+    del whole
+    first.mul_(2), second.mul_(3)
+    (first + second).backward()
+    assert w.grad.tolist() == [2, 3]
+
+
+def test_autocast_blocks_may_end_out_of_order():
+    def inside(block):
+        with block:
+            yield
+
+    cpu, cuda = inside(torch.autocast("cpu")), inside(torch.autocast("cuda"))
+    next(cpu), next(cuda), cpu.close()
+    assert (torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")) == (False, True)
+    cuda.close()
+    assert not torch.is_autocast_enabled("cuda")

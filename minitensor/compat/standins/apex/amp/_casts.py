@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from torch.amp._policy import Autocast, in_force, map_tensors
 
 from minitensor.core.basics import as_type
 from minitensor.core.formats import Format, float16, float32
-from minitensor.core.mode import Plans, current_mode, set_process_policy, switch
+from minitensor.core.mode import Mode, Plans, set_process_policy, switch
 from minitensor.device import Device
 
 from ._lists import CUDA_RULES, RULES
@@ -128,12 +128,15 @@ def set_aside() -> Callable[[], None]:
     return bring_back
 
 
-@contextlib.contextmanager
-def disable_casts() -> Iterator[None]:
-    """Make none of O1's casts inside this `with` block, on this thread."""
-    policy = current_mode().policy
-    with switch(policy=replace(policy, beneath=None) if isinstance(policy, Autocast) else None):
-        yield
+class disable_casts(switch):
+    """Make none of O1's casts inside this `with` block or decorated function, on this thread."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def _over(self, outer: Mode, changes: dict[str, Any]) -> Mode:
+        policy = replace(outer.policy, beneath=None) if isinstance(outer.policy, Autocast) else None
+        return super()._over(outer, {"policy": policy})
 
 
 # ---- The user's own functions

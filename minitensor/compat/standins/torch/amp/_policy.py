@@ -10,7 +10,7 @@ from minitensor.amp.policy import CASTABLE
 from minitensor.core.basics import as_type
 from minitensor.core.formats import Format, bfloat16, float16, float32
 from minitensor.core.graph import is_leaf
-from minitensor.core.mode import CastPolicy, Plans, current_mode, enable_grad
+from minitensor.core.mode import CastPolicy, Mode, Plans, current_mode, enable_grad
 from minitensor.device import Device
 from minitensor.ops.typing import Tensor
 
@@ -83,9 +83,9 @@ def _lasting_cast(weight: Tensor, dtype: Format) -> Tensor:
     return half
 
 
-def in_force() -> Autocast:
+def in_force(mode: Mode | None = None) -> Autocast:
     """The open blocks' policy, or what the first block would start from."""
-    policy = current_mode().policy
+    policy = (mode or current_mode()).policy
     return policy if isinstance(policy, Autocast) else Autocast(beneath=policy)
 
 

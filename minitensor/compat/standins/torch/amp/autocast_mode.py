@@ -10,7 +10,7 @@ from minitensor._errors import warn
 from minitensor.core import formats
 from minitensor.core.basics import as_type
 from minitensor.core.formats import bfloat16, float16, float32
-from minitensor.core.mode import current_mode, switch
+from minitensor.core.mode import Mode, current_mode, switch
 
 from .. import _device
 from .._dtypes import DType, checked, dtype_of
@@ -72,16 +72,18 @@ class autocast(switch):
         return False
 
     def __enter__(self) -> Self:
-        outer = in_force()
-        settings = {**outer.settings, self._kind: Setting(self._enabled, self.fast_dtype)}
-        switch(policy=replace(outer, settings=settings, cache_enabled=self._cache_enabled)).__enter__()
-        return self
+        return self._open({})
 
-    def __exit__(self, *exception: object) -> None:
-        cache = in_force().cache
-        super().__exit__(*exception)
+    def _over(self, outer: Mode, changes: dict[str, Any]) -> Mode:
+        around = in_force(outer)
+        settings = {**around.settings, self._kind: Setting(self._enabled, self.fast_dtype)}
+        return super()._over(
+            outer, {"policy": replace(around, settings=settings, cache_enabled=self._cache_enabled)}
+        )
+
+    def _left(self, mode: Mode) -> None:
         if not isinstance(current_mode().policy, Autocast):
-            cache.clear()
+            in_force(mode).cache.clear()
 
 
 def is_autocast_available(device_type: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from minitensor.core.mode import current_mode, switch
 from minitensor.core.observers import Call, Observer, observers
 from minitensor.core.rounding import widen
+from minitensor.device import Setting
 
 from .._printing import grad_fn_of
 
@@ -30,7 +31,7 @@ class _NanWatch(Observer):
             )
 
 
-_watch = _NanWatch()
+_watch, _anomaly = _NanWatch(), Setting(False)
 
 
 def is_anomaly_enabled() -> bool:
@@ -38,23 +39,26 @@ def is_anomaly_enabled() -> bool:
     return _watch in observers
 
 
-def _set_anomaly(enabled: bool) -> None:
-    if enabled != is_anomaly_enabled():
-        (observers.append if enabled else observers.remove)(_watch)
+def _follow_setting() -> None:
+    if _anomaly.get() != is_anomaly_enabled():
+        (observers.append if _anomaly.get() else observers.remove)(_watch)
 
 
 class detect_anomaly:
     """In this `with` block, a backward pass that makes a NaN raises an error that names the op."""
 
     def __init__(self, check_nan: bool = True) -> None:
-        self._enabled, self._before = bool(check_nan), is_anomaly_enabled()
+        self._enabled, self._blocks = bool(check_nan), list[Any]()
 
     def __enter__(self) -> Self:
-        _set_anomaly(self._enabled)
+        self._blocks.append(_anomaly.covered(self._enabled))
+        self._blocks[-1].__enter__()
+        _follow_setting()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _set_anomaly(self._before)
+        self._blocks.pop().__exit__(None, None, None)
+        _follow_setting()
 
 
 class set_detect_anomaly(detect_anomaly):
@@ -62,4 +66,11 @@ class set_detect_anomaly(detect_anomaly):
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
         super().__init__(mode and check_nan)
-        _set_anomaly(self._enabled)
+        self._before = [_anomaly.get()]
+        _anomaly.set(self._enabled)
+        _follow_setting()
+
+    def __enter__(self) -> Self:
+        if self._before:  # it was no plain call after all
+            _anomaly.set(self._before.pop())
+        return super().__enter__()
