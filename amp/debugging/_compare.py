@@ -1,7 +1,6 @@
 """Setting the tensor checker's logs of two runs side by side."""
 
 import csv
-import difflib
 import io
 import math
 import os
@@ -10,9 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from minitensor._common.files.atomic import PathLike, write_atomically
+from minitensor._errors import warn
+
+from ._pairing import pairs
 
 _NUMBERS = ("max", "min", "mean", "num_nan", "num_inf", "num_zero")
 _TOLERANCE = 1e-2
+_LINE = re.compile(  # the op and the tensor may be any text
+    r"op=(?P<op>.*?), tensor=.*dtype=(?P<dtype>[^,\]]*)\], numel=(?P<numel>\d+), "
+    r"(num_nan=(?P<num_nan>\d+), num_inf=(?P<num_inf>\d+), )?(num_zero=(?P<num_zero>\d+), )?"
+    r"max=(?P<max>[^,]+), min=(?P<min>[^,]+), mean=(?P<mean>-?(nan|inf|[\d.]+(e[+-]\d+)?))"
+)
 
 
 def _entries(folder: PathLike) -> list[dict[str, str]]:
@@ -22,12 +29,18 @@ def _entries(folder: PathLike) -> list[dict[str, str]]:
             f"compare_accuracy: {os.fspath(folder)} has no worker_*.log. Run the tensor checker with it as "
             "output_dir, and with DebugMode.CHECK_ALL to log healthy tensors too."
         )
-    lines = (line for log in logs for line in log.read_text("utf-8").splitlines() if "[PRECISION]" in line)
-    return [dict(re.findall(r"(\w+)=([^,\]]*)", line)) for line in lines]
+    entries = []
+    for log in logs:
+        for number, line in enumerate(log.read_text("utf-8", "replace").split("\n"), 1):
+            if match := _LINE.search(line):
+                entries.append(match.groupdict("0"))
+            elif "[PRECISION]" in line:
+                warn(f"compare_accuracy: line {number} of {log} is incomplete, and is left out")
+    return entries
 
 
 def _numbers(entry: dict[str, str], scale: float = 1) -> list[float]:
-    return [float(entry.get(key, 0)) / (scale if key in _NUMBERS[:3] else 1) for key in _NUMBERS]
+    return [float(entry[key]) / (scale if key in _NUMBERS[:3] else 1) for key in _NUMBERS]
 
 
 def _verdict(first: list[float], second: list[float]) -> str:
@@ -54,7 +67,7 @@ def compare_accuracy(
         dump_path: The first run's `output_dir` in `TensorCheckerConfig`. Use `DebugMode.CHECK_ALL` there.
         another_dump_path: The second run's.
         output_filename: A name ending in .xlsx gives a workbook, which needs the `excel` extra. Any other
-            gives CSV.
+            gives CSV, in which a label that a spreadsheet would take for a formula begins with `'`.
         loss_scale: The second run's loss scale. Its gradients are divided by it.
         dump_all_tensors: As in Paddle, it must be False.
 
@@ -82,19 +95,22 @@ def compare_accuracy(
     ]
     columns = [f"{run} {key}" for run in ("first", "second") for key in ("dtype", *_NUMBERS)]
     rows: list[list[Any]] = [["op", "numel", "verdict", *columns]]
-    keys = [[(entry["op"], entry["numel"]) for entry in run] for run in runs]
-    for i, j, count in difflib.SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_matching_blocks():
-        for a, b in zip(runs[0][i : i + count], runs[1][j : j + count], strict=True):
-            first, second = _numbers(a), _numbers(b, loss_scale if b["op"].endswith("_grad") else 1)
-            rows.append(
-                [a["op"], int(a["numel"]), _verdict(first, second), a["dtype"], *first, b["dtype"], *second]
-            )
+    for i, j in pairs(*([(entry["op"], int(entry["numel"])) for entry in run] for run in runs)):
+        a, b = runs[0][i], runs[1][j]
+        first, second = _numbers(a), _numbers(b, loss_scale if b["op"].endswith("_grad") else 1)
+        rows.append(
+            [a["op"], int(a["numel"]), _verdict(first, second), a["dtype"], *first, b["dtype"], *second]
+        )
     with write_atomically(output_filename) as file:
         if os.fspath(output_filename).endswith(".xlsx"):
             _write_workbook(file, rows)
         else:
-            csv.writer(text := io.StringIO()).writerows(rows)
+            csv.writer(text := io.StringIO()).writerows(map(_no_formula, row) for row in rows)
             file.write(text.getvalue().encode())
+
+
+def _no_formula(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
 
 
 def _write_workbook(file: Any, rows: list[list[Any]]) -> None:
@@ -104,9 +120,17 @@ def _write_workbook(file: Any, rows: list[list[Any]]) -> None:
         raise ImportError(
             "compare_accuracy: .xlsx needs `pip install xlsxwriter`; or name a .csv file"
         ) from None
-    with xlsxwriter.Workbook(file, {"strings_to_formulas": False, "strings_to_urls": False}) as book:
+    # Zipped in memory, so that a full disk is an OSError like any other.
+    with xlsxwriter.Workbook(zipped := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet()
+        if len(rows) > sheet.xls_rowmax:
+            raise ValueError(f"compare_accuracy: {len(rows)} rows do not fit a worksheet; name a .csv file")
         for i, row in enumerate(rows):
-            sheet.write_row(
-                i, 0, [str(x) if isinstance(x, float) and not math.isfinite(x) else x for x in row]
-            )
+            for j, cell in enumerate(row):
+                if not isinstance(cell, str) and math.isfinite(cell):
+                    sheet.write_number(i, j, cell)
+                elif (text := str(cell)).startswith("<r>") and text.endswith("</r>"):  # taken for markup
+                    sheet.write_rich_string(i, j, text[0], text[1], text[2:])
+                else:
+                    sheet.write_string(i, j, text)
+    file.write(zipped.getvalue())
