@@ -1,14 +1,13 @@
 """`save` and `load`: where the bytes go, and which format they are in."""
 
-import contextlib
-import io
 import os
 import pickle
 from typing import Any, BinaryIO
 
-from minitensor._common.files.atomic import PathLike, write_atomically
+from minitensor._common.files.atomic import PathLike
 from minitensor._common.files.plain import NotPlainError
-from minitensor._common.files.unpickling import unpickle
+from minitensor._common.files.streams import is_path, name_of, reading, writing
+from minitensor._common.files.unpickling import UnsupportedError, unpickle
 from minitensor._errors import one_of, warn
 
 from . import layouts, safetensor_files
@@ -17,27 +16,12 @@ _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {  # by their first bytes
     b"PK\x03\x04": "a zip archive, as torch.save and np.savez write",
     b"\x80\x02\x8a\x0al\xfc\x9cF": "a file in torch.save's old format",
     b"\x93NUMPY": "a NumPy file; open it with np.load",
+    bytes(16): "a static graph's tensors, as jit.save and use_binary_format=True write, or mere zeros",
     b"\x89HDF": "an HDF5 file",
     b"\x1f\x8b": "a gzip archive; pass gzip.open(path)",
     b"version https://git-lfs": "a Git LFS pointer; fetch the real file with git lfs pull",
     (b"{", b"<", b"["): "text, such as JSON or a web page",
 }
-
-
-def _is_path(where: str, path: Any, method: str) -> bool:
-    if isinstance(path, str | os.PathLike):
-        return True
-    if not hasattr(path, method) or isinstance(path, io.TextIOBase):
-        raise TypeError(f"{where}: path must be a path or a file opened in binary mode, got {path!r:.80}")
-    return False
-
-
-def _name(path: Any) -> str:
-    return (
-        os.fspath(path)
-        if isinstance(path, str | os.PathLike)
-        else str(getattr(path, "name", "the file object"))
-    )
 
 
 def save(
@@ -58,16 +42,15 @@ def save(
         safetensors: Write a flat dict of tensors in that format instead.
         use_binary_format: Must be False, since only static graphs have that format.
     """
-    to_path = _is_path("save", path, "write")
     protocol = one_of("save", "protocol", protocol if pickle_protocol is None else pickle_protocol, (2, 3, 4))
     one_of("save", "use_binary_format", use_binary_format, (False,))
     try:
         data = safetensor_files.serialize(obj) if safetensors else layouts.encode(obj)
     except NotPlainError as error:
-        raise NotPlainError(f"save: {error}. Nothing was written to {_name(path)}.") from None
-    if not safetensors and _name(path).endswith(".safetensors"):
-        warn(f"save: {_name(path)} will be a pickle, as in Paddle; pass safetensors=True for that format")
-    with write_atomically(path) if to_path else contextlib.nullcontext(path) as file:
+        raise NotPlainError(f"save: {error}. Nothing was written to {name_of(path)}.") from None
+    if not safetensors and name_of(path).endswith(".safetensors"):
+        warn(f"save: {name_of(path)} will be a pickle, as in Paddle; pass safetensors=True for that format")
+    with writing("save", path) as file:
         if safetensors:
             file.write(data)
         else:
@@ -88,16 +71,17 @@ def load(
         keep_name_table: Keep the entry in which a model's file lists the names of its tensors.
         safetensors: The file is in that format. A name that ends in .safetensors says so too.
     """
-    source: Any = path
-    name = _name(path)
-    with open(source, "rb") if _is_path("load", path, "read") else contextlib.nullcontext(source) as opened:
-        file = opened if opened.seekable() else io.BytesIO(opened.read())
+    name = name_of(path)
+    with reading("load", path) as file:
         head = _first_bytes(file, name)
         if safetensors or (name.endswith(".safetensors") and not _starts_a_pickle(head)):
-            on_disk = opened is not source and file is opened
+            on_disk = is_path(path) and os.path.isfile(name)
             return safetensor_files.deserialize(name if on_disk else file, name, return_numpy)
         _refuse_foreign(head, name)
-        data = unpickle(file, name, layouts.FUNCTIONS)
+        try:
+            data = unpickle(file, name, layouts.FUNCTIONS)
+        except UnsupportedError as error:
+            raise ValueError(f"{name} holds {error}, which minitensor lacks; save it without that") from None
     return layouts.decode(data, return_numpy, keep_name_table)
 
 

@@ -11,16 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from minitensor._common.files.plain import check_plain, rebuild
+from minitensor._common.files.plain import NotPlainError, check_plain, rebuild
+from minitensor._common.files.unpickling import UnsupportedError, pickled_class
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Size, Tensor
 from minitensor._tensor.creation import to_tensor
+from minitensor._tensor.dtypes import DType
 from minitensor._tensor.tensor import Count
 from minitensor.core.formats import FORMAT_OF
 from minitensor.core.rounding import Array
 
 _NAME_TABLE = "StructuredToParameterName@@"
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
+_DTYPES = {
+    1: "bool", 2: "uint8", 3: "int8", 5: "int16", 7: "int32", 9: "int64",
+    10: "float32", 11: "float64", 15: "float16", 16: "bfloat16",
+}  # fmt: skip
 _PADDLE_WALKS = (dict, OrderedDict, list, tuple, set, np.ndarray)  # it fails on other iterables but strings
 
 
@@ -52,7 +58,27 @@ def _call_of_tuple(items: Any = ()) -> Any:
     return _Named(items[0], items[1], type(items) is tuple) if _is_pair(tuple(items)) else tuple(items)
 
 
-FUNCTIONS = {"builtins.tuple": _call_of_tuple}
+def _dense_tensor(source: Any, names: Any = None) -> Array:
+    """Paddle pickles a static graph's tensor as `eval("data", {"data": array})`. Nothing is evaluated."""
+    if source != "data" or type(names) is not dict or type(names.get("data")) is not np.ndarray:
+        raise NotPlainError("it refers to builtins.eval, which is not plain data")
+    return names["data"]
+
+
+def _dtype(number: Any = 10) -> DType:
+    if number not in _DTYPES:
+        raise UnsupportedError(f"Paddle's dtype number {number}")
+    return DType(_DTYPES[number])
+
+
+FUNCTIONS = {
+    "builtins.tuple": _call_of_tuple,
+    "builtins.eval": _dense_tensor,
+    "paddle.dtype": pickled_class(_dtype),
+    "paddle.base.libpaddle.Size": list,
+    "paddle.base.dygraph.math_op_patch.TensorSize": pickled_class(lambda count, state=None: int(count)),
+    "paddle.base.libpaddle.GeneratorState": UnsupportedError("the state of Paddle's random generator"),
+}
 
 
 def _find(root: Any, wanted: Callable[[Any], bool]) -> list[tuple[Any, str]]:

@@ -59,17 +59,23 @@ def _arrays(source: str | BinaryIO, name: str) -> Iterator[tuple[str, np.ndarray
             yield key, np.frombuffer(entry["data"], dtype).reshape(entry["shape"])
 
 
-def deserialize(source: str | BinaryIO, name: str, return_numpy: bool) -> dict[str, Any]:
-    """The entries of a file, sorted by key. One that no tensor can hold stays an array."""
-    library, loaded = _library(), dict[str, Any]()
+def read_arrays(source: str | BinaryIO, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    """The entries of a file, sorted by key."""
+    library = _library()
     try:
         for key, array in _arrays(source, name):
-            dtype = FORMAT_OF.get(array.dtype)
-            array = np.require(array, requirements=["A", "W"])  # a copy only if the library's is read-only
-            if return_numpy or dtype is None:
-                loaded[key] = array.view(np.uint16) if dtype is bfloat16 else array
-            else:
-                loaded[key] = leaf(array.view(dtype.storage), None, False)
+            yield key, np.require(array, requirements=["A", "W"])  # a copy only if the library's is read-only
     except library.SafetensorError as error:
         raise ValueError(f"{name} is cut short, damaged or not in the safetensors format ({error})") from None
+
+
+def deserialize(source: str | BinaryIO, name: str, return_numpy: bool) -> dict[str, Any]:
+    """The entries as tensors. One that no tensor can hold stays an array."""
+    loaded = dict[str, Any]()
+    for key, array in read_arrays(source, name):
+        dtype = FORMAT_OF.get(array.dtype)
+        if return_numpy or dtype is None:
+            loaded[key] = array.view(np.uint16) if dtype is bfloat16 else array
+        else:
+            loaded[key] = leaf(array.view(dtype.storage), None, False)
     return loaded

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import datetime
 import gzip
 import io
 import os
@@ -10,7 +11,8 @@ import stat
 import tracemalloc
 import types
 import zipfile
-from pathlib import Path
+from fractions import Fraction
+from pathlib import Path, PureWindowsPath
 
 import ml_dtypes
 import numpy as np
@@ -29,6 +31,8 @@ PLAIN = [
     [np.float16(1.5), np.bool_(True), np.str_(""), np.str_("ab"), np.dtype("int16"), ml_dtypes.bfloat16(3)],
     [np.array(2.5), np.zeros((0, 3)), np.array(["a", "bcd"]), np.array([1, 2], ">i4"), np.array([1j])],
     [np.arange(24).reshape(2, 3, 4).transpose(axes) for axes in [(0, 1, 2), (2, 1, 0), (1, 0, 2)]],
+    {Path("a/b"): PureWindowsPath("C:/a"), datetime.date(2020, 1, 2): datetime.timedelta(1, 2)},
+    [datetime.datetime(2020, 1, 2, 3, tzinfo=datetime.UTC), datetime.datetime(2020, 1, 2, 3, 4, 5, 6)],
     np.array([1.5], ml_dtypes.bfloat16),
     ("mean", np.array([0.5])),
 ]
@@ -125,6 +129,12 @@ def test_files_that_other_programs_made():
         assert (key, w.name, w.tolist()) == ("w", "big", [[0, 1, 2], [3, 4, 5]])
 
 
+def test_a_path_from_another_system_loads_as_a_pure_one():
+    other = "Posix" if os.name == "nt" else "Windows"
+    path = paddle.load(io.BytesIO(f"cpathlib\n{other}Path\n(Va\nVb\ntR.".encode()))
+    assert repr(path) == f"Pure{other}Path('a/b')"
+
+
 def test_several_saves_in_one_file_object(tmp_path):
     with gzip.open(tmp_path / "both.gz", "wb") as file:
         paddle.save({"a": 1}, file)
@@ -172,6 +182,8 @@ def test_a_pickle_that_calls_a_function_is_not_run(tmp_path):
         array_with_state((1,), np.dtype("f8"), False, [None]),
         Call(np.float64(0).__reduce__()[0], (np.dtype("f8"), b"A" * 8), {"value": 1}),
         [list],
+        Call(tuple, ([np.dtype],)),
+        Call(eval, ("1 + 1", {"data": np.ones(1)})),
     ],
 )
 def test_numpys_constructors_cannot_be_misused(data):
@@ -195,7 +207,8 @@ def cyclic():
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        (Path("data"), "Path, which is not plain data"),
+        (Fraction(1, 2), "Fraction, which is not plain data"),
+        (datetime.datetime(2020, 1, 2, tzinfo=datetime.tzinfo()), r"\.tzinfo is a tzinfo"),
         (paddle.nn.Linear(1, 1), r"Linear, .* save its state_dict\(\)"),
         (np.array([None]), "dtype object"),
         (np.zeros(1, ml_dtypes.float8_e5m2), "dtype float8_e5m2"),
@@ -225,6 +238,7 @@ def zipped():
         (zipped(), "torch.save"),
         ((SAMPLES / "flat.safetensors").read_bytes(), "safetensors=True"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
+        (bytes(16) + b"\4\0\0\0", "static graph"),
         (b"<html>", "web page"),
         (b"epoch,loss\n", "no checkpoint"),
     ],

@@ -56,3 +56,14 @@ def test_safetensors(tmp_path, writer, reader):
     assert {key: plain(it)[::2] for key, it in loaded.items()} == {
         key: plain(it)[::2] for key, it in flat(reader).items()
     }
+
+
+def test_paddles_other_objects(tmp_path):
+    x, path = paddle.to_tensor([1.5, 2.0]), str(tmp_path / "file")
+    names = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+    paddle.save([x.value().get_tensor(), x.size, [getattr(paddle, name) for name in names]], path)
+    dense, size, dtypes = minitensor.load(path)
+    assert (dense.tolist(), size, dtypes) == ([1.5, 2.0], 2, [getattr(minitensor, name) for name in names])
+    paddle.save(paddle.get_rng_state(), path)
+    with pytest.raises(ValueError, match="random generator, which minitensor lacks"):
+        minitensor.load(path)

@@ -1,7 +1,7 @@
 """usage: torch_checkpoint.py (write | read) PATH
 
 Write a checkpoint, or read one, and print what it holds as JSON. It runs under real torch and under the
-stand-in. Real torch wrote `tests/samples/checkpoint.pt` with it.
+stand-in.
 """
 
 import json
@@ -18,7 +18,11 @@ def checkpoint():
     for i, parameter in enumerate(model.parameters()):
         torch.nn.init.constant_(parameter, i / 4)
     grid = torch.arange(6.0).view(2, 3)
+    base, marked = torch.arange(12.0).bfloat16(), torch.nn.Parameter(torch.ones(1))
+    marked.decay = 0.5
     return {
+        "shared": [base[5:].view(7, 1), base, base.view(3, 4).t()[1:], base[7], base.data[::5]],
+        "marked": [marked, torch.nn.Buffer(torch.ones(1), persistent=False)],
         "model": model.state_dict(),
         "dtypes": {name: grid.to(getattr(torch, name)) for name in DTYPES},
         "views": [grid.t(), grid[1, 1:], grid[0].expand(2, 3), grid[0, 2], grid[:0]],
@@ -39,4 +43,8 @@ if __name__ == "__main__":
     if action == "write":
         torch.save(data, path)
     tied = data["model"]["0.weight"].data_ptr() == data["model"]["2.weight"].data_ptr()
-    print(json.dumps([described(data), tied]))
+    shared, (parameter, buffer) = data["shared"], data["marked"]
+    shared[1].add_(1)  # which the others must see
+    places = [(x.data_ptr() - shared[1].data_ptr(), x.stride()) for x in shared]
+    marks = parameter.decay, isinstance(buffer, torch.nn.Buffer), buffer.persistent
+    print(json.dumps([described(data), places, marks, tied]))

@@ -1,8 +1,10 @@
 """What counts as plain data. Saving and loading share this one definition."""
 
+import datetime
 from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from types import NoneType, SimpleNamespace
 from typing import Any
 
@@ -15,6 +17,9 @@ _COLLECTIONS = {list, tuple, set, frozenset}
 _MAPPINGS = {dict, OrderedDict, Counter}
 _RECORDS = {Namespace, SimpleNamespace}
 _CONTAINERS = {*_COLLECTIONS, *_MAPPINGS, *_RECORDS, deque, defaultdict}
+TIMES = datetime.date, datetime.datetime, datetime.timedelta, datetime.timezone
+PURE_PATHS = PurePosixPath, PureWindowsPath
+_VALUES = {*TIMES, *PURE_PATHS, type(Path())}  # as a script's saved arguments hold
 
 # A file may name these, as a defaultdict names its factory. None can be altered, or runs other code.
 BUILT_IN_TYPES = (
@@ -53,7 +58,9 @@ def check_plain(value: Any, where: str) -> Any:
         raise NotPlainError(
             f"{where} is a defaultdict that calls {value.default_factory!r}; save dict() of it"
         )
-    elif kind not in _ATOMS and kind not in _CONTAINERS:
+    elif kind is datetime.datetime and value.tzinfo is not None:
+        check_plain(value.tzinfo, f"{where}.tzinfo")
+    elif kind not in _ATOMS and kind not in _CONTAINERS and kind not in _VALUES:
         advice = (
             "its state_dict()"
             if hasattr(kind, "state_dict")
@@ -63,7 +70,7 @@ def check_plain(value: Any, where: str) -> Any:
     return value
 
 
-def rebuild(root: Any, convert: Callable[[Any, str], Any]) -> Any:
+def rebuild(root: Any, convert: Callable[[Any, str], Any], name: str = "checkpoint") -> Any:
     """A copy of nested containers, in which `convert(value, where)` replaces each value, innermost first.
 
     `where` reads like `checkpoint['extra'][2]`. Python's numbers and strings are left as they are,
@@ -100,4 +107,4 @@ def rebuild(root: Any, convert: Callable[[Any, str], Any]) -> Any:
             return record
         return value
 
-    return visit(root, "checkpoint")
+    return visit(root, name)

@@ -8,6 +8,7 @@ It gets stand-ins, which check everything and keep the real arrays and dtypes ou
 import argparse
 import collections
 import math
+import pathlib
 import pickle
 import re
 from collections.abc import Callable, Mapping
@@ -18,7 +19,11 @@ import numpy as np
 from minitensor.core.formats import bfloat16
 from minitensor.core.rounding import Array
 
-from .plain import BUILT_IN_TYPES, NotPlainError, check_plain, rebuild
+from .plain import BUILT_IN_TYPES, PURE_PATHS, TIMES, NotPlainError, check_plain, rebuild
+
+
+class UnsupportedError(Exception):
+    """A sound file holds something that minitensor cannot represent. The message is a noun phrase."""
 
 
 class _Sealed:
@@ -47,7 +52,8 @@ class _Function:
         self._function = function
 
     def __call__(self, *args: Any) -> _Sealed:
-        result = self._function(*_unseal(args))
+        # One of these may be passed to another, but never kept in a container.
+        result = self._function(*(it._function if type(it) is _Function else _unseal(it) for it in args))
         return result if isinstance(result, _Sealed) else _Sealed(result)
 
 
@@ -75,17 +81,31 @@ class _Array(_Sealed):
         self.value = _array(data, dtype, shape, "F" if fortran else "C")
 
 
-class _Namespace(_Sealed):
-    __slots__ = ()
+def pickled_class(build: Callable[..., Any]) -> type:
+    """A stand-in for a class. An instance is `build(*arguments)`, with its state last if it has one."""
 
-    def __new__(cls) -> "_Namespace":  # pickle calls no __init__
-        sealed = super().__new__(cls)
-        sealed.value = argparse.Namespace()
-        return sealed
+    class Instance(_Sealed):
+        __slots__ = ("_arguments",)
+        _arguments: tuple[Any, ...]
 
-    def __setstate__(self, state: Any) -> None:
-        self.value = argparse.Namespace()
-        vars(self.value).update(_unseal(state))
+        def __new__(cls, *arguments: Any) -> "Instance":  # pickle may call no __init__
+            sealed = super().__new__(cls)
+            sealed._arguments = _unseal(arguments)
+            sealed.value = build(*sealed._arguments)
+            return sealed
+
+        def __init__(self, *arguments: Any) -> None:
+            pass
+
+        def __setstate__(self, state: Any) -> None:
+            self.value = build(*self._arguments, _unseal(state))
+
+    return Instance
+
+
+def _namespace(state: Any = ()) -> argparse.Namespace:
+    vars(namespace := argparse.Namespace()).update(state)
+    return namespace
 
 
 def _bytes(data: Any = b"", encoding: str = "latin1") -> bytes | bytearray:
@@ -116,7 +136,12 @@ _NAMES: dict[str, Any] = {
     "builtins.bytearray": _Function(lambda *args: bytearray(_bytes(*args))),
     "_codecs.encode": _Function(_bytes),
     "collections.Counter": _Function(collections.Counter),
-    "argparse.Namespace": _Namespace,
+    "argparse.Namespace": pickled_class(_namespace),
+    **{f"datetime.{kind.__name__}": _Function(kind) for kind in TIMES},
+    **{f"pathlib.{kind.__name__}": _Function(kind) for kind in PURE_PATHS},
+    "pathlib.PosixPath": _Function(pathlib.PurePosixPath),  # the other system's paths cannot be used here
+    "pathlib.WindowsPath": _Function(pathlib.PureWindowsPath),
+    f"pathlib.{type(pathlib.Path()).__name__}": _Function(pathlib.Path),
     "ml_dtypes.bfloat16": _Sealed(bfloat16.storage),
     "numpy.dtype": _Function(_DType),
     "numpy.ndarray": _Sealed(None),  # only ever an argument of the next
@@ -124,16 +149,26 @@ _NAMES: dict[str, Any] = {
     "numpy._core.multiarray.scalar": _Function(lambda dtype, data: _array(data, dtype, ())[()]),
     "numpy._core.numeric._frombuffer": _Function(_array),
 }
+_MODULE_ALIASES = {"__builtin__": "builtins", "numpy.core.": "numpy._core.", "pathlib._local": "pathlib"}
 
 
 class _Unpickler(pickle.Unpickler):
     names: dict[str, Any]
 
     def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("__builtin__", "builtins").replace("numpy.core.", "numpy._core.")  # old names
+        for alias, usual in _MODULE_ALIASES.items():
+            module = module.replace(alias, usual)
         if (found := self.names.get(f"{module}.{name}")) is None:
             raise NotPlainError(f"it refers to {module}.{name}, which is not plain data")
+        if isinstance(found, _Sealed) and isinstance(found.value, UnsupportedError):
+            raise UnsupportedError(*found.value.args)
         return found
+
+
+def _guarded(value: Any) -> Any:
+    if isinstance(value, type) and issubclass(value, _Sealed):
+        return value
+    return _Function(value) if callable(value) else _Sealed(value)
 
 
 def unpickle(
@@ -141,16 +176,16 @@ def unpickle(
     name: str,
     functions: Mapping[str, Any] | None = None,
     fetch: Callable[[Any], Any] | None = None,
+    encoding: str = "latin1",
 ) -> Any:
     """The plain data in the next pickle of `file`, which errors call `name`.
 
-    `functions` are further ones that it may call, or constants, by dotted name. `fetch` gives what it keeps
-    outside itself, by persistent ID. They must all check their arguments.
+    `functions` are further ones that it may call, by dotted name, or else a `pickled_class`, a constant, or
+    the `UnsupportedError` to raise. `fetch` gives what it keeps outside itself, by persistent ID. They must
+    all check their arguments.
     """
-    unpickler = _Unpickler(file, encoding="latin1")
-    unpickler.names = _NAMES | {
-        key: _Function(it) if callable(it) else _Sealed(it) for key, it in (functions or {}).items()
-    }
+    unpickler = _Unpickler(file, encoding=encoding)
+    unpickler.names = _NAMES | {key: _guarded(it) for key, it in (functions or {}).items()}
     if fetch is not None:
         unpickler.persistent_load = _Function(fetch)  # type: ignore[method-assign]
     try:
@@ -160,7 +195,7 @@ def unpickle(
             f"{name} was refused, and nothing in it was run: {error}. If you trust the file, open it with "
             "pickle.load and save its plain parts again."
         ) from None
-    except OSError:
+    except (OSError, UnsupportedError, Warning):  # the last, if warnings are errors
         raise
     except Exception as error:  # a damaged pickle can fail in any way at all
         raise ValueError(

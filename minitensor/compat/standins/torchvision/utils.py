@@ -1,12 +1,13 @@
 """Many images as one."""
 
+import io
 import math
 from typing import Any
 
 import torch
 from torch._missing import getattr_of
 
-from minitensor._common.files.atomic import write_atomically
+from minitensor._common.files.streams import name_of, writing
 
 from .transforms.functional import to_pil_image
 
@@ -56,11 +57,10 @@ def save_image(tensor: Any, fp: Any, format: str | None = None, **kwargs: Any) -
     from PIL import Image
 
     image = to_pil_image((make_grid(tensor, **kwargs).float() * 255 + 0.5).clamp(0, 255).to(torch.uint8))
-    if hasattr(fp, "write"):
-        image.save(fp, format)
-        return
-    format = format or Image.registered_extensions().get("." + str(fp).rpartition(".")[2].lower())
+    name = name_of(fp)
+    format = format or Image.registered_extensions().get("." + name.rpartition(".")[2].lower())
     if format is None:
-        raise ValueError(f"save_image: unknown file extension in {fp}; end it in .png, or give a format")
-    with write_atomically(fp) as file:
-        image.save(file, format)
+        raise ValueError(f"save_image: unknown file extension in {name}; end it in .png, or give a format")
+    image.save(encoded := io.BytesIO(), format)  # given a real file, Pillow overlooks a short write
+    with writing("save_image", fp) as file:
+        file.write(encoded.getvalue())

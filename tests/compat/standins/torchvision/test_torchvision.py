@@ -9,6 +9,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from fickle_files import Trickle
 from torch.utils.data import DataLoader
 from torchvision import datasets, models, transforms, utils
 
@@ -105,6 +106,12 @@ def test_rotation_and_the_way_back_to_an_image():
     steps = [transforms.ToTensor(), transforms.Lambda(lambda x: x + 1e-3), transforms.ToPILImage()]
     turned = transforms.Compose([*steps, transforms.RandomRotation((90, 90), expand=True)])(RGB)
     np.testing.assert_array_equal(turned, np.rot90(RGB))
+
+
+def test_an_image_is_written_whole():
+    utils.save_image(torch.ones(3, 2, 2), file := Trickle(), "bmp")
+    with Image.open(file.inner) as image:
+        np.testing.assert_array_equal(image, np.full((2, 2, 3), 255))
 
 
 def test_a_grid_is_saved(tmp_path):
