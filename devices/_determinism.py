@@ -24,7 +24,7 @@ def set_deterministic(enabled: bool) -> None:
 def deterministic(enabled: bool = True) -> Iterator[None]:
     """Add in a fixed order inside this `with` block or decorated function, so that results repeat exactly.
 
-    Otherwise the NPUs vary the order of their sums, which changes the rounding. It holds on all threads.
+    Otherwise the NPUs vary the order of long sums, which changes the rounding. It holds on all threads.
 
     Args:
         enabled: If False, the order may vary again, even inside another such block.
@@ -32,7 +32,7 @@ def deterministic(enabled: bool = True) -> Iterator[None]:
     In float32, 1 + 1e8 rounds to 1e8, so the 1 survives only if the two large terms cancel first:
 
     >>> with paddle.device.simulate("ascend910b"):
-    ...     x = paddle.to_tensor([1.0, 1e8, -1e8])
+    ...     x = paddle.to_tensor([1.0] + [0.0] * 63 + [1e8, -1e8])
     ...     print(sorted({x.sum().item() for _ in range(50)}))
     ...     with paddle.device.deterministic():
     ...         print(sorted({x.sum().item() for _ in range(50)}))
