@@ -106,16 +106,16 @@ import minitensor
 assert paddle is minitensor and nn is minitensor.nn and F is nn.functional
 assert DataLoader is minitensor.io.DataLoader and StepDecay is minitensor.optimizer.lr.StepDecay
 assert all(m is sys.modules[m.__name__] and m.__spec__.name.startswith("minitensor")
-           for name, m in sys.modules.items() if name.startswith("paddle"))
+           for name, m in sys.modules.items() if name.startswith("paddle") and name != "paddle.tensor")
 print(paddle.float16)
-lacking = "import paddle.sparse", "from paddle.nn.q import x", "from paddle import fft", "import paddle.ops"
+lacking = "import paddle.sparce", "from paddle.nn.q import x", "from paddle import ftt", "import paddle.ops"
 for statement in lacking:
     try:
         exec(statement)
     except ImportError as error:
         print(str(error).split(". ")[0])
 """
-    missing = [f"minitensor does not have paddle.{name}" for name in ("sparse", "nn.q", "fft", "ops")]
+    missing = [f"minitensor does not have paddle.{name}" for name in ("sparce", "nn.q", "ftt", "ops")]
     assert run_source(tmp_path, source).splitlines() == ["paddle.float16", *missing]
 
 

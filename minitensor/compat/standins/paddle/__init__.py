@@ -1,12 +1,13 @@
 """`paddle` is `minitensor` itself, and each module inside it is minitensor's own, never a second copy."""
 
-import importlib.util
+import importlib
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
 import minitensor
+from minitensor._common.placeholders import AbsentModule, Upstream
 from minitensor._tensor.missing import MISSING
 
 _INTERNAL = ("compat", "core", "kernels", "ops")
@@ -24,16 +25,34 @@ class _Aliases:
         public = not child.startswith("_") and not (parent is minitensor and child in _INTERNAL)
         if public and isinstance(module, ModuleType) and module.__name__.startswith("minitensor."):
             return ModuleSpec(name, self, loader_state=module.__name__)  # type: ignore[arg-type]
-        if public and (spec := importlib.util.find_spec(f"{parent.__name__}.{child}")):
+        if public and (
+            spec := PathFinder.find_spec(f"{parent.__name__}.{child}", vars(parent).get("__path__", []))
+        ):
             return ModuleSpec(name, self, loader_state=spec.name)  # type: ignore[arg-type]
-        raise ModuleNotFoundError(MISSING.explain(name, getattr(parent, "__all__", ())), name=name)
+        if MISSING.upstream and MISSING.upstream.has_module(name):
+            return MISSING.find_spec(name)
+        return MISSING.refuse(name)
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, blank: Any) -> None:
-        sys.modules[blank.__name__] = importlib.import_module(blank.__spec__.loader_state)
+        sys.modules[blank.__name__] = module = importlib.import_module(blank.__spec__.loader_state)
+        MISSING.exec_module(module)
+
+
+class _TensorModule(AbsentModule):
+    """`paddle.tensor` is a function, and a package too."""
+
+    __call__ = staticmethod(minitensor.tensor)
 
 
 sys.meta_path.insert(0, _Aliases())
 sys.modules["paddle"] = minitensor
+MISSING.upstream = Upstream(MISSING.explain)
+MISSING.cover("minitensor")
+vars(minitensor)["__version__"] = "3.3.1"  # trainers branch on it, so it is that of the Paddle we follow
+
+_tensor = sys.modules["paddle.tensor"] = _TensorModule("paddle.tensor")
+vars(_tensor).update(vars(minitensor.tensor), __getattr__=MISSING.getattr_of("paddle.tensor"))
+vars(minitensor)["tensor"] = _tensor
