@@ -42,7 +42,7 @@ class LossScale:
             if self.bad_steps + 1 < self.backoff_interval:
                 return replace(self, good_steps=0, bad_steps=self.bad_steps + 1)
             return replace(self, value=max(self._times(self.backoff), self.floor), good_steps=0, bad_steps=0)
-        if self.good_steps + 1 < self.growth_interval:
+        if self.good_steps + 1 != self.growth_interval:  # as upstream: a count that is past it only rises
             return replace(self, good_steps=self.good_steps + 1, bad_steps=0)
         grown = min(self._times(self.growth), self.ceiling)
         return replace(self, value=grown if grown < np.inf else self.value, good_steps=0, bad_steps=0)
@@ -57,9 +57,15 @@ def goes_by_flag(device: Device) -> bool:
 
 
 @ignore_float_errors
-def unscale(grads: Iterable[Tensor], scale: float) -> bool:
-    """Divide gradients by `scale`, in place. Return whether any of their values is inf or NaN."""
-    inverse, overflow = float(np.float32(1) / np.float32(scale)), False
+def inverse_of(scale: float) -> float:
+    """What unscaling multiplies by. It is inf for a scale of 2**-128 or less."""
+    return float(np.float32(1) / np.float32(scale))
+
+
+@ignore_float_errors
+def unscale(grads: Iterable[Tensor], inverse: float) -> bool:
+    """Multiply gradients by the inverse of a scale, in place. Return whether any value is inf or NaN."""
+    overflow = False
     for grad in grads:
         grad._memory.version += 1
         if scale_in_place(grad._array, inverse):
@@ -104,17 +110,17 @@ class Iteration:
 
     def begin(self, loss: Tensor, scale: float, dynamic: bool) -> None:
         """Clear the flag before the first backward pass only, so that it covers every micro-batch."""
-        if observers:
-            notify("on_scale", loss, scale, dynamic)
         if self._checks and goes_by_flag(loss._device) and loss._device not in self._cleared:
             self._cleared.add(loss._device)
             loss._device.overflowed = False
+        if observers:
+            notify("on_scale", loss, scale, dynamic)
 
     def unscale(self, grads: list[Tensor], scale: float, divide: bool = True) -> bool:
         """Unscale one optimizer's gradients, and return whether it must skip its step."""
         if observers:
             notify("on_unscale", grads, scale)
-        in_values = divide and unscale(grads, scale)
+        in_values = divide and unscale(grads, inverse_of(scale))
         if not self._checks:
             return False
         self.flagged |= any(d.overflowed and goes_by_flag(d) for d in {grad._device for grad in grads})

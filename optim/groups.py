@@ -23,6 +23,9 @@ Closure = Callable[[], Any] | None
 
 
 class _Required:
+    def _report_averted(self) -> None:
+        """Tell observers if the step just taken would have given inf or NaN upstream."""
+
     def __repr__(self) -> str:
         return "<required parameter>"
 
@@ -143,6 +146,9 @@ class GroupedOptimizer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
 
+    def _report_averted(self) -> None:
+        """Tell observers if the step just taken would have given inf or NaN upstream."""
+
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
         for index, group in enumerate(self.param_groups):
@@ -178,9 +184,12 @@ def _observed(step: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             del self._stepping
         announce()
+        if getattr(self, "found_inf", False):  # a scaler has told a fused step to do nothing
+            return result
         for parameter in self._all_params():
             if parameter._grad is not None:
                 notify("on_update", self, parameter)
+        self._report_averted()
         return result
 
     return call

@@ -12,6 +12,7 @@ import numpy as np
 
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.formats import float16
+from minitensor.core.observers import notify
 from minitensor.core.rounding import Array, ignore_float_errors, round_to, widen
 from minitensor.core.summation import total
 from minitensor.core.tensor import describe
@@ -26,6 +27,7 @@ from .update import Weights, adam_direction, lamb_step, step
 
 Slots = list[Slot | None]  # in the order of the rule's arguments, with None for one that is not kept
 
+_SQUARES = "max_exp_avg_sq", "exp_avg_sq", "square_avg", "sum"  # states whose root a step divides by
 _NOT_NEGATIVE = {"lr": "learning rate", "eps": "epsilon value", "e": "epsilon value"} | {
     name: f"{name} value"
     for name in ("momentum", "alpha", "weight_decay", "lr_decay", "initial_accumulator_value")
@@ -98,13 +100,27 @@ class Method(GroupedOptimizer):
                     f"{slot.name}. After moving or casting a model, call "
                     "optimizer.load_state_dict(optimizer.state_dict()); after resizing, make a new optimizer."
                 )
-        if fresh and parameter._format is float16 and 0 < group.get("eps", 0) < 2**-25:
-            warn(
-                f"{type(self).__name__}: eps={group['eps']} is 0 in float16. Here a step is computed in "
-                "float32, but upstream a small gradient gives inf or NaN. Use float32, or a larger eps.",
-                UpstreamWarning,
-            )
+        if fresh and (message := self._lost_eps(parameter, group)):
+            warn(message, UpstreamWarning)
         return state, int(number(state["step"])) if self._counts_steps else int(not fresh)
+
+    def _lost_eps(self, parameter: Tensor, group: Group) -> str | None:
+        """What to say if upstream, which steps in the parameter's dtype unless `fused`, has an eps of 0."""
+        if parameter._format is not float16 or not 0 < group.get("eps", 0) < 2**-25 or group.get("fused"):
+            return None
+        return (
+            f"{type(self).__name__}: eps={group['eps']} is 0 in float16. Here a step is computed in "
+            "float32, but upstream a small gradient gives inf or NaN. Use float32, or a larger eps."
+        )
+
+    def _report_averted(self) -> None:
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if message := self._lost_eps(parameter, group):
+                    state = self.state.get(parameter, {})
+                    squares = next((state[name] for name in _SQUARES if name in state), None)
+                    if squares is not None and not squares._array.all():
+                        notify("on_averted", f"{type(self).__name__.lower()}_", parameter, message)
 
     def _check_loaded_state(self, parameter: Tensor, state: State, group: Group) -> None:
         names = [slot.name for slot in self._state_slots(group) if slot]

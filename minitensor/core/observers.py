@@ -88,7 +88,7 @@ class Observer:
         """It has found the gradient of each of these nodes, and has not yet added any to a `.grad`."""
 
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
-        """A scaler is about to multiply a loss."""
+        """A scaler is about to multiply a loss. If it clears the float status for that, it has done so."""
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
         """A scaler is about to divide one optimizer's gradients."""
@@ -104,6 +104,9 @@ class Observer:
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         """An optimizer has updated a parameter."""
+
+    def on_averted(self, op: str, parameter: Tensor | None, message: str) -> None:
+        """The real framework would now have written inf or NaN into the weights, which stay finite here."""
 
 
 observers: list[Observer] = []  # callers test this first, so that watching costs nothing when it is off

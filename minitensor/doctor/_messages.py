@@ -39,8 +39,8 @@ def _on_saturation(cause: "Cause") -> str:
         return f"{stores}, and has no flag, so training goes on with wrong values."
     if cause.skips:
         return (
-            f"{stores} and raises its flag. A scaler clears that only before a step's first backward pass, "
-            "and this came later, so the step is skipped and the scale falls for nothing."
+            f"{stores} and raises its flag. The scaler does not clear that between this op and its check, "
+            "so the step is skipped and the scale falls for nothing."
         )
     return (
         f"{stores} and raises its flag, which a scaler clears before backward, so training goes on with "

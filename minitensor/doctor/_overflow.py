@@ -68,8 +68,8 @@ class Overflows(Observer):
         self._corrupted: dict[int, tuple[weakref.ref[Tensor], Cause]] = {}  # by the id of a gradient's owner
         self._search: tuple[Finding, Cause, float] | None = None
         self._formula: list[Call] = []  # the steps of the derivative that is about to be rounded
-        self._flag_counts = False  # a scaler has cleared the flag, and has not yet read it
-        self._flagger: Cause | None = None  # the first forward op to raise it meanwhile
+        self._flagger: Cause | None = None  # the first forward op to raise the flag since it was last clear
+        self._skipper: Cause | None = None  # the same, once a scaler has come to read the flag
         self._overflows_before: dict[Device, int] = {}  # the latest optimizer's step
 
     def _cause_among(self, values: Iterable[Any]) -> Cause | None:
@@ -121,7 +121,7 @@ class Overflows(Observer):
             cause.inherited &= first is None or not _had_finite_inputs(first)
         else:
             cause.of_gradient = self._tracker.scaling and any(map(self._tracker.is_gradient, call.inputs))
-            if cause.saturates and self._flag_counts:
+            if cause.saturates:
                 self._flagger = self._flagger or cause
             if weights := self._bad_weights(call):
                 self._causes.update({weight._memory: cause for weight in weights})
@@ -185,6 +185,11 @@ class Overflows(Observer):
         if self._tracker.dynamic:  # APEX checks only the new part of a gradient, and steps on the sum
             self._check_stale(parameter)
 
+    def on_averted(self, op: str, parameter: Tensor | None, message: str) -> None:
+        self._report._add(
+            "upstream_nan", "error", self._tracker.at(parameter, op, "optimizer"), message, once=True
+        )
+
     def _left_its_range(self, weight: Tensor) -> bool:
         """Whether the update that it has just had overflowed."""
         device = weight._device
@@ -197,11 +202,11 @@ class Overflows(Observer):
     # ---- Where a cause is seen to matter
 
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
-        self._flag_counts = True
+        self._flagger = self._flagger if loss._device.overflowed else None
         self.on_backward([loss])
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
-        self._flag_counts = False
+        self._skipper = self._skipper or self._flagger
 
     def on_backward(self, outputs: Sequence[Tensor]) -> None:
         if (cause := self._cause_among(outputs)) and not cause.saturates:
@@ -270,7 +275,7 @@ class Overflows(Observer):
             self._search = finding, cause, scale
 
     def on_scaler_end(self, overflow: bool) -> None:
-        flagger, self._flagger, self._flag_counts = self._flagger, None, False
+        flagger, self._flagger, self._skipper = self._skipper, None, None
         if flagger is not None and overflow:
             flagger.skips = True
             self._confirm(flagger)

@@ -1,9 +1,9 @@
 """What `initialize` leaves for the whole process. Training loops read `loss_scalers` from here."""
 
+import math
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from minitensor import _world
@@ -19,34 +19,49 @@ class _PythonScale(LossScale):
 
 
 class LossScaler:
-    """The scale of one `loss_id`. `rule` has fields of a `LossScale`, for a dynamic one to use."""
+    """The scale of one `loss_id`, in APEX's own attributes. A write to any other is refused."""
 
-    def __init__(self, scale: float, dynamic: bool, **rule: Any) -> None:
-        self.dynamic = dynamic
-        rule = rule if dynamic else {"growth_interval": sys.maxsize}  # a static one still counts
-        self.state: LossScale = _PythonScale(scale, **rule)
-        self.unchecked_overflow = False  # from a block whose check was delayed
+    __slots__ = (
+        "_has_overflow", "_loss_scale", "_max_loss_scale", "_min_loss_scale", "_scale_backoff_factor",
+        "_scale_growth_factor", "_scale_seq_len", "_unchecked_overflow", "_unskipped", "dynamic",
+    )  # fmt: skip
+
+    def __init__(self, rule: LossScale, dynamic: bool) -> None:
+        self.dynamic, self._loss_scale, self._unskipped = dynamic, rule.value, 0
+        self._scale_growth_factor, self._scale_backoff_factor = rule.growth, rule.backoff
+        self._scale_seq_len = rule.growth_interval
+        self._min_loss_scale, self._max_loss_scale = rule.floor or None, rule.ceiling
+        self._has_overflow = False  # in the latest block
+        self._unchecked_overflow = False  # from a block whose check was delayed
 
     def loss_scale(self) -> float:
         """The current scale."""
-        return self.state.value
+        return float(self._loss_scale)
 
-    @property
-    def _loss_scale(self) -> float:
-        return self.state.value
+    def clear_overflow_state(self) -> None:
+        """Forget the latest block's overflow."""
+        self._has_overflow = self._unchecked_overflow = False
 
-    @_loss_scale.setter
-    def _loss_scale(self, scale: float) -> None:
-        self.state = replace(self.state, value=float(scale))
-
-    @property
-    def _unskipped(self) -> int:
-        return self.state.good_steps
+    def update_scale(self) -> bool:
+        """Lower the scale after an overflow, or count a clean check. Return whether to skip the step."""
+        skip = bool(self._has_overflow and self.dynamic)
+        moved = _PythonScale(
+            self.loss_scale(),
+            self._scale_growth_factor,
+            self._scale_backoff_factor,
+            self._scale_seq_len if self.dynamic else sys.maxsize,  # a static one still counts
+            good_steps=self._unskipped,
+            floor=float(self._min_loss_scale or 0),
+            ceiling=float(self._max_loss_scale or math.inf),
+        ).after(skip)
+        self._loss_scale, self._unskipped, self._unchecked_overflow = moved.value, moved.good_steps, False
+        return skip
 
 
 opt_properties: Properties | None = None  # None until `initialize`
 loss_scalers: list[LossScaler] = []
 verbosity = 1
+allow_incoming_model_not_fp32 = False  # a script may set this before `initialize`
 _amp_state = sys.modules[__name__]  # upstream has an object of this name in a module of this name
 
 
@@ -109,4 +124,4 @@ def load_state_dict(state_dict: Mapping[str, Any]) -> None:
     if len(saved) != len(loss_scalers):
         print(f"Warning: state_dict contains {len(saved)} entries, for {len(loss_scalers)} loss_scalers")
     for scaler, (scale, count) in zip(loss_scalers, saved, strict=False):
-        scaler.state = replace(scaler.state, value=scale, good_steps=count)
+        scaler._loss_scale, scaler._unskipped = scale, count

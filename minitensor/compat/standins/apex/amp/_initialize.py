@@ -14,6 +14,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from minitensor._common.distributed.collectives import broadcast_state
 from minitensor._errors import warn
+from minitensor.amp.loss_scale import LossScale
 from minitensor.core.formats import Format, float16, float32
 from minitensor.core.mutation import convert
 from minitensor.core.tensor import check_supported
@@ -80,9 +81,11 @@ def initialize(
     dynamic = properties.loss_scale == "dynamic"
     first = min(dynamic_init_scale, max_loss_scale or math.inf) if dynamic else properties.loss_scale
     first = usable_scale("dynamic_init_scale", first)
-    rule = {"growth": scale_growth_factor, "backoff": scale_backoff_factor, "growth_interval": scale_window}
-    limits = {"floor": float(min_loss_scale or 0), "ceiling": float(max_loss_scale or math.inf)}
-    scalers = [LossScaler(first, dynamic, **rule, **limits) for _ in range(num_losses)]
+    floor, ceiling = float(min_loss_scale or 0), float(max_loss_scale or math.inf)
+    rule = LossScale(
+        first, scale_growth_factor, scale_backoff_factor, scale_window, floor=floor, ceiling=ceiling
+    )
+    scalers = [LossScaler(rule, dynamic) for _ in range(num_losses)]
 
     modules = _listed("models", models, torch.nn.Module)
     steppers = [] if optimizers is None else _listed("optimizers", optimizers, torch.optim.Optimizer)
@@ -146,7 +149,8 @@ def _check_model(model: Any, properties: Properties) -> None:
             "call torch.distributed.init_process_group first"
         )
     for name, tensor in *model.named_parameters(), *model.named_buffers():
-        if tensor._format.is_float and (tensor._format is float16 or tensor.is_cpu):
+        unfit = tensor._format.is_float and (tensor._format is float16 or tensor.is_cpu)
+        if unfit and not _amp_state.allow_incoming_model_not_fp32:
             advice = "move the model to the device first" if tensor.is_cpu else "do not call .half() on it"
             raise RuntimeError(
                 f"Found param or buffer {name} with type {tensor.type()}, expected float32 on an NPU or a "

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor
+from torch.amp._unscaling import watching_for_collapse
 
 from minitensor._common.distributed.collectives import all_reduce
-from minitensor.amp.loss_scale import Iteration, goes_by_flag
+from minitensor.amp.loss_scale import Iteration, goes_by_flag, inverse_of
 from minitensor.core.mode import switch
 from minitensor.optimizer.fused.buffers import combine
 
@@ -65,7 +66,7 @@ def scale_loss(
         # The next block will clear the flag, so it is read now even if the check is to wait.
         flagged = scaler.dynamic and goes_by_flag(loss._device) and loss._device.overflowed
         if delay_unscale:
-            scaler.unchecked_overflow |= flagged
+            scaler._unchecked_overflow |= flagged
             for stash in stashes:
                 stash.finish = functools.partial(_unscale, iteration, stashes, loss_id, scaler, check=True)
         else:
@@ -81,19 +82,20 @@ def scale_loss(
 def _unscale(
     iteration: Iteration, stashes: list[Stash], loss_id: int, scaler: LossScaler, check: bool
 ) -> None:
-    iteration.flagged |= scaler.unchecked_overflow
+    iteration.flagged |= scaler._unchecked_overflow
     grads = [stash.scaled_grads() for stash in stashes]
     for each in grads:
         if each and _amp_state.initialized("scale_loss").combine_ddp:
             all_reduce(combine(list(each.values())), "AVG")
-        iteration.unscale(list(each.values()), scaler.loss_scale())
+        with watching_for_collapse([*each.values()] * scaler.dynamic, inverse_of(scaler.loss_scale())):
+            iteration.unscale(list(each.values()), scaler.loss_scale())
     for stash, each in zip(stashes, grads, strict=True):
         stash.put_back(each)
         if iteration.overflow and not stash.skip:
             stash.skip = loss_id, scaler
-    scaler.unchecked_overflow = iteration.overflow and not check
+    scaler._has_overflow = scaler._unchecked_overflow = iteration.overflow
     if check:
-        scaler.state = scaler.state.after(iteration.overflow)
+        scaler.update_scale()
     iteration.end()
 
 

@@ -49,6 +49,11 @@ class Stash:
         for name in "step", "zero_grad", "add_param_group":
             _patch(optimizer, name, getattr(self, f"_{name}"))
 
+    @property
+    def already_patched(self) -> bool:
+        """APEX's name for whether the next `step` will be skipped."""
+        return self.skip is not None
+
     # ---- Master weights
 
     def _make_masters(self) -> None:

@@ -1,30 +1,56 @@
-"""torch's loss scaler: its protocol, names and messages, around the engine's loss-scale machine."""
+"""torch's loss scaler: its protocol, names and messages, around the engine's loss-scale machine.
+
+Trainers read, write and override the private names that torch has. So the state lives in those attributes,
+and each step goes through those methods.
+"""
 
 import inspect
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
+from minitensor import _world
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.amp.loss_scale import Iteration, LossScale, OptimizerState, as_float32
-from minitensor.core.formats import float16
+from minitensor.amp.loss_scale import LossScale, as_float32, goes_by_flag, inverse_of
+from minitensor.core.formats import float16, float32
+from minitensor.core.observers import notify
+from minitensor.core.tensor import describe
 from minitensor.device import Device
 
 from .. import _device
 from .._casting import uncast
 from .._tensor import Tensor
+from ._unscaling import check_and_unscale
 from .autocast_mode import kind_of
 
-_FIELDS = {  # the keys of a state dict, and the fields of a LossScale
-    "scale": "value",
-    "growth_factor": "growth",
-    "backoff_factor": "backoff",
-    "growth_interval": "growth_interval",
-    "_growth_tracker": "good_steps",
-}
+__all__ = ["GradScaler", "OptState"]
+
+_SETTINGS = "growth_factor", "backoff_factor", "growth_interval"
+Verdicts = dict[_device.device, Tensor]  # for each device, a number that is not 0 after an overflow
+
+
+class OptState(Enum):
+    """How far an optimizer has come in this iteration."""
+
+    READY = 0
+    UNSCALED = 1
+    STEPPED = 2
+
+
+def _refresh_per_optimizer_state() -> dict[str, Any]:
+    return {"stage": OptState.READY, "found_inf_per_device": {}}
+
+
+def _number(value: float, device: Device, dtype: type = np.float32) -> Tensor:
+    return Tensor._wrap(np.array(value, dtype), device)
+
+
+def _any_overflow(verdicts: Verdicts) -> bool:
+    return any(each._array.any() for each in verdicts.values())
 
 
 class _TorchScale(LossScale):
@@ -36,7 +62,8 @@ class GradScaler:
     """Scales the loss so that float16 gradients do not vanish, and skips the steps on which they overflow.
 
     `growth_interval` good iterations in a row multiply the scale by `growth_factor`, and each overflow by
-    `backoff_factor`. Only the optimizer whose gradients overflowed skips its step.
+    `backoff_factor`. Only the optimizer whose gradients overflowed skips its step. On a device that
+    saturates, that is the first one to be unscaled after any overflow at all, even in the forward pass.
     """
 
     # torch_npu's scaler differs in these, and in the private methods that it overrides.
@@ -56,8 +83,8 @@ class GradScaler:
     ) -> None:
         if not isinstance(device, str | _device.device):
             raise TypeError(f"GradScaler: the first argument is a device, such as 'cuda', got {device!r}")
-        self._kind, self._enabled = kind_of(str(device)), bool(enabled)
-        if enabled and not _device.is_available(self._kind):
+        self._device, self._enabled = device, bool(enabled)
+        if not _device.is_available(kind_of(str(device))) and enabled:
             warn(f"GradScaler is enabled, but {str(device).upper()} is not available.  Disabling.")
             self._enabled = False
         if self._enabled and not growth_factor > 1:
@@ -66,24 +93,33 @@ class GradScaler:
             raise self._BadValue(f"The backoff factor must be < 1.0, got {backoff_factor}.")
         if self._enabled and not 0 < as_float32(init_scale) < math.inf:
             raise ValueError(f"GradScaler: init_scale must be a positive float32 number, got {init_scale}")
-        self._state = self._Scale(init_scale, growth_factor, backoff_factor, growth_interval)
-        self._home: Device | None = None  # where the first loss was
+        self._init_scale, self._init_growth_tracker = init_scale, 0
+        self._growth_factor, self._backoff_factor = growth_factor, backoff_factor
+        self._growth_interval = growth_interval
+        self._scale: Any = None  # these two become tensors, where the first loss is
+        self._growth_tracker: Any = None
         self._begin()
 
     def _begin(self) -> None:
-        self._iteration = Iteration(checks=self._dynamic)
+        self._per_optimizer_states: dict[int, dict[str, Any]] = defaultdict(_refresh_per_optimizer_state)
 
-    def _set(self, **fields: Any) -> None:
-        self._state = replace(self._state, **fields)
+    def _lazy_init_scale_growth_tracker(self, dev: _device.DeviceLike) -> None:
+        if self._growth_tracker is not None:
+            raise AssertionError("_growth_tracker initialized before _scale")
+        self._scale = _number(as_float32(self._init_scale), _device.resolve(dev))
+        self._growth_tracker = _number(self._init_growth_tracker, _device.resolve(dev), np.int32)
 
-    @property
-    def _scale(self) -> Tensor | None:
-        """The scale, once a loss has been scaled. It is private in torch too, but training loops read it."""
-        return Tensor._wrap(np.array(self._state.value, np.float32), self._home) if self._home else None
-
-    def _check_started(self, method: str) -> None:
-        if self._home is None:
-            raise AssertionError(f"Attempted {method} but _scale is None.  Call scaler.scale(loss) first.")
+    def _check_scale_growth_tracker(self, funcname: str) -> tuple[Tensor, Tensor]:
+        for name in "_scale", "_growth_tracker":
+            if (value := getattr(self, name)) is None:
+                raise AssertionError(
+                    f"Attempted {funcname} but {name} is None.  Call scaler.scale(loss) first."
+                )
+            if not (isinstance(value, Tensor) and value.numel() == 1):
+                raise TypeError(f"GradScaler: {name} must be a tensor of one element, got {describe(value)}")
+        if self._scale._format is not float32:
+            raise RuntimeError(f"GradScaler: _scale must be a float32 tensor, got {describe(self._scale)}")
+        return self._scale, self._growth_tracker
 
     # ---- One iteration
 
@@ -99,39 +135,75 @@ class GradScaler:
         return type(outputs)(scaled) if isinstance(outputs, list | tuple) else scaled
 
     def _scale_one(self, loss: Tensor) -> Tensor:
-        if self._home is None:
-            self._home = loss._device
-            self._set(value=as_float32(self._state.value))
-        self._iteration.begin(loss, self._state.value, self._dynamic)
+        if self._scale is None:
+            self._lazy_init_scale_growth_tracker(loss._device)
+        notify("on_scale", loss, self.get_scale(), self._dynamic)
         with uncast:
-            return loss * loss._like(np.array(self._state.value, np.float32))
+            return loss * _number(self.get_scale(), loss._device)
 
     def unscale_(self, optimizer: Any) -> None:
         """Divide the optimizer's gradients by the scale now, so that they can be clipped or read."""
         if not self._enabled:
             return
-        self._check_started("unscale_")
-        self._iteration.check_order(optimizer, "unscale_")
-        self._unscale_optimizer(optimizer, allow_float16=False)
+        self._check_scale_growth_tracker("unscale_")
+        state = self._per_optimizer_states[id(optimizer)]
+        if state["stage"] is OptState.UNSCALED:
+            raise RuntimeError(
+                "unscale_() has already been called on this optimizer since the last update()."
+            )
+        if state["stage"] is OptState.STEPPED:
+            raise RuntimeError("unscale_() is being called after step().")
+        self._unscale_optimizer(optimizer, allow_fp16=False)
 
-    def _unscale_optimizer(self, optimizer: Any, allow_float16: bool) -> OptimizerState:
-        grads = self._gradients(optimizer, allow_float16)
-        state = self._iteration.optimizers[id(optimizer)] = OptimizerState(self._unscale(grads), bool(grads))
-        return state
+    def _unscale_optimizer(self, optimizer: Any, allow_fp16: bool) -> None:
+        notify("on_unscale", self._gradients(optimizer), self.get_scale())
+        self._record_verdicts(optimizer, inverse_of(self.get_scale()), allow_fp16)
+        self._per_optimizer_states[id(optimizer)]["stage"] = OptState.UNSCALED
 
-    def _gradients(self, optimizer: Any, allow_float16: bool) -> list[Any]:
+    def _check_inf_per_device(self, optimizer: Any) -> Verdicts:
+        """Look for an overflow, but leave the gradients scaled."""
+        self._check_scale_growth_tracker("_check_inf_per_device")
+        self._record_verdicts(optimizer, 1.0, allow_fp16=True)
+        return self._found_inf_per_device(optimizer)
+
+    def _record_verdicts(self, optimizer: Any, inverse: float, allow_fp16: bool) -> None:
+        home = self._scale._device
+        verdicts = self._unscale_grads_(optimizer, _number(inverse, home), _number(0, home), allow_fp16)
+        self._per_optimizer_states[id(optimizer)]["found_inf_per_device"] = verdicts
+
+    def _found_inf_per_device(self, optimizer: Any) -> Verdicts:
+        return self._per_optimizer_states[id(optimizer)]["found_inf_per_device"]
+
+    def _gradients(self, optimizer: Any) -> list[Any]:
         if not hasattr(optimizer, "param_groups"):
             raise TypeError(f"GradScaler: expected one optimizer, got {type(optimizer).__name__}")
         parameters = dict.fromkeys(p for group in optimizer.param_groups for p in group["params"])
-        grads = [p._grad for p in parameters if p._grad is not None]
-        if not allow_float16 and any(grad._format is float16 for grad in grads):
+        return [p._grad for p in parameters if p._grad is not None]
+
+    def _unscale_grads_(
+        self, optimizer: Any, inv_scale: Tensor, found_inf: Tensor, allow_fp16: bool
+    ) -> Verdicts:
+        grads = self._gradients(optimizer)
+        if not allow_fp16 and any(grad._format is float16 for grad in grads):
             raise self._BadType(
                 "Attempting to unscale FP16 gradients. Keep the parameters float32 under autocast."
             )
-        return grads
+        found = check_and_unscale(grads, inv_scale._array.item(), self._dynamic)
+        # An averaged gradient shows an inf to every rank, but a saturated one does not.
+        elsewhere = self._dynamic and goes_by_flag(found_inf._device) and _world.anywhere(any(found.values()))
+        if elsewhere and not any(found.values()):
+            self._follow_other_ranks()
+        return {
+            _device.public(device): _number(overflow or elsewhere or found_inf._array.item(), device)
+            for device, overflow in found.items()
+        }
 
-    def _unscale(self, grads: list[Any]) -> bool:
-        return self._iteration.unscale(grads, self._state.value)
+    def _follow_other_ranks(self) -> None:
+        warn(
+            "another rank's chip has overflowed, so this rank skips the step too. The real "
+            "torch.amp.GradScaler would let the ranks part; use torch_npu.npu.amp.GradScaler.",
+            UpstreamWarning,
+        )
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """Unscale if that is still to do. Return `optimizer.step(...)`, or None after an overflow."""
@@ -139,46 +211,85 @@ class GradScaler:
             return optimizer.step(*args, **kwargs)
         if "closure" in kwargs:
             raise RuntimeError("Closure use is not currently supported if GradScaler is enabled.")
-        self._check_started("step")
-        state = self._iteration.optimizers.get(id(optimizer))
-        self._iteration.check_order(optimizer, "step")
-        knows_scaling = getattr(optimizer, "_step_supports_amp_scaling", False)
-        if knows_scaling and "grad_scaler" in inspect.signature(optimizer.step).parameters:
+        self._check_scale_growth_tracker("step")
+        state = self._per_optimizer_states[id(optimizer)]
+        if state["stage"] is OptState.STEPPED:
+            raise RuntimeError("step() has already been called since the last update().")
+        if not getattr(optimizer, "_step_supports_amp_scaling", False):
+            if state["stage"] is OptState.READY:
+                self.unscale_(optimizer)
+            if not state["found_inf_per_device"]:
+                raise AssertionError("No inf checks were recorded for this optimizer. It has no gradients.")
+            result = self._maybe_opt_step(optimizer, state, *args, **kwargs)
+        elif "grad_scaler" in inspect.signature(optimizer.step).parameters:
             result = optimizer.step(*args, **kwargs, grad_scaler=self)
-            state = self._iteration.optimizers.setdefault(id(optimizer), OptimizerState(False, False))
         else:
-            state = state or self._unscale_optimizer(optimizer, allow_float16=knows_scaling)
-            result = None if self._skips(state) else optimizer.step(*args, **kwargs)
-        state.stepped = True
+            result = self._step_fused(optimizer, state, *args, **kwargs)
+        state["stage"] = OptState.STEPPED
         return result
 
-    def _skips(self, state: OptimizerState) -> bool:
-        if not state.had_gradients:
-            raise AssertionError("No inf checks were recorded for this optimizer: it has no gradients.")
-        return state.overflow
+    def _maybe_opt_step(
+        self, optimizer: Any, optimizer_state: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        return (
+            None
+            if _any_overflow(optimizer_state["found_inf_per_device"])
+            else optimizer.step(*args, **kwargs)
+        )
+
+    def _step_fused(self, optimizer: Any, state: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Such an optimizer always steps. It divides by its `grad_scale`, and does nothing if `found_inf`."""
+        home, scale = self._scale._device, getattr(optimizer, "grad_scale", None)
+        if state["stage"] is OptState.READY:
+            notify("on_unscale", self._gradients(optimizer), self.get_scale())
+            self._check_inf_per_device(optimizer)
+            scale = _number(as_float32(self.get_scale() * (1 if scale is None else float(scale))), home)
+        optimizer.grad_scale = scale
+        optimizer.found_inf = _number(_any_overflow(state["found_inf_per_device"]), home)
+        try:
+            return optimizer.step(*args, **kwargs)
+        finally:
+            del optimizer.grad_scale, optimizer.found_inf
 
     def update(self, new_scale: float | Tensor | None = None) -> None:
         """End the iteration: lower the scale after an overflow, count a good step, or take `new_scale`."""
         if not self._enabled:
             return
-        self._check_started("update")
+        self._check_scale_growth_tracker("update")
+        overflow = self._overflowed()
         if new_scale is None:
-            self._advance()
+            self._advance(overflow)
         else:
-            self._set(value=as_float32(self._as_number(new_scale)))
-        self._iteration.end()
+            self._store(self._as_number(new_scale), self._get_growth_tracker())
+        notify("on_scaler_end", overflow)
         self._begin()
 
-    def _advance(self) -> None:
-        if not any(state.had_gradients for state in self._iteration.optimizers.values()):
-            raise AssertionError("No inf checks were recorded prior to update: call scaler.step() first.")
-        self._state = self._state.after(self._iteration.overflow)
+    def _overflowed(self) -> bool:
+        return any(
+            _any_overflow(each["found_inf_per_device"]) for each in self._per_optimizer_states.values()
+        )
+
+    def _advance(self, overflow: bool) -> None:
+        if not any(each["found_inf_per_device"] for each in self._per_optimizer_states.values()):
+            raise AssertionError("No inf checks were recorded prior to update. Call scaler.step() first.")
+        self._move_scale(overflow)
+
+    def _move_scale(self, overflow: bool) -> None:
+        rule = self._growth_factor, self._backoff_factor, self._growth_interval
+        moved = self._Scale(self.get_scale(), *rule, good_steps=self._get_growth_tracker()).after(overflow)
+        self._store(moved.value, moved.good_steps)
+
+    def _store(self, scale: float, good_steps: int) -> None:
+        for tensor, value in (self._scale, as_float32(scale)), (self._growth_tracker, good_steps):
+            if tensor is not None:
+                tensor._array[...] = value
+                tensor._memory.version += 1
 
     def _as_number(self, new_scale: Any) -> float:
         reason = "new_scale should be a float, or a 1-element tensor on the device with requires_grad=False"
         if isinstance(new_scale, Tensor):
             if (
-                new_scale._device.profile.kind != self._kind
+                new_scale._device.profile.kind != kind_of(str(self._device))
                 or new_scale.numel() != 1
                 or new_scale.requires_grad
             ):
@@ -198,38 +309,50 @@ class GradScaler:
 
     def get_scale(self) -> float:
         """The current scale, or 1.0 if the scaler is disabled."""
-        return self._state.value if self._enabled else 1.0
+        if not self._enabled:
+            return 1.0
+        if self._scale is not None and not isinstance(self._scale, Tensor):
+            raise TypeError(
+                f"GradScaler: _scale must be a tensor, got {self._scale!r}; use update(new_scale)"
+            )
+        return self._init_scale if self._scale is None else self._scale._array.item()
+
+    def _get_scale_async(self) -> Tensor | None:
+        return self._scale
 
     def get_growth_factor(self) -> float:
         """The factor by which the scale rises."""
-        return self._state.growth
+        return self._growth_factor
 
     def set_growth_factor(self, new_factor: float) -> None:
         """Set the factor by which the scale rises."""
-        self._set(growth=new_factor)
+        self._growth_factor = new_factor
 
     def get_backoff_factor(self) -> float:
         """The factor by which the scale falls."""
-        return self._state.backoff
+        return self._backoff_factor
 
     def set_backoff_factor(self, new_factor: float) -> None:
         """Set the factor by which the scale falls."""
-        self._set(backoff=new_factor)
+        self._backoff_factor = new_factor
 
     def get_growth_interval(self) -> int:
         """How many good iterations in a row raise the scale."""
-        return self._state.growth_interval
+        return self._growth_interval
 
     def set_growth_interval(self, new_interval: int) -> None:
         """Set how many good iterations in a row raise the scale."""
-        self._set(growth_interval=new_interval)
+        self._growth_interval = new_interval
 
     def _get_growth_tracker(self) -> int:
-        return self._state.good_steps
+        tracker = self._growth_tracker
+        return self._init_growth_tracker if tracker is None else int(tracker)
 
     def state_dict(self) -> dict[str, Any]:
         """The scale, the settings and the count of good iterations; nothing if the scaler is disabled."""
-        return {key: getattr(self._state, field) for key, field in _FIELDS.items()} if self._enabled else {}
+        settings = {key: getattr(self, f"_{key}") for key in _SETTINGS}
+        state = {"scale": self.get_scale(), **settings, "_growth_tracker": self._get_growth_tracker()}
+        return state if self._enabled else {}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take what `state_dict` returned, unless the scaler is disabled."""
@@ -239,12 +362,16 @@ class GradScaler:
             raise RuntimeError(
                 "The source state dict is empty, possibly because a disabled GradScaler saved it."
             )
-        fields = {field: state_dict[key] for key, field in _FIELDS.items()}
-        self._set(**fields | {"value": as_float32(float(state_dict["scale"]))})
+        settings = {f"_{key}": state_dict[key] for key in _SETTINGS}
+        start = float(state_dict["scale"]), int(state_dict["_growth_tracker"])
+        vars(self).update(settings)
+        self._init_scale, self._init_growth_tracker = start
+        self._store(*start)
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._iteration.optimizers:
+        if self._per_optimizer_states:
             raise AssertionError(
                 "A GradScaler may only be pickled between iterations, after scaler.update()."
             )
-        return vars(self) | {"_home": None, "_iteration": Iteration(checks=self._dynamic)}
+        start = {"_init_scale": self.get_scale(), "_init_growth_tracker": self._get_growth_tracker()}
+        return vars(self) | start | {"_scale": None, "_growth_tracker": None}

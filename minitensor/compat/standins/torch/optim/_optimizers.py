@@ -1,6 +1,7 @@
 """torch's optimizers: their options and defaults.
 
-`foreach`, `fused` and `capturable` have no effect, since every step is one fused pass over each parameter.
+`foreach` and `capturable` have no effect, since every step is one pass over each parameter. With `fused`,
+a `GradScaler` leaves the unscaling and the skipping to the optimizer.
 """
 
 from minitensor.optimizer import methods

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from minitensor.core.rounding import Array, ignore_float_errors, round_to, widen
 from minitensor.core.tensor import describe
 from minitensor.device import resolve
 from minitensor.optimizer.groups import Closure, Group, Params, evaluate
@@ -24,6 +25,8 @@ class UnfusedMethod(Method, Optimizer):
         if options.get("fused") and options.get("foreach"):
             raise RuntimeError("`fused` and `foreach` cannot be `True` together.")
         super().__init__(params, check_options(options, *unchecked))
+        if options.get("fused"):
+            self._step_supports_amp_scaling = True
 
     def step(self, closure: Closure = None) -> Any:
         """Update the parameters. A closure is called first, to find the gradients; return its result."""
@@ -40,10 +43,28 @@ class UnfusedMethod(Method, Optimizer):
         if grad.shape != parameter._array.shape:
             found = f"{describe(parameter._grad)} cannot be the gradient of {describe(parameter)}"
             raise RuntimeError(f"step: {found}")
+        if getattr(self, "found_inf", False):  # a scaler's verdict, for a fused step
+            if self._counts_steps:  # a momentum buffer, though, must start from the first good gradient
+                self._count(*self._ready_state(parameter, group, slots))
+            return
         state, steps = self._ready_state(parameter, group, slots)
         kept = [state[slot.name]._array if slot else None for slot in slots]
+        if (scale := getattr(self, "grad_scale", None)) is not None:
+            grad = _divided(parameter._grad, float(scale))
         grad = np.asarray(-grad) if group.get("maximize") else grad
         self._apply_rule(group, steps + 1, Weights(parameter._device, parameter._array, grad, kept))
         parameter._memory.version += 1
         if self._counts_steps:
-            state["step"] = Tensor._wrap(np.array(steps + 1, np.float32), resolve("cpu"))
+            self._count(state, steps + 1)
+
+    def _count(self, state: dict[str, Any], steps: int) -> None:
+        state["step"] = Tensor._wrap(np.array(steps, np.float32), resolve("cpu"))
+
+
+@ignore_float_errors
+def _divided(grad: Tensor, scale: float) -> Array:
+    """Unscale a gradient in place, and return the quotient as it was before its rounding to a half."""
+    quotient = np.asarray(widen(grad._array) / scale)
+    grad._array[...] = round_to(quotient, grad._format)
+    grad._memory.version += 1
+    return quotient

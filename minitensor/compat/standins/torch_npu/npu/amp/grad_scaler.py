@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch._device import of_type
 from torch.amp import grad_scaler
 
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.amp.loss_scale import LossScale
+from minitensor.amp.loss_scale import LossScale, goes_by_flag
 
 from ..._status import is_raised
 
@@ -35,35 +36,65 @@ class GradScaler(grad_scaler.GradScaler):
         self._dynamic = bool(dynamic)
         super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
 
+    def _begin(self) -> None:
+        super()._begin()
+        self._has_overflow = self._clear_overflow_flag = False  # the second: whether it has been cleared
+
     def _scale_one(self, loss: Tensor) -> Tensor:
         if not loss.is_npu:
             raise ValueError(f"GradScaler: the loss must be on an NPU, but it is on {loss.device}")
+        if self._dynamic and not self._clear_overflow_flag and goes_by_flag(loss._device):
+            loss._device.overflowed, self._clear_overflow_flag = False, True
         return super()._scale_one(loss)
 
-    def _gradients(self, optimizer: Any, allow_float16: bool) -> list[Any]:
+    def _gradients(self, optimizer: Any) -> list[Any]:
         if not getattr(optimizer, "is_fused_optimizer", False):
-            return super()._gradients(optimizer, allow_float16)
+            return super()._gradients(optimizer)
         optimizer._maybe_init_combined_params_and_grads()
         return [flat for flat in optimizer.grads_all_group_combined if flat is not None]
 
-    def _unscale(self, grads: list[Any]) -> bool:
-        devices = {grad._device for grad in grads} if self._dynamic else ()
-        self._iteration.unscale(grads, self._state.value, divide=not any(map(is_raised, devices)))
-        for device in filter(is_raised, devices):
-            device.overflowed = False
-        return self._iteration.overflow
+    def _unscale_grads_(
+        self, optimizer: Any, inv_scale: Tensor, found_inf: Tensor, allow_fp16: bool
+    ) -> grad_scaler.Verdicts:
+        allow_fp16 = allow_fp16 or getattr(optimizer, "is_fused_optimizer", False)
+        verdicts = super()._unscale_grads_(optimizer, inv_scale, found_inf, allow_fp16)
+        self._has_overflow |= grad_scaler._any_overflow(verdicts)
+        # Upstream always has an entry for the scale's device, so an optimizer may have no gradients.
+        verdicts[found_inf.device] = found_inf._like(np.array(self._has_overflow, np.float32))
+        return verdicts
 
-    def _skips(self, state: Any) -> bool:
-        if self._iteration.overflow:
-            print("Gradient overflow. Skipping step")
-        return self._iteration.overflow
+    def _follow_other_ranks(self) -> None:
+        """This scaler does that upstream too."""
 
-    def _advance(self) -> None:
+    def _maybe_opt_step(
+        self, optimizer: Any, optimizer_state: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        found = self._has_overflow or grad_scaler._any_overflow(optimizer_state["found_inf_per_device"])
+        if not (found and self._dynamic):
+            return optimizer.step(*args, **kwargs)
+        print("Gradient overflow. Skipping step")
+        return None
+
+    def _step_fused(self, optimizer: Any, state: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        warn(
+            f"torch_npu's real GradScaler passes grad_scaler= to this {type(optimizer).__name__}'s step(), "
+            "which is a TypeError. Leave out fused=True, or use torch_npu.optim or torch.amp.GradScaler.",
+            UpstreamWarning,
+        )
+        if state["stage"] is grad_scaler.OptState.READY:
+            self._unscale_optimizer(optimizer, allow_fp16=True)
+        return self._maybe_opt_step(optimizer, state, *args, **kwargs)
+
+    def _overflowed(self) -> bool:
+        return bool(self._has_overflow)
+
+    def _advance(self, overflow: bool) -> None:
         if self._dynamic:
-            self._state = self._state.after(self._iteration.overflow)
-            if not self._state.good_steps:
-                change = "reducing" if self._iteration.overflow else "increasing"
-                print(f"Loss scaler {change} loss scale to {self._state.value}")
+            self._move_scale(overflow)
+            if not self._get_growth_tracker():
+                print(
+                    f"Loss scaler {'reducing' if overflow else 'increasing'} loss scale to {self.get_scale()}"
+                )
 
     def state_dict(self) -> dict[str, Any]:
         """The scale, the settings and the count of good iterations; nothing if the scaler is disabled."""
@@ -77,9 +108,8 @@ class GradScaler(grad_scaler.GradScaler):
                 "load_state_dict: torch_npu needs the key 'dynamic', which CUDA's scaler lacks",
                 UpstreamWarning,
             )
-        elif self._enabled and self._dynamic != bool(state_dict["dynamic"]):
-            self._dynamic = not self._dynamic
-            self._begin()
+        elif self._enabled:
+            self._dynamic = bool(state_dict["dynamic"])
 
     @staticmethod
     def get_npu_overflow_flag() -> bool:
