@@ -13,7 +13,8 @@ NAMES = ("apex", "paddle", "torch", "torch_npu", "torchair", "torchvision")
 def install_standins() -> None:
     """From now on, serve `paddle`, `torch`, `torch_npu`, `apex`, `torchvision` and `torchair` ourselves.
 
-    It holds for this process and for those that it starts. Calling it again does nothing.
+    It holds for this process and for those that it starts, and for `importlib.metadata` too, which finds
+    the `.dist-info` folders beside the stand-ins. Calling it again does nothing.
     Under an MPI launcher, it also sets the environment variables that torchrun would.
     """
     root = FOLDER.parents[2]

@@ -54,7 +54,7 @@ def combine(tensors: Sequence[Tensor], copy_values: bool = True) -> Tensor:
 
 
 def npu_combine_tensors(list_of_tensor: Iterable[Tensor], require_copy_value: bool = True) -> Tensor | None:
-    """Make the tensors views of one new 1-D tensor, and return that, or None if there are none.
+    """Make the tensors views of one new 1-D tensor, and return that, or None if they have no elements.
 
     Args:
         list_of_tensor: Contiguous tensors of one dtype, on one device.
@@ -74,7 +74,7 @@ def npu_combine_tensors(list_of_tensor: Iterable[Tensor], require_copy_value: bo
             raise RuntimeError(f"Tensors to combine must have the same dtype, but found {found}")
         if not tensor._array.flags.c_contiguous:
             raise RuntimeError(f"Tensors to combine must be contiguous, but {describe(tensor)} is not")
-    return combine(tensors, require_copy_value) if tensors else None
+    return combine(tensors, require_copy_value) if any(each._array.size for each in tensors) else None
 
 
 def get_part_combined_tensor(combined_tensor: Tensor | None, index: int, size: int) -> Tensor | None:
@@ -95,7 +95,7 @@ def get_part_combined_tensor(combined_tensor: Tensor | None, index: int, size: i
 def is_combined_tensor_valid(
     combined_tensor: Tensor | None, list_of_tensor: Iterable[Tensor | None] | None
 ) -> bool:
-    """Whether all the tensors still lie inside the flat one.
+    """Whether all the tensors, if there are any, still lie contiguous inside the flat one.
 
     >>> a, b = paddle.ones([2]), paddle.ones([1])
     >>> flat = paddle.optimizer.npu_combine_tensors([a, b])
@@ -104,15 +104,15 @@ def is_combined_tensor_valid(
     >>> paddle.optimizer.is_combined_tensor_valid(flat, [a, b.clone()])
     False
     """
+    tensors = [] if list_of_tensor is None else list(list_of_tensor)
     if combined_tensor is None:
-        return False
+        return not tensors
     first, last = byte_bounds(combined_tensor._array)
 
     def inside(array: Array) -> bool:
         start, end = byte_bounds(array)
-        return not array.size or first <= start <= end <= last
+        return not array.size or (first <= start <= end <= last and array.flags.c_contiguous)
 
-    tensors = () if list_of_tensor is None else list_of_tensor
     return all(tensor is not None and inside(tensor._array) for tensor in tensors)
 
 

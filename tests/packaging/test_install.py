@@ -31,6 +31,7 @@ import amp
 import optim
 
 import minitensor as paddle
+import minitensor.compat
 
 assert amp.OWNER == optim.OWNER == "user"
 assert paddle.__version__ == importlib.metadata.version("minitensor-amp")
@@ -45,6 +46,9 @@ scaler.scale(output.mean()).backward()
 scaler.step(optimizer)
 assert output.dtype == paddle.float16
 assert (model.bias.numpy() < 0).all()
+
+minitensor.compat.install_standins()
+assert importlib.metadata.version("torch") == importlib.metadata.version("torch_npu") == "2.13.0+minitensor"
 print(paddle.__file__)
 """
 
@@ -107,6 +111,11 @@ def source_files(repository):
     return {f"{INSTALLED_AS[folder]}/{rest}" for folder, rest in paths} - set(INSTALLED_AS.values())
 
 
+def is_metadata(name):
+    """The distribution's own. That of the stand-ins lies deeper, among the source."""
+    return name.partition("/")[0].endswith(".dist-info")
+
+
 def make_environment(folder):
     """A new environment that borrows our dependencies. Returns its interpreter and its site-packages."""
     venv.create(folder, symlinks=os.name != "nt")
@@ -128,7 +137,7 @@ def run_as_user(python, folder):
 
 def test_wheel_holds_each_source_file_once_and_nothing_else(repository, wheel):
     with zipfile.ZipFile(wheel) as archive:
-        names = [name for name in archive.namelist() if ".dist-info/" not in name]
+        names = [name for name in archive.namelist() if not is_metadata(name)]
     assert "minitensor/py.typed" in names
     assert sorted(names) == sorted([*source_files(repository), "pytest_minitensor.py"])
 
@@ -150,7 +159,7 @@ def test_install(origin, repository, request, tmp_path):
     )
 
     files = (path.relative_to(packages).as_posix() for path in packages.glob("*/**/*") if path.is_file())
-    assert {name for name in files if ".dist-info/" not in name} == source_files(repository)
+    assert {name for name in files if not is_metadata(name)} == source_files(repository)
     assert run_as_user(python, tmp_path / "project") == (packages / "minitensor").resolve()
 
 

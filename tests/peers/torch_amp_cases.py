@@ -1,38 +1,11 @@
 """Prints, as JSON, what autocast and GradScaler do. It runs under real torch and under the runner."""
 
-import contextlib
+import itertools
 import json
 import pickle
 import warnings
 
 import torch
-import torch.nn.functional as F
-
-REAL = hasattr(torch, "_subclasses")
-
-# f is a float32 matrix, and h one in autocast's dtype. With a digit, they have that many axes.
-EXPRESSIONS = """
-f @ f; f @ h; torch.mm(f, f); torch.bmm(f3, h3); torch.addmm(f, f, f); torch.mv(f, f1)
-torch.baddbmm(f3, f3, f3); torch.einsum("ij,jk", f, f); F.linear(f, f, f1); F.linear(h, f)
-F.conv1d(f3, f3.view(4, 4, 1), f1); F.conv2d(f4, f4); F.prelu(f, f1)
-F.conv_transpose2d(f4, f4); f.double() @ f.double(); f.long().sum()
-h + f; h + 1; h * f0; h / 2; 2 / h; h ** 2; 2 ** h; h.square(); h.sqrt(); h.rsqrt(); h.reciprocal()
-h.exp(); h.expm1(); h.log(); h.log1p(); h.log2(); h.acos(); h.arcsin(); h.tan(); h.sinh(); h.sin(); h.tanh()
-h.sum(); h.sum(0); h.sum(dtype=h.dtype); h.mean(); h.prod(); h.cumsum(0); h.cumprod(0); h.std(); h.var()
-h.norm(); torch.linalg.norm(h); torch.linalg.vector_norm(h); h.logsumexp(0); h.trace(); h.clone().exp_()
-h.softmax(0); F.softmax(h, 0); F.log_softmax(h, 0); F.softmin(h, 0); F.softmax(f, 0, dtype=h.dtype)
-F.relu(h); F.gelu(h); F.silu(h); F.softplus(h); F.logsigmoid(h); torch.sigmoid(h); F.dropout(h)
-F.layer_norm(h, [4]); F.group_norm(h, 2); F.rms_norm(h, [4]); F.normalize(h); F.cosine_similarity(h, h)
-F.pairwise_distance(h, h); F.avg_pool2d(h3, 2); F.max_pool2d(h3, 2); F.pad(h, (1, 1))
-F.interpolate(h4, scale_factor=2); F.embedding(i, f)
-F.cross_entropy(h, i); F.cross_entropy(h, i, label_smoothing=0.1); F.cross_entropy(h, f); F.nll_loss(h, i)
-F.mse_loss(h, h); F.l1_loss(h, f); F.smooth_l1_loss(h, h); F.huber_loss(h, h); F.binary_cross_entropy(h, h)
-F.binary_cross_entropy_with_logits(h, f); F.kl_div(h, h, reduction="sum"); F.margin_ranking_loss(h, h, h)
-torch.cat([h, f]); torch.stack([h, h]); torch.addcmul(h, f, h); torch.addcdiv(h, h, h); torch.atan2(h, f)
-torch.dot(h1, f1); torch.dot(h1, h1); torch.outer(f1, f1); torch.where(f > 0, h, f)
-F.bilinear(f, f, f.expand(4, 4, 4)); h.scatter_add(0, i.view(1, 4), f); torch.tensordot(f, f, 1)
-F.scaled_dot_product_attention(f3, f3, h3)
-"""
 
 
 def outcome(function, *args):
@@ -40,29 +13,6 @@ def outcome(function, *args):
         return function(*args)
     except Exception as error:
         return type(error).__name__
-
-
-@contextlib.contextmanager
-def autocast_on(device, dtype):
-    if device == "cuda" and REAL:  # fake tensors have a device and a dtype but no values, so need no GPU
-        torch.set_autocast_enabled(device, True)
-        torch.set_autocast_dtype(device, dtype)
-        with torch._subclasses.FakeTensorMode():
-            yield
-        torch.set_autocast_enabled(device, False)
-    else:
-        with torch.autocast(device, dtype):
-            yield
-
-
-def dtypes(device, dtype):
-    with autocast_on(device, dtype):
-        names = {"torch": torch, "F": F, "i": torch.zeros(4, dtype=torch.long, device=device)}
-        for axes, shape in {"": (4, 4), 0: (), 1: (4,), 3: (1, 4, 4), 4: (1, 1, 4, 4)}.items():
-            names[f"f{axes}"] = torch.ones(shape, device=device)
-            names[f"h{axes}"] = torch.ones(shape, dtype=dtype, device=device)
-        texts = [text.strip() for line in EXPRESSIONS.strip().splitlines() for text in line.split(";")]
-        return {text: outcome(lambda text: str(eval(text, names).dtype), text) for text in texts}
 
 
 def weight_cache(cache_enabled):
@@ -138,13 +88,71 @@ torch.autocast(torch.device("cpu"))
 torch.autocast("abacus")
 """
 
+
+def meddle(calls):
+    """What trainers do with private names, between a backward pass and two whole iterations."""
+    weight, scaler = torch.ones(2, requires_grad=True), torch.amp.GradScaler("cpu", 8.0, growth_interval=4)
+    optimizer, trace = torch.optim.SGD([weight], 0.125), []
+    names = {"torch": torch, "s": scaler, "o": optimizer, "w": weight, "log": trace.append}
+    before, _, between = calls.rpartition(" | ")
+    exec(before, names)
+    for code in between, "", "":
+        scaler.scale(weight.sum()).backward()
+        exec(code, names)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+        trace.append([scaler.state_dict(), weight.tolist()])
+    return trace
+
+
+MEDDLING = """
+s._scale.fill_(64)
+s._scale *= 2; log(s._get_scale_async().item())
+s._scale = torch.tensor(4).to(s._scale)
+s._scale.data = torch.tensor(2.0)
+kept = s._scale; s.update(32.0); log(kept.item())
+s._growth_tracker.fill_(3)
+s._growth_tracker = torch.tensor(9, dtype=torch.int32)
+s._growth_interval, s._growth_factor = 1, 3.0
+s._backoff_factor = 0.25; w.grad[0] = torch.inf
+s._enabled = False
+s._init_scale, s._init_growth_tracker = 2.0, 3 | log([s._device, s._init_scale])
+s._lazy_init_scale_growth_tracker(torch.device("cpu")); s._scale.fill_(2) | pass
+s.unscale_(o); s._per_optimizer_states.clear()
+s.unscale_(o); s._per_optimizer_states[id(o)]["stage"] = torch.amp.grad_scaler.OptState.READY
+s.unscale_(o); s._per_optimizer_states[id(o)]["found_inf_per_device"][w.device].fill_(1)
+w.grad[0] = torch.nan; log([[str(k), v.item()] for k, v in s._check_inf_per_device(o).items()])
+f = s._unscale_grads_; s._unscale_grads_ = lambda o, inverse, found, half: f(o, inverse * 2, found, True)
+s._maybe_opt_step = lambda o, state: log(state["stage"].name)
+"""
+
+
+def fused(kind, dtype, unscales):
+    """A good step, an overflow and another good step. Such an optimizer is called even for the second."""
+    weight, scaler = torch.ones(2, dtype=dtype, requires_grad=True), torch.amp.GradScaler("cpu", 8.0)
+    optimizer, trace = getattr(torch.optim, kind)([weight], 0.25, fused=True), []
+    optimizer.register_step_post_hook(lambda *_: trace.append("stepped"))
+    for factor in 1, torch.inf, 1:
+        optimizer.zero_grad()
+        scaler.scale(weight.float().sum() * factor).backward()
+        trace.append(unscales and outcome(scaler.unscale_, optimizer))
+        scaler.step(optimizer)
+        scaler.update()
+        steps = float(optimizer.state[weight].get("step", -1))
+        trace.append([round(weight[0].item(), 2), weight.grad.tolist(), steps, scaler.get_scale()])
+    return trace
+
+
+FUSED = itertools.product(["SGD", "Adam", "AdamW", "Adagrad"], [torch.float32, torch.float16], [False, True])
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     report = {
-        "cpu": dtypes("cpu", torch.bfloat16),
-        "cuda": dtypes("cuda", torch.float16),
         "state": {"cache": weight_cache(True), "no cache": weight_cache(False), "nesting": nesting()},
         "scaling": dict(enumerate(scaling())),
+        "meddling": {calls: meddle(calls) for calls in MEDDLING.strip().splitlines()},
+        "fused": {str(case): fused(*case) for case in FUSED},
         "misuse": {calls: misuse(calls) for calls in MISUSES.strip().splitlines()},
     }
     print(json.dumps(report))

@@ -130,6 +130,11 @@ def bce_op(x: Array, label: Array) -> Array:
             f"the input must hold probabilities from 0 to 1, but it has {x[outside][0]}; "
             "for logits, use binary_cross_entropy_with_logits"
         )
+    return unchecked_bce(x, label)
+
+
+def unchecked_bce(x: Array, label: Array) -> Array:
+    """The formula alone, which is NaN for an `x` that is no probability."""
     log_yes, log_no = (np.maximum(each, -100) for each in (in_float64(np.log, x), in_float64(np.log1p, -x)))
     return (label - 1) * log_no - label * log_yes
 

@@ -1,8 +1,6 @@
 """The queries that `torch.cuda` and `torch.npu` have in common."""
 
 import contextlib
-import itertools
-import os
 import time
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -10,10 +8,9 @@ from typing import Any, Self
 
 from minitensor import device as simulated
 
-from . import _creation, _device, _random
+from . import _creation, _device, _environment, _random
 from ._device import DeviceLike
 
-_VISIBLE = {"cuda": "CUDA_VISIBLE_DEVICES", "npu": "ASCEND_RT_VISIBLE_DEVICES"}
 _MEMORY = 32 * 2**30  # a nominal size, for scripts that print it or choose a batch size by it
 
 
@@ -83,18 +80,16 @@ class Accelerator:
         return _device.of_type(self._type, device)
 
     def is_available(self) -> bool:
-        """Whether the current profile has such a device."""
+        """Whether the current profile has such a device, and the environment does not hide them all."""
         return _device.is_available(self._kind)
 
-    is_initialized = is_available
+    def is_initialized(self) -> bool:
+        """Whether such a device has been used. Until then, a script may still set its variables."""
+        return self._kind in _environment.at_first_use
 
     def device_count(self) -> int:
         """How many such devices the simulated machine has, or how many of them the environment names."""
-        count = self._find(None).profile.count if self.is_available() else 0
-        if not (visible := os.environ.get(_VISIBLE[self._type])):
-            return count
-        named = (each.strip() for each in visible.split(","))
-        return len(set(itertools.takewhile(lambda each: each.isdecimal() and int(each) < count, named)))
+        return _device.count(self._kind)
 
     def current_device(self) -> int:
         """The index that the bare device type stands for."""
@@ -126,7 +121,7 @@ class Accelerator:
 
     def is_bf16_supported(self, including_emulation: bool = True) -> bool:
         """Whether the device can hold bfloat16. `including_emulation` has no effect."""
-        return self.is_available() and self._find(None).profile.bfloat16
+        return self.is_available() and simulated.of_kind(self._kind).profile.bfloat16
 
     def manual_seed(self, seed: int) -> None:
         """`torch.manual_seed`, if there is such a device: they all share one stream."""

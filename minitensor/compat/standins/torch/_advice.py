@@ -2,6 +2,7 @@
 
 from minitensor._common.adapters import ADAPTERS, Adapter
 
+from . import _environment
 from ._tensor import Tensor
 
 TAKING = """\
@@ -40,5 +41,7 @@ TORCH = Adapter(
     keep_masters="Keep the parameters float32, and use autocast",
     clear_gradients="zero_grad()",
     wrapper="DistributedDataParallel",
+    set_aside=_environment.set_aside,
+    reset=_environment.at_first_use.clear,
 )
 ADAPTERS.append(TORCH)

@@ -1,12 +1,15 @@
 """`torch.device`, and the way between it and the engine's simulated devices."""
 
+import importlib
 import re
 from collections import defaultdict
 from typing import Any, Self
 
 from minitensor import device as simulated
+from minitensor._errors import UpstreamWarning, warn
 from minitensor.device import Device
 
+from . import _environment
 from ._missing import lacks
 
 HOST = simulated.resolve("cpu")
@@ -68,10 +71,41 @@ def _type_of(kind: str) -> str:
     return "cuda" if kind == "gpu" else kind
 
 
-def is_available(kind: str) -> bool:
+def is_installed(kind: str) -> bool:
     """Whether the simulated machine has this kind of device. Only one with a GPU profile has CUDA."""
     current = simulated.resolve(None).profile.kind
     return kind in ("cpu", current) or (kind != "gpu" and current != "cpu" and kind in simulated.kinds())
+
+
+def count(kind: str) -> int:
+    """How many devices of a kind the environment lets a script see."""
+    if not is_installed(kind):
+        return 0
+    return _environment.visible_count(kind, simulated.of_kind(kind).profile.count)
+
+
+def is_available(kind: str) -> bool:
+    """Whether a script can use this kind of device."""
+    return count(kind) > 0
+
+
+def _use(kind: str, index: int | None) -> Device:
+    """The device, in the float mode that the environment asks for. From now on, that is not read again."""
+    variables = _environment.variables(kind)
+    if kind == "npu" and not variables.keys().isdisjoint(_environment.FLOAT_MODE):
+        importlib.import_module("torch_npu._chips").choose_float_mode(variables)
+    found = simulated.of_kind(kind, index)
+    if (name := _environment.VISIBLE.get(kind, "")) in variables and found.place._index >= (
+        seen := count(kind)
+    ):
+        because = f"{name}={variables[name]!r} leaves {seen or 'none'} visible"
+        if not seen:
+            raise RuntimeError(
+                f"No {_type_of(kind)} devices are available: {because}. Unset it, or use the CPU."
+            )
+        warn(f"{public(found)} is an invalid device ordinal on a real machine: {because}.", UpstreamWarning)
+    _environment.at_first_use[kind] = variables
+    return found
 
 
 def resolve(where: DeviceLike) -> Device:
@@ -86,7 +120,7 @@ def resolve(where: DeviceLike) -> Device:
         return HOST
     if kind in _ABSENT:
         raise lacks(f"the device type {kind!r}")
-    if not is_available(kind):
+    if not is_installed(kind):
         profile = simulated.resolve(None).profile
         transfer = ", or send 'cuda' to the NPU with TORCH_TRANSFER_TO_NPU=1" if profile.kind == "npu" else ""
         raise RuntimeError(
@@ -94,7 +128,7 @@ def resolve(where: DeviceLike) -> Device:
             f"use `minitensor run --device {simulated.kinds()[kind].name}`{transfer}"
         )
     try:
-        return simulated.of_kind(kind, chosen[kind].get() if named.index is None else named.index)
+        return _use(kind, chosen[kind].get() if named.index is None else named.index)
     except ValueError as error:
         raise RuntimeError(f"invalid device ordinal: {error}") from None
 

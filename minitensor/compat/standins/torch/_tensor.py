@@ -48,7 +48,8 @@ class Tensor(TensorBase):
 
     _dialect = TORCH
     _retains_latest = True
-    is_sparse = is_meta = is_quantized = is_mps = is_nested = False
+    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
+    is_meta = is_mps = is_xpu = is_xla = is_ipu = is_mtia = is_maia = is_vulkan = False
 
     def __new__(cls, *data: Any, device: _device.DeviceLike = None) -> Self:
         """The same memory as a tensor; or in the default dtype, a copy of data or zeros from lengths."""

@@ -10,14 +10,16 @@ from ._missing import getattr_of
 
 
 def current_accelerator(check_available: bool = False) -> Any:
-    """The type of the current profile's device, or None under `cpu`. `check_available` has no effect."""
+    """The type of the current profile's device, or None under `cpu` or, if checked, when it is hidden."""
     current = simulated.resolve(None)
-    return None if current is _device.HOST else _device.device(_device.public(current).type)
+    if current is _device.HOST or (check_available and not _device.is_available(current.profile.kind)):
+        return None
+    return _device.device(_device.public(current).type)
 
 
 def is_available() -> bool:
-    """Whether the current profile is anything but `cpu`."""
-    return current_accelerator() is not None
+    """Whether the current profile has an accelerator that the environment does not hide."""
+    return current_accelerator(check_available=True) is not None
 
 
 def device_count() -> int:

@@ -12,7 +12,6 @@ from ._status import npu_alloc_float_status, npu_clear_float_status, npu_get_flo
 __version__ = torch.__version__
 __getattr__ = getattr_of(__name__)
 
-_chips.choose_float_mode(os.environ)
 vars(torch)["npu"] = npu
 for _name in [each for each in sys.modules if each.startswith("torch_npu.npu")]:
     sys.modules[_name.replace("torch_npu", "torch")] = sys.modules[_name]

@@ -19,7 +19,7 @@ def _check_on_npu(tensor: Any) -> None:
 
 
 def npu_combine_tensors(list_of_tensor: Iterable[Tensor], require_copy_value: bool = True) -> Any:
-    """Make NPU tensors views of one new 1-D tensor, and return that, or None if there are none.
+    """Make NPU tensors views of one new 1-D tensor, and return that, or None if they have no elements.
 
     Without `require_copy_value` they lose their values.
     """

@@ -331,3 +331,38 @@ def test_a_parameter_whose_gradient_comes_late_joins_the_buffer():
     for layer, grad in zip(model, (2, 3), strict=True):
         backward(layer, optimizer, grad)
     assert optimizer.get_optimizer_combined_grads()[0].tolist() == [2, 3]
+
+
+def one_weight(**options):
+    model = torch.nn.Linear(1, 1, bias=False).npu()
+    model, optimizer = amp.initialize(model, torch.optim.SGD(model.parameters(), 0.0), verbosity=0, **options)
+
+    def step(factor=1.0):
+        optimizer.zero_grad()
+        with amp.scale_loss(model.weight.sum() * factor, optimizer) as scaled:
+            scaled.backward()
+        skipped = optimizer._amp_stash.already_patched
+        optimizer.step()
+        return skipped, *amp.state_dict()["loss_scaler0"].values()
+
+    return step, amp._amp_state.loss_scalers[0]
+
+
+def test_a_scalers_private_attributes_are_its_state():
+    step, scaler = one_weight()
+    scaler._loss_scale, scaler._unskipped, scaler._scale_seq_len = 8, 3, 5
+    scaler._scale_growth_factor, scaler._max_loss_scale, scaler._min_loss_scale = 4, 24, 16
+    assert [step(), step(), step(1e38)] == [(False, 8, 4), (False, 24, 0), (True, 16, 0)]
+    assert scaler._has_overflow
+    scaler._min_loss_scale = None
+    assert scaler.update_scale() and scaler.loss_scale() == 8
+    scaler.dynamic = False
+    assert step(1e38) == (False, 8, 1)
+    with pytest.raises(AttributeError, match="_overflow_buf"):
+        scaler._overflow_buf = torch.ones(1)
+
+
+def test_a_script_may_allow_a_half_model(monkeypatch):
+    monkeypatch.setattr(amp._amp_state, "allow_incoming_model_not_fp32", True)
+    model = amp.initialize(torch.nn.Linear(1, 1).npu().half(), opt_level="O3", verbosity=0)
+    assert model(torch.ones(1).npu()).dtype is torch.float32

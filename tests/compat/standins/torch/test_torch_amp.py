@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import float16, float32
 
+from minitensor._errors import UpstreamWarning
+from minitensor.amp import diagnose
 from minitensor.device import simulate
 
 
@@ -120,3 +122,47 @@ def test_an_optimizer_that_asks_for_the_scaler_gets_it():
     weight, scaler = torch.ones(1, device="cuda", requires_grad=True), torch.amp.GradScaler()
     scaler.scale(weight.sum()).backward()
     assert scaler.step(Aware([weight], 0.25)) == "stepped" and weight.item() == 0.75
+
+
+@pytest.mark.parametrize("value", [64.0, torch.tensor(64), torch.ones(2)], ids=str)
+def test_a_scale_that_torch_could_not_use_is_refused(value):
+    scaler = torch.amp.GradScaler()
+    scaler.scale(torch.ones(1, device="cuda"))
+    scaler._scale = value
+    with pytest.raises((TypeError, RuntimeError), match="_scale must be"):
+        scaler.update()
+
+
+def findings(report):
+    return [(each.kind, each.severity) for each in report.findings]
+
+
+def test_a_collapsed_scale_skips_the_step_and_says_that_torch_would_not():
+    weight, scaler = torch.ones(1, device="cuda", requires_grad=True), torch.amp.GradScaler("cuda", 2.0**-128)
+    with diagnose() as report, pytest.warns(UpstreamWarning, match="scale has collapsed"):
+        scaler.scale(weight.sum()).backward()
+        scaler.step(torch.optim.SGD([weight], 1))
+    assert weight.item() == 1 and findings(report) == [("upstream_nan", "error")]
+
+
+@pytest.mark.filterwarnings("ignore::minitensor._errors.UpstreamWarning")
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.RMSprop, torch.optim.Adagrad])
+@pytest.mark.parametrize(("grad", "eps", "found"), [(0, 1e-8, True), (1, 1e-8, False), (0, 1e-4, False)])
+def test_the_doctor_finds_where_a_float16_optimizer_would_divide_by_zero(kind, grad, eps, found):
+    weight = torch.ones(1, dtype=float16, device="cuda", requires_grad=True)
+    with diagnose() as report:
+        (weight * grad).sum().backward()
+        kind([weight], 0.25, eps=eps).step()
+    assert weight.isfinite() and findings(report) == [("upstream_nan", "error")] * found
+
+
+def test_the_doctor_sees_a_fused_skip_as_a_skip():
+    weight, scaler = torch.ones(1, device="cuda", requires_grad=True), torch.amp.GradScaler()
+    optimizer = torch.optim.Adam([weight], fused=True)
+    with diagnose() as report:
+        for _ in range(3):
+            optimizer.zero_grad()
+            scaler.scale(weight.half().float().sum()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    assert findings(report) == [("scale_search", "info")] and "3 steps, 1 skipped" in str(report)

@@ -65,3 +65,20 @@ def test_named_tuples_and_a_collate_function():
     samples = [Pair(1, "a"), Pair(2, "b")]
     assert next(iter(data.DataLoader(samples, 2))).y == ("a", "b")
     assert list(data.DataLoader(samples, 2, collate_fn=tuple)) == [tuple(samples)]
+
+
+def test_a_loader_keeps_its_options_and_warns_of_late_changes():
+    loader = torch.utils.data.DataLoader(range(4), num_workers=2, persistent_workers=True, timeout=3)
+    options = "prefetch_factor persistent_workers timeout worker_init_fn multiprocessing_context in_order"
+    assert [getattr(loader, name) for name in options.split()] == [2, True, 3, None, None, True]
+    with pytest.warns(UserWarning, match="batch_size attribute should not be set"):
+        loader.batch_size = 2
+
+
+def test_a_dataset_may_fetch_whole_batches():
+    class Tens(torch.utils.data.Dataset):
+        def __getitems__(self, indices):
+            return [10 * index for index in indices]
+
+    loader = torch.utils.data.DataLoader(torch.utils.data.Subset(Tens(), [3, 1, 2]), 2)
+    assert [batch.tolist() for batch in loader] == [[30, 10], [20]]

@@ -15,6 +15,7 @@ from torch import float16, float32
 from torch_npu.npu import amp, utils
 
 from minitensor._errors import UpstreamWarning
+from minitensor.amp import diagnose
 from minitensor.device import simulate
 
 SATURATING = ["ascend910a", "ascend910b-saturate"]
@@ -69,36 +70,12 @@ def test_queries(name, bfloat16, inf_nan):
         torch.npu.set_device("cpu")
 
 
-@pytest.mark.parametrize(("visible", "count"), [("", 8), ("3", 1), ("0,2, 5", 3), ("1,9,2", 1)])
-def test_visible_devices(monkeypatch, visible, count):
-    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", visible)
-    assert torch.npu.device_count() == count
-
-
 def fresh_process(code, **environment):
     environment = (
         os.environ | {"MINITENSOR_DEVICE": "ascend910b", "MINITENSOR_KERNELS": "numpy"} | environment
     )
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     return done.stdout.strip() or done.stderr
-
-
-def test_the_environment_can_force_saturation():
-    code = "import torch, torch_npu; print((torch.tensor(4e4).half().npu() * 2).item())"
-    assert fresh_process(code, INF_NAN_MODE_FORCE_DISABLE="1", INF_NAN_MODE_ENABLE="0") == "65504.0"
-
-
-@on(["ascend910b"])
-@pytest.mark.parametrize(
-    ("environment", "message"),
-    [
-        ({"INF_NAN_MODE_ENABLE": "0"}, "set INF_NAN_MODE_FORCE_DISABLE=1"),
-        ({"INF_NAN_MODE_FORCE_DISABLE": "yes"}, "should be 0 or 1"),
-    ],
-)
-def test_a_bad_float_mode_is_refused(environment, message):
-    with pytest.raises(RuntimeError, match=message):
-        torch_npu._chips.choose_float_mode(environment)
 
 
 def test_transfer_to_npu():
@@ -116,11 +93,45 @@ print(y.type(), z.type(), x.is_cuda, torch.cuda.get_device_name(), GradScaler is
     assert fresh_process(code) == "torch.npu.HalfTensor torch.npu.HalfTensor True Ascend910B1 True"
 
 
-def test_options_are_accepted():
+@pytest.mark.filterwarnings("error")
+def test_options_are_checked():
     assert (torch.npu.matmul.allow_hf32, torch.npu.conv.allow_hf32) == (False, True)
-    torch.npu.set_option({"ACL_PRECISION_MODE": "allow_mix_precision"})
+    torch.npu.set_option(
+        {"ACL_PRECISION_MODE": "allow_fp32_to_fp16", "ACL_AICORE_NUM": 32, "ACL_DEBUG_DIR": "x"}
+    )
+    for option in {"ACL_PRECISION_MODE": "allow_mix_precision"}, {"ACL_AICORE_NUM": 33}, {"ACL_DEBUG": "1"}:
+        with pytest.warns(UpstreamWarning, match="torch_npu raises"):
+            torch.npu.set_option(option)
     with pytest.raises(TypeError, match="must be a dict"):
         torch.npu.set_option("ACL_PRECISION_MODE")
+
+
+@on(["ascend910a", "ascend910b"])
+def test_only_the_first_generation_compiles_by_default(chip, monkeypatch):
+    monkeypatch.setattr(torch_npu.npu._options, "_options", {})
+    assert torch.npu.is_jit_compile_false() is (chip == "ascend910b")
+    for compiles in True, False:
+        torch.npu.set_compile_mode(compiles)
+        assert torch.npu.is_jit_compile_false() is not compiles
+
+
+@pytest.mark.parametrize(("chip", "beyond"), [("ascend910a", 0), ("ascend910b", math.nan)], indirect=["chip"])
+def test_only_an_npu_takes_what_is_no_probability(beyond):
+    x, target = torch.tensor([0.5, 1.5]), torch.tensor([1.0, 0.0])
+    loss = F.binary_cross_entropy(x.npu(), target.npu(), reduction="none")
+    assert loss.tolist() == pytest.approx([math.log(2), beyond], nan_ok=True)
+    with pytest.raises(RuntimeError, match="from 0 to 1"):
+        F.binary_cross_entropy(x, target)
+    with pytest.warns(UpstreamWarning, match="target should be between 0 and 1"):
+        F.binary_cross_entropy(target, x)
+
+
+def test_combining_nothing():
+    assert torch_npu.utils.npu_combine_tensors([torch.ones(0).npu(), torch.ones(2, 0).npu()]) is None
+    assert torch_npu.utils.is_combined_tensor_valid(None, [])
+    flat = torch_npu.utils.npu_combine_tensors([matrix := torch.ones(2, 2).npu()])
+    cases = (flat, [matrix]), (None, [matrix]), (flat, [matrix.t()])
+    assert [torch_npu.utils.is_combined_tensor_valid(*each) for each in cases] == [True, False, False]
 
 
 def test_the_deterministic_level_moves_the_switch():
@@ -322,3 +333,61 @@ def test_errors(misuse, error):
     with pytest.warns(UpstreamWarning, match="refuses an int"):
         scaler.update(128)
     assert scaler.get_scale() == 128
+
+
+@on(SATURATING)
+def test_torchs_own_scaler_counts_a_forward_overflow_and_skips_one_optimizer():
+    tensors, optimizers = weights(2)
+    scaler = torch.amp.GradScaler("npu", 8.0)
+    with diagnose() as report:
+        overflow()
+        scaler.scale(sum(map(loss_of, tensors))).backward()
+        for optimizer in optimizers:
+            scaler.step(optimizer)
+        scaler.update()
+    assert [(each.grad.item(), each.item()) for each in tensors] == [(8, 1), (1, 0.75)]
+    assert (scaler.get_scale(), torch.npu.get_npu_overflow_flag()) == (4, False)
+    assert [(each.kind, "is skipped" in each.message) for each in report.findings] == [
+        ("hidden_saturation", True)
+    ]
+
+
+@on(CHIPS)
+def test_its_private_attributes_are_its_state():
+    (weight,), (optimizer,) = weights()
+    scaler = amp.GradScaler(8.0)
+    scaler.scale(loss_of(weight)).backward()
+    scaler._has_overflow = True
+    scaler.step(optimizer)
+    scaler._scale.fill_(64)
+    scaler.update()
+    assert (weight.item(), scaler.get_scale(), scaler._has_overflow) == (1, 32, False)
+    scaler._dynamic = False
+    scaler.update()
+    assert (scaler.get_scale(), scaler._growth_tracker.item()) == (32, 0)
+
+
+def test_it_cannot_drive_torchs_fused_optimizers_upstream():
+    (weight,), _ = weights()
+    scaler = amp.GradScaler(8.0)
+    scaler.scale(loss_of(weight)).backward()
+    with pytest.warns(UpstreamWarning, match="TypeError"):
+        scaler.step(torch.optim.SGD([weight], 0.25, fused=True))
+    assert weight.item() == 0.75
+
+
+@on(CHIPS)
+def test_small_layers_train_to_the_same_bits_twice():
+    def train(scaler):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)).npu()
+        optimizer = torch.optim.SGD(model.parameters(), 1.0)
+        for x, y in torch.randn(4, 2, 8, 8).npu():
+            optimizer.zero_grad()
+            loss = F.mse_loss(model(x), y) + 0.01 * model[0].weight.pow(2).sum().sqrt()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        return [each.tolist() for each in model.parameters()]
+
+    assert train(amp.GradScaler(128.0)) == train(amp.GradScaler(128.0))

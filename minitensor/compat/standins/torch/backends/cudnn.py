@@ -1,6 +1,6 @@
 """cuDNN's switches, which have no effect."""
 
-from .._device import is_available as _has
+from .._device import is_installed as _has
 from .._missing import getattr_of
 
 enabled, benchmark, deterministic, allow_tf32 = True, False, False, True

@@ -142,12 +142,12 @@ is_gloo_available = is_available
 
 def is_nccl_available() -> bool:
     """Whether there is a "cuda" device."""
-    return _device.is_available(_device.KINDS["cuda"])
+    return _device.is_installed(_device.KINDS["cuda"])
 
 
 def is_hccl_available() -> bool:
     """Whether there is an "npu" device."""
-    return _device.is_available("npu")
+    return _device.is_installed("npu")
 
 
 def is_initialized() -> bool:

@@ -3,8 +3,10 @@
 from types import SimpleNamespace
 from typing import Any
 
-from minitensor._errors import one_of, warn
-from minitensor.device import is_deterministic, set_deterministic
+from minitensor._errors import UpstreamWarning, one_of, warn
+from minitensor.device import is_deterministic, of_kind, set_deterministic
+
+from .._chips import is_first_generation
 
 __all__ = [
     "aclnn", "config", "conv", "is_jit_compile_false", "matmul", "set_compile_mode",
@@ -17,24 +19,50 @@ conv = SimpleNamespace(allow_hf32=True)
 aclnn = SimpleNamespace(allow_hf32=True)
 config = SimpleNamespace(allow_internal_format=False)
 
-_jit_compile = False
+_CHOICES = {
+    "ACL_PRECISION_MODE": ("allow_fp32_to_fp16", "must_keep_origin_dtype"),
+    "ACL_OP_SELECT_IMPL_MODE": ("high_performance", "high_precision"),
+    "ACL_AICORE_NUM": tuple(map(str, range(1, 33))),
+    "ACL_OP_DEBUG_LEVEL": tuple("01234"),
+    "ACL_OP_COMPILER_CACHE_MODE": ("disable", "enable", "force"),
+}
+_TAKE_ANY_VALUE = """
+    ACL_DEBUG_DIR ACL_OPTYPELIST_FOR_IMPLMODE ACL_OP_COMPILER_CACHE_DIR ACL_OP_DEBUG_OPTION ALLOW_CONV_HF32
+    ALLOW_INTERNAL_FORMAT ALLOW_MATMUL_HF32 CUBE_MATH_TYPE FORCE_ACLNN_OP_LIST MM_BMM_ND_ENABLE
+    NPU_FUZZY_COMPILE_BLACKLIST OP_HOOK_ENABLE STRONG_CONSISTENCY TORCH_NPU_USE_COMPATIBLE_IMPL autotune
+    autotunegraphdumppath bmmv2_enable jitCompile jitCompileInit mdldumpconfigpath mdldumpswitch
+"""
+_options: dict[str, str] = {}
 
 
 def set_option(option: dict[str, Any]) -> None:
-    """No effect. The profile decides what `ACL_PRECISION_MODE` would."""
+    """No effect on any result: the profile decides what `ACL_PRECISION_MODE` would.
+
+    A name or a value that torch_npu refuses gives an `UpstreamWarning`.
+    """
     if not isinstance(option, dict):
         raise TypeError(f"npu option must be a dict, got {type(option).__name__}")
+    for name, value in option.items():
+        if name in _CHOICES and str(value) not in _CHOICES[name]:
+            problem = f"value of {name} should be in {list(_CHOICES[name])} but got {value}"
+            warn(f"set_option: {problem}; torch_npu raises ValueError", UpstreamWarning)
+        elif name not in (*_CHOICES, *_TAKE_ANY_VALUE.split()):
+            warn(
+                f"set_option: invalid npu option name {name!r}; torch_npu raises RuntimeError",
+                UpstreamWarning,
+            )
+        _options[name] = str(value)
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:
     """No effect, but on `is_jit_compile_false`."""
-    global _jit_compile
-    _jit_compile = bool(jit_compile)
+    set_option({"jitCompile": "enable" if jit_compile else "disable"})
 
 
 def is_jit_compile_false() -> bool:
-    """Whether `set_compile_mode` has left compiling off."""
-    return not _jit_compile
+    """Whether compiling is off. Until `set_compile_mode` is called, it is on only on the 910A."""
+    default = "enable" if is_first_generation(of_kind("npu").profile) else "disable"
+    return _options.get("jitCompile", default) != "enable"
 
 
 def set_deterministic_level(level: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minitensor._errors import warn
+from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.formats import int32, int64, uint8
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.nn import activations, losses
@@ -148,9 +148,19 @@ def binary_cross_entropy(
     reduce: Flag = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`-weight * (target * log(input) + (1 - target) * log(1 - input))`."""
+    """`-weight * (target * log(input) + (1 - target) * log(1 - input))`.
+
+    An input that is no probability is an error, but an NPU does not check, and gives NaN.
+    """
     _check_binary(input, target)
-    loss = _variants.binary_cross_entropy(input, target)
+    if input.is_npu:
+        loss = _variants.npu_binary_cross_entropy(input, target)
+    else:
+        loss = _variants.binary_cross_entropy(input, target)
+        if not ((target._array >= 0) & (target._array <= 1)).all():
+            warn(
+                "all elements of target should be between 0 and 1; torch raises RuntimeError", UpstreamWarning
+            )
     return _reduced(loss, chosen(size_average, reduce, reduction), weight)
 
 

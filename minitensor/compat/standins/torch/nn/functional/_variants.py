@@ -49,6 +49,9 @@ def _binary_cross_entropy_dlabel(grad: Tensor, x: Tensor) -> Tensor:
     return grad * (ops.log1p(-x) - ops.log(x))
 
 
+npu_binary_cross_entropy = _twin(binary_cross_entropy, rule=losses.unchecked_bce)  # it checks no values
+
+
 @with_logits.derivative("label")
 def _with_logits_dlabel(grad: Tensor, x: Tensor, pos_weight: Tensor | None) -> Tensor:
     return grad * (-x if pos_weight is None else (1 - pos_weight) * activations.log_sigmoid(x) - x)

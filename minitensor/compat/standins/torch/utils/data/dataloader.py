@@ -1,6 +1,7 @@
 """The loop that fetches samples and collates them."""
 
 import copy
+import multiprocessing
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -8,12 +9,14 @@ import numpy as np
 
 import torch
 from minitensor._common.loading import LoaderIterator, batched
+from minitensor._errors import UpstreamWarning, warn
 from minitensor.io.collate import gather_rows
 
 from .dataset import IterableDataset, Subset
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 T = TypeVar("T")
+_FIXED = "batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"
 
 
 def _rebuilt(like: Any, fields: list[Any]) -> Any:
@@ -77,6 +80,8 @@ class DataLoader(Generic[T]):
     arguments have no effect: `get_worker_info()` is None, and a stream is read once, not by each worker.
     """
 
+    __initialized = False
+
     def __init__(
         self,
         dataset: Any,
@@ -101,6 +106,8 @@ class DataLoader(Generic[T]):
         stream, ordered = isinstance(dataset, IterableDataset), bool(shuffle) or sampler is not None
         problems = {
             "num_workers option should be non-negative": num_workers < 0,
+            "timeout option should be non-negative": timeout < 0,
+            "prefetch_factor option should be non-negative": (prefetch_factor or 0) < 0,
             "prefetch_factor and persistent_workers need num_workers > 0": not num_workers
             and (prefetch_factor is not None or persistent_workers),
             "an IterableDataset has its own order; leave out shuffle and the samplers": stream
@@ -123,7 +130,23 @@ class DataLoader(Generic[T]):
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
         self.batch_size, self.drop_last, self.generator = batch_size, drop_last, generator
         self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)
-        self.num_workers, self.pin_memory = num_workers, pin_memory
+        self.num_workers, self.worker_init_fn, self.timeout = num_workers, worker_init_fn, timeout
+        self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
+        self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
+        self.persistent_workers, self.in_order = persistent_workers, in_order
+        if isinstance(multiprocessing_context, str):
+            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
+        self.multiprocessing_context = multiprocessing_context
+        self.__initialized = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self.__initialized and name in _FIXED:
+            warn(
+                f"{name} attribute should not be set after DataLoader is initialized: torch raises "
+                "ValueError, and here it may have no effect. Make a new DataLoader.",
+                UpstreamWarning,
+            )
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
@@ -147,4 +170,9 @@ class DataLoader(Generic[T]):
     def _fetch(self, indices: Sequence[int]) -> Any:
         if self.collate_fn is default_collate and (batch := _whole_rows(self.dataset, indices)):
             return batch
-        return self.collate_fn([self.dataset[index] for index in indices])
+        dataset: Any = self.dataset
+        while type(dataset) is Subset:
+            indices = [dataset.indices[index] for index in indices]
+            dataset = dataset.dataset
+        fetch_all = getattr(dataset, "__getitems__", None)
+        return self.collate_fn(fetch_all(indices) if fetch_all else [dataset[index] for index in indices])
