@@ -41,7 +41,7 @@ class Placeholder(abc.ABCMeta):
     def __repr__(cls) -> str:
         return f"<{cls._path}, which minitensor lacks>" if "_path" in vars(cls) else super().__repr__()
 
-    __iter__ = __contains__ = __int__ = __float__ = __index__ = __neg__ = __call__
+    __iter__ = __contains__ = __int__ = __float__ = __neg__ = __call__
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __call__
     __lt__ = __le__ = __gt__ = __ge__ = __call__
 
