@@ -2,7 +2,7 @@
 
 A rule is a tuple of coefficients with a formula. `update` takes a weight `w`, its gradient `g` and three
 values of state, and returns the new weight and state. NumPy runs it on whole arrays, and numba compiles
-the same lines into a loop. No number is written out in a formula, because numba would make it a float64.
+the same lines into a loop. A formula has no bare number, because numba would make it a float64.
 """
 
 from typing import Any, NamedTuple
@@ -44,7 +44,8 @@ class Moments(NamedTuple):
     def update(self, w: Any, g: Any, m: Any, v: Any, largest_v: Any) -> Any:
         m = self.beta1 * m + self.gain1 * g
         v = self.beta2 * v + self.gain2 * g * g
-        largest_v = np.maximum(largest_v, v) if self.amsgrad else v
+        # NumPy and numba disagree on which of 0 and -0 is the larger, and adding 0 makes both 0.
+        largest_v = np.maximum(largest_v, v) + np.float32(0) if self.amsgrad else v
         ahead = self.beta1 * m + self.gain1 * g if self.nesterov else m
         direction = ahead / (np.sqrt(largest_v) * self.correction + self.epsilon)
         return self.keep * w - self.rate * direction, m, v, largest_v

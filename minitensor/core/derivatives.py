@@ -8,7 +8,7 @@ import numpy as np
 from minitensor import kernels
 from minitensor.device import is_deterministic
 
-from .basics import as_type, cast, sum_to
+from .basics import as_type, cast, clone, sum_to
 from .formats import FORMAT_OF, float32
 from .graph import Node, Output, attach, freed_error
 from .mode import current_mode, switch
@@ -54,6 +54,8 @@ def run_derivatives(node: OpNode, grad: Any, wanted: Sequence[object]) -> list[T
                 if node.outputs:
                     joint, exact = exact, exact[position]
                 exact = exact if exact._array.shape == edge.shape else sum_to(exact, shape=edge.shape)
+                if position in op.kernels and not exact._array.flags.c_contiguous:  # as the kernel's is
+                    exact = clone(exact)
             grads[position] = cast(exact, dtype=edge.dtype)  # even to the same format: the device must see it
     return grads
 

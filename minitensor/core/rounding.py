@@ -72,6 +72,15 @@ def all_finite(array: Array) -> bool:
     return bool(np.isfinite(widen(array)).all())
 
 
+@ignore_float_errors
+def comparable_bytes(array: Array) -> bytes:
+    """The array's bytes, with every NaN alike. A NaN's sign and payload are the compiler's choice."""
+    if array.dtype in FORMAT_OF and FORMAT_OF[array.dtype].is_float and not all_finite(array):
+        array = array.copy()
+        array[np.isnan(array)] = np.nan
+    return array.tobytes()
+
+
 def saturate_and_flag(array: Array, device: Device) -> Array:
     """What a device makes of the IEEE result of its arithmetic.
 

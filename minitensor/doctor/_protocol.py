@@ -7,6 +7,7 @@ from typing import Any
 from minitensor import _world
 from minitensor.core.graph import Leaf
 from minitensor.core.observers import Call, Observer
+from minitensor.core.rounding import comparable_bytes
 from minitensor.core.tensor import Memory, Tensor
 
 from ._messages import number
@@ -89,7 +90,7 @@ class Ranks(Observer):
         if not (self._together or _world.joined()):
             return
         weights = self._weights()
-        digests = {key: hashlib.sha256(each._array.tobytes()).hexdigest() for key, each in weights.items()}
+        digests = {key: hashlib.sha256(comparable_bytes(x._array)).hexdigest() for key, x in weights.items()}
         with _world.rejoined():
             answers = _world.gathered((self._scale, digests), "the end of diagnose()")
         scales, everyones = zip(*answers, strict=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.rounding import Array, widen
+from minitensor.core.rounding import Array, comparable_bytes, widen
 
 from ._trace import Trace, TraceError
 
@@ -86,7 +86,7 @@ class Merger:
 
     def _constant(self, arrays: Sequence[Array]) -> dict[str, Any]:
         """A stored array, a ramp such as `zeros` or `arange` gives, or a few lengths, as `shape` gives."""
-        if len({(array.shape, array.tobytes()) for array in arrays}) == 1:
+        if len({(array.shape, comparable_bytes(array)) for array in arrays}) == 1:
             self.arrays.append(arrays[0])
             return {"array": len(self.arrays) - 1}
         step = {"dtype": arrays[0].dtype.name, "shape": self._merge([list(array.shape) for array in arrays])}

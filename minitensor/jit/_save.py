@@ -14,7 +14,7 @@ from minitensor._tensor import Tensor
 from minitensor.core.basics import as_type
 from minitensor.core.formats import Format, bfloat16
 from minitensor.core.mode import no_grad
-from minitensor.core.rounding import Array, round_to
+from minitensor.core.rounding import Array, comparable_bytes, round_to
 from minitensor.device import deterministic, resolve
 from minitensor.nn import Layer
 
@@ -138,7 +138,10 @@ def _check(expected: Any, replay: Callable[[], Any]) -> None:
     """The program must give the model's own bits at a size that it was not fitted to."""
 
     def bits(result: Any) -> list[Any]:
-        return [(x._array.shape, x._array.tobytes()) if isinstance(x, Tensor) else x for x in leaves(result)]
+        return [
+            (x._array.shape, comparable_bytes(x._array)) if isinstance(x, Tensor) else x
+            for x in leaves(result)
+        ]
 
     with contextlib.suppress(ValueError, IndexError):
         if bits(replay()) == bits(expected):

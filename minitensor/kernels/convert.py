@@ -44,8 +44,7 @@ def any_non_finite(array: np.ndarray) -> bool:
 def convert(array: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
     """Widen halves to float32, or round float32 to a half type."""
     result = np.empty(array.shape, dtype)
-    source = array if array.flags.carray else array.copy()  # one layout, so one compiled version
-    return result, threads.run_sliced(_copy, flat(source, result))
+    return result, threads.run_sliced(_copy, flat(array, result))
 
 
 def scale_in_place(array: np.ndarray, factor: np.floating) -> bool:

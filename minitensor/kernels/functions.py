@@ -1,7 +1,7 @@
 """exp and erfc as plain arithmetic, which the compiler can vectorize where it could not a library call.
 
-They work in float64 and are good to about 1e-16, so that rounded to float32 they all but always equal
-what the NumPy rules get from `in_float64`.
+They work in float64 and are good to about 1e-16, so that rounded to float32 they equal what the NumPy rules
+get from `in_float64`. Only a result that is all but a tie can tell them apart: see the tests of near ties.
 """
 
 import math
@@ -23,6 +23,7 @@ _LN2_HIGH, _LN2_LOW = (
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which then sits in the low bits
 
 # The Chebyshev fit of erfc(z) * exp(z * z) * (z + 3) in t = (z - 3) / (z + 3), for z from 0 to 11.
+# The last digits of the last two terms are chosen so that every near tie of GELU rounds as with glibc.
 _ERFC = (
     4.7594659416033585e-09,
     -2.4263653037252072e-08,
@@ -42,8 +43,8 @@ _ERFC = (
     0.11952776128543137,
     -0.31046726190024415,
     0.5902283571041369,
-    -0.8833944531698863,
-    1.0740069070883396,
+    -0.8833944531698866,
+    1.0740069070883398,
 )
 
 
@@ -75,7 +76,7 @@ def exp(x: Any) -> Any:
 def erfc(x: Any) -> Any:
     z = 11.0 if abs(x) > 11 else abs(np.float64(x))
     inverse = 1 / (z + 3)
-    tail = 0.0 if z == 11 else _polynomial(_ERFC, (z - 3) * inverse) * inverse * exp(-z * z)
+    tail = 0.0 if z == 11 else _polynomial(_ERFC, (z - 3) * inverse) * (inverse * exp(-z * z))
     return 2 - tail if x < 0 else tail
 
 

@@ -19,10 +19,15 @@ STAND_INS = {np.dtype(np.float16): np.dtype(np.uint16), np.dtype(ml_dtypes.bfloa
 
 
 def flat(*arrays: Any) -> list[Any]:
-    """Arrays, or None, as a kernel's flat arguments. One that is not C-contiguous is copied, so only read."""
+    """Arrays, or None, as a kernel's flat arguments.
+
+    One that is not C-contiguous, aligned and writable is copied, so only read. Each kind would be compiled.
+    """
     flattened = [*arrays]
     for i, array in enumerate(arrays):
         if array is not None:
+            if not array.flags.carray:
+                array = array.copy()
             if array.dtype in STAND_INS:
                 array = array.view(STAND_INS[array.dtype])
             flattened[i] = array if array.strides == (array.itemsize,) else array.ravel()

@@ -192,6 +192,8 @@ def contract(
     start: int,
 ) -> None:
     """The fast form of `core.summation.contract`, for non-empty arrays of one float dtype."""
+    if not (a.flags.aligned and b.flags.aligned):  # offsets count whole elements
+        a, b = a.copy(), b.copy()
     wide = _EMPTY[a.itemsize]
     bias = wide if bias is None else bias.astype(wide.dtype)
     if b.size >= one_row.LEAST_SIZE and (batch_axes, k_axes) == (0, 1) and one_row.fits(a, b, out):

@@ -18,7 +18,7 @@ LEAST_SIZE = 1 << 16  # a smaller matrix is not worth compiling a second kernel 
 def fits(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> bool:
     """Whether it suits `a @ b`, with k the last axis of `a`."""
     one_row = b.ndim == 2 and a.size == len(b)
-    return one_row and b.dtype != np.float64 and b.flags.c_contiguous and out.flags.c_contiguous
+    return one_row and b.dtype != np.float64 and b.flags.carray and out.flags.carray
 
 
 @kernel

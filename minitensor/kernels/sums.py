@@ -48,7 +48,7 @@ def row_sum(row: Any, plan: Any) -> Any:
             total += read(row, top)
         write(row, top, total)
         top += 1
-    return read(row, top - 1)
+    return read(row, top - 1) + np.float32(0)  # NumPy starts from 0, so no sum is -0
 
 
 @inner

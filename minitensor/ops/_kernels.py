@@ -2,7 +2,7 @@
 
 Nothing here changes a result. A kernel gets arrays that are not widened, the first of them a float16,
 bfloat16 or float32 one with elements. It returns the rounded result, or None to leave the call to the rule.
-That of a derivative is also told the dtype to round to.
+That of a derivative is also told the dtype to round to. Both kernel and rule give C-contiguous arrays.
 """
 
 import functools
@@ -28,7 +28,8 @@ def _arithmetic(name: str, commutes: bool, x: Any, y: Any) -> Array | None:
         x, y = y, x
     if type(x) is not np.ndarray or x.dtype not in kernels.IN_FLOAT32 or not x.size:
         return None
-    if x.dtype == np.float32 and x.size < 1 << 17:  # NumPy needs one pass too, so only threads gain
+    # In float32, NumPy needs one pass too, so only threads gain. And its result keeps the inputs' layout.
+    if x.dtype == np.float32 and (x.size < 1 << 17 or not (x.flags.carray and np.asarray(y).flags.carray)):
         return None
     y = y if isinstance(y, np.ndarray) else np.array(y, np.float32)
     return _pointwise(name, x.dtype, x, y)

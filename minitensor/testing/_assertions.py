@@ -12,8 +12,9 @@ import numpy as np
 
 from minitensor._tensor.names import guard
 from minitensor.core.formats import FORMAT_OF, DTypeLike, as_format, bfloat16
+from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call
-from minitensor.core.rounding import Array, round_to, widen
+from minitensor.core.rounding import Array, comparable_bytes, round_to, widen
 from minitensor.core.tensor import Tensor
 from minitensor.doctor import Report, diagnose
 from minitensor.doctor.tracker import Site, Tracker
@@ -124,7 +125,7 @@ def fingerprints(value: Any, name: str) -> dict[str, Any]:
         return {k: v for key, item in items for k, v in fingerprints(item, f"{name}[{key!r}]").items()}
     if isinstance(value, Tensor | np.ndarray | np.generic):
         array = _array(value)
-        return {name: (array.dtype, array.shape, array.tobytes())}
+        return {name: (array.dtype, array.shape, comparable_bytes(array))}
     if callable(getattr(value, "state_dict", None)):
         return fingerprints(value.state_dict(), name)
     if dataclasses.is_dataclass(value):  # its repr would round the tensors in it, and leave most out
@@ -145,7 +146,8 @@ class _Checksums(Tracker):
 
     def on_op(self, call: Call) -> None:
         super().on_op(call)
-        self.ops.append((self.site(call.op), zlib.crc32(call.outputs[0]._array.tobytes())))
+        if not current_mode().derivative_of:  # its inner steps are gone once a kernel has taken over
+            self.ops.append((self.site(call.op), zlib.crc32(comparable_bytes(call.outputs[0]._array))))
 
 
 def assert_deterministic(function: Callable[[], Any], runs: int = 5) -> None:

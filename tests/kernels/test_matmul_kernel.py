@@ -116,6 +116,14 @@ def test_float32_rounds_each_multiply_add_once(fused, monkeypatch):
     assert (paddle.to_tensor(x) @ paddle.to_tensor(y)).item() == 1 + 2**-23
 
 
+@pytest.mark.parametrize("fused", [True, False])
+def test_a_subnormal_sum_is_rounded_once_too(fused, monkeypatch):
+    monkeypatch.setattr(kernels, "ENABLED", fused)
+    # The same, with a second term of 2**-150 + 2**-186, where float32's steps are 2**-149.
+    x, y = [2**-64, (1 + 2**-12) * 2**-75], [2**-64, (1 - 2**-12 + 2**-24) * 2**-75]
+    assert (paddle.to_tensor(x) @ paddle.to_tensor(y)).item() == 2**-128 + 2**-149
+
+
 def test_the_sum_may_leave_the_half_range_and_come_back():
     x = paddle.to_tensor([[60000, 60000, -60000], [60000, 60000, 0]], "float16")
     assert (x @ paddle.ones([3, 1], "float16")).tolist() == [[60000], [np.inf]]

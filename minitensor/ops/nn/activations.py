@@ -30,12 +30,12 @@ __all__ = [
 @unary("relu", promote=floats)
 def relu(x: Array) -> Array:
     """`max(x, 0)`. A NaN stays NaN."""
-    return np.maximum(x, 0)
+    return np.maximum(x, 0, order="C")
 
 
 @define_op("relu_grad:where_positive")
 def _where_positive(x: Array, gate: Array) -> Array:
-    return np.where(gate > 0, x, 0)
+    return np.asarray(np.where(gate > 0, x, 0), order="C")
 
 
 @relu.derivative("x", one_step=True)
@@ -191,6 +191,7 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
 
 @define_op("gelu", promote=floats)
 def _gelu(x: Array) -> Array:
+    x = np.asarray(x, order="C")
     return in_float64(lambda x: x * 0.5 * error_function(np.asarray(x * -math.sqrt(0.5)), math.erfc), x)
 
 
@@ -207,6 +208,7 @@ _CUBIC = 0.044715 * _LINEAR
 
 @define_op("gelu:tanh_gelu", promote=floats)
 def _tanh_gelu(x: Array) -> Array:
+    x = np.asarray(x, order="C")
     return in_float64(lambda x: x * logistic(x * (_LINEAR + _CUBIC * x * x)), x)
 
 

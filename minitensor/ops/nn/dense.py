@@ -119,7 +119,7 @@ def embedding(
 
 @define_op("dropout", promote=floats)
 def _dropout(x: Array, keep: Array | None, *, factor: float) -> Array:
-    return x * factor if keep is None else np.where(keep, x * factor, 0)
+    return x * factor if keep is None else np.asarray(np.where(keep, x * factor, 0), order="C")
 
 
 @_dropout.derivative("x", one_step=True)
