@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from minitensor._tensor.missing import MISSING
 
-from . import _advice, debugging
+from . import _advice, accuracy_compare, debugging
 from ._auto_cast import (
     auto_cast, autocast, get_autocast_dtype, is_autocast_enabled, is_bfloat16_supported, is_float16_supported,
 )  # fmt: skip
@@ -16,8 +16,8 @@ amp_guard, amp_decorate = auto_cast, decorate
 get_autocast_cpu_dtype = get_autocast_gpu_dtype = get_autocast_dtype
 
 __all__ = [
-    "AmpScaler", "GradScaler", "amp_decorate", "amp_guard", "auto_cast", "autocast", "black_list",
-    "debugging", "decorate", "diagnose", "get_autocast_cpu_dtype", "get_autocast_dtype",
+    "AmpScaler", "GradScaler", "accuracy_compare", "amp_decorate", "amp_guard", "auto_cast", "autocast",
+    "black_list", "debugging", "decorate", "diagnose", "get_autocast_cpu_dtype", "get_autocast_dtype",
     "get_autocast_gpu_dtype", "is_autocast_enabled", "is_bfloat16_supported", "is_float16_supported",
     "prescribe", "white_list",
 ]  # fmt: skip

@@ -22,7 +22,8 @@ PADDLE = Adapter(
     accumulate_wide="decorate(master_grad=True) accumulates in float32",
     unscale_wide="Use decorate(master_grad=True)",
     keep_masters=(
-        "Keep float32 master weights: give the optimizer to amp.decorate, or set multi_precision=True"
+        "Keep float32 master weights: give the optimizer to amp.decorate, or set multi_precision=True "
+        "if it has that argument"
     ),
     clip_unscaled="Call scaler.unscale_(optimizer) before clipping",
     clear_gradients="clear_grad()",

@@ -42,6 +42,7 @@ def decorate(
         save_dtype: The dtype of the floats in each model's `state_dict()`, and so in its files.
         master_grad: Gradients, though computed in half, are kept and accumulated in float32.
         excluded_layers: More to keep float32: layers, with their sublayers, or classes of layer.
+            A weight that one shares with any other layer is rounded all the same.
 
     >>> model = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2), nn.Linear(2, 2))
     >>> model = paddle.amp.decorate(model, level="O2", excluded_layers=model[2])
@@ -67,7 +68,12 @@ def decorate(
         if master_weight is None:
             warn(f"{message}. Pass master_weight=False if that is meant.")
     one_of("decorate", "save_dtype", save_dtype, (None, "float16", "bfloat16", "float32", "float64"))
-    tensors = _tensors_to_cast(layers, excluded_layers)
+    every = [layer for model in layers for layer in model.sublayers(include_self=True)]
+    excluded = _excluded(every, excluded_layers)
+    cast = [layer for layer in every if layer not in excluded and not _is_left_alone(layer)]
+    # As in Paddle, a weight that any of these holds is cast, and what is float16 already stays so.
+    tensors = [t for layer in cast for t in layer._own_tensors() if t._format.is_float]
+    tensors = [t for t in tensors if t._format is not float16]
     if reason := why_unavailable(half):
         warn(f"decorate: {reason}")
         return result
@@ -75,12 +81,16 @@ def decorate(
         check_supported(half, tensor._device)
         check_supported(as_format(save_dtype or half), tensor._device)
 
-    for model in layers:
-        for parameter in model.parameters() if master_grad else ():
+    for layer in excluded:
+        layer._cast_to_low_precision = False  # so that a later call leaves it alone too
+    for layer in cast:
+        layer._dtype = dtype
+    for layer in every:
+        for parameter in layer.parameters(False) if master_grad else ():
             parameter._grad_format = float32
         if save_dtype is not None:
-            model._save_dtype = as_format(save_dtype)
-            model.register_state_dict_hook(functools.partial(_saved_as, model))
+            layer._save_dtype = as_format(save_dtype)
+            layer.register_state_dict_hook(functools.partial(_saved_as, layer))
     for tensor in tensors:
         convert(tensor, half)
     for optimizer in steppers:
@@ -102,8 +112,7 @@ def _listed(argument: str, value: Any, kind: type, *others: type) -> list[Any]:
     return items
 
 
-def _tensors_to_cast(models: list[Layer], excluded: Any) -> list[Tensor]:
-    """The floats that no float32 layer holds. As in Paddle, what is float16 already stays so."""
+def _excluded(layers: list[Layer], excluded: Any) -> set[Layer]:
     classes, instances = [], []
     for item in excluded if isinstance(excluded, list) else [] if excluded is None else [excluded]:
         if isinstance(item, Layer):
@@ -114,15 +123,13 @@ def _tensors_to_cast(models: list[Layer], excluded: Any) -> list[Tensor]:
             raise TypeError(
                 f"decorate: excluded_layers must be a Layer, a class of Layer or a list, got {item!r}"
             )
-    cast: list[Tensor] = []
-    kept: list[Tensor] = []
-    for layer in (layer for model in models for layer in model.sublayers(include_self=True)):
-        stays = (
-            getattr(layer, "_stays_float32", False) or isinstance(layer, tuple(classes)) or layer in instances
-        )
-        (kept if stays else cast).extend([*layer.parameters(False), *layer.buffers(False)])
-    spared = set(kept)
-    return [t for t in cast if t._format.is_float and t._format is not float16 and t not in spared]
+    return {*instances, *(layer for layer in layers if isinstance(layer, tuple(classes)))}
+
+
+def _is_left_alone(layer: Layer) -> bool:
+    if layer._dtype == "float16" or not layer._cast_to_low_precision:
+        return True
+    return getattr(layer, "_stays_float32", False)
 
 
 def _saved_as(model: Layer, state: dict[str, Tensor]) -> None:

@@ -1,64 +1,44 @@
 """Paddle's loss scalers: its protocol, names and messages, around `loss_scale.py`."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from minitensor._errors import warn
+from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Tensor
 from minitensor.core.formats import float16
-from minitensor.device import resolve
-from minitensor.ops.arguments import check_tensor, number
-from minitensor.optimizer import NpuFusedOptimizerBase, Optimizer
+from minitensor.ops.arguments import check_tensor
+from minitensor.optimizer import Optimizer
 
 from ._auto_cast import why_unavailable
-from .loss_scale import Iteration, LossScale, OptimizerState, as_float32
+from ._settings import Settings, of_one
+from .loss_scale import Iteration, LossScale, OptimizerState
 from .policy import last_dtype
 
-_FIELDS = {  # Paddle's names for those of a LossScale
-    "incr_ratio": "growth",
-    "decr_ratio": "backoff",
-    "incr_every_n_steps": "growth_interval",
-    "decr_every_n_nan_or_inf": "backoff_interval",
-    "incr_count": "good_steps",
-    "decr_count": "bad_steps",
-}
+
+def _interval(name: str, interval: float, count: int) -> Any:
+    """Paddle waits for the count to equal the interval, so one that has passed it waits in vain."""
+    if count + 1 > interval:
+        warn(f"as in Paddle, {name}={interval} has no effect until its count, which is past it, starts again")
+    return interval if count + 1 == interval else math.inf
 
 
-def _setting(key: str, value: Any) -> Any:
-    try:
-        value = number(value)
-    except TypeError as error:
-        raise TypeError(f"GradScaler: {key}: {error}") from None
-    if math.isnan(value):
-        raise ValueError(f"GradScaler: {key} must not be NaN")
-    return value
+def _gradients(optimizer: Any) -> list[Any]:
+    """Those of an optimizer, or of anything that lists its parameters as Paddle's do."""
+    groups = getattr(optimizer, "_param_groups", None)
+    if groups and isinstance(groups[0], dict):
+        parameters = [parameter for group in groups for parameter in group["params"]]
+    elif hasattr(optimizer, "_parameter_list"):
+        parameters = optimizer._parameter_list
+    elif getattr(optimizer, "is_fused_optimizer", False):
+        parameters = optimizer._all_params()
+    else:
+        raise TypeError(f"GradScaler: expected one optimizer, got {type(optimizer).__name__}")
+    return [p._grad for p in dict.fromkeys(parameters) if p._grad is not None]
 
 
-def _changed(state: LossScale, **settings: Any) -> LossScale:
-    """`state` with settings under Paddle's names, checked."""
-    value = as_float32(_setting("scale", settings.pop("scale", state.value)))
-    fields: dict[str, Any] = {_FIELDS[key]: _setting(key, each) for key, each in settings.items()}
-    state = replace(state, value=value, **fields)
-    if not state.growth > 1:
-        raise AssertionError(f"The incr_ratio must be > 1.0, got {state.growth}.")
-    if not 0 < state.backoff < 1:
-        raise AssertionError(f"The decr_ratio must be < 1.0 and above 0, got {state.backoff}.")
-    if min(state.growth_interval, state.backoff_interval) < 1:
-        raise ValueError("GradScaler: incr_every_n_steps and decr_every_n_nan_or_inf must be at least 1")
-    return state
-
-
-def _usable(scale: Any) -> Any:
-    if not 0 < as_float32(_setting("the loss scale", scale)) < math.inf:
-        raise ValueError(f"GradScaler: the loss scale must be a positive float32 number, got {scale}")
-    return scale
-
-
-class AmpScaler:
+class AmpScaler(Settings):
     """Paddle's older loss scaler, whose `minimize` unscales, steps and updates the scale in one call.
 
     The arguments are those of `GradScaler`, but by default the scale starts lower and rises sooner.
@@ -87,162 +67,141 @@ class AmpScaler:
         if enable and (reason := why_unavailable(float16)):
             warn(f"{type(self).__name__} is disabled: {reason}")
             enable = False
-        self._enable, self._dynamic = bool(enable), bool(enable and use_dynamic_loss_scaling)
-        self._initial, self._state = 1.0, LossScale(1.0)
-        if enable:
-            self._initial = number(_usable(init_loss_scaling))
-            self._set(scale=self._initial, incr_ratio=incr_ratio, decr_ratio=decr_ratio)
-            self._set(incr_every_n_steps=incr_every_n_steps, decr_every_n_nan_or_inf=decr_every_n_nan_or_inf)
-        self._overflow = False  # the latest verdict
+        settings = {"incr_ratio": incr_ratio, "decr_ratio": decr_ratio}
+        settings |= {
+            "incr_every_n_steps": incr_every_n_steps,
+            "decr_every_n_nan_or_inf": decr_every_n_nan_or_inf,
+        }
+        super().__init__(bool(enable), init_loss_scaling, bool(use_dynamic_loss_scaling), settings)
+        self._overflow = False  # what the latest unscale found
+        self._shown: Any = None  # the same as a tensor, once a script has asked for it or given one
+        self._cache_found_inf: Any = False  # whether the latest step was skipped
+        self._skipped = False  # the same, to tell if a script has changed it
         self._begin()
-
-    def _set(self, **settings: Any) -> None:
-        self._state = _changed(self._state, **settings)
 
     def _begin(self) -> None:
         self._iteration, self._ended = Iteration(), False
 
     @property
-    def _scale(self) -> Tensor:
-        """The live scale. It is private in Paddle too, but training loops read it."""
-        return Tensor._wrap(np.array([self._state.value], np.float32), resolve(None))
+    def _found_inf(self) -> Any:
+        """Whether the latest unscale found an overflow. Set it, or write into it, to decide the step."""
+        if self._shown is None:
+            self._shown = of_one(self._overflow, np.bool_)
+        return self._shown
 
-    @_scale.setter
-    def _scale(self, scale: Tensor | float) -> None:
-        self._set(scale=_usable(scale))
+    @_found_inf.setter
+    def _found_inf(self, found: Any) -> None:
+        self._shown = found
 
     @property
-    def _found_inf(self) -> Tensor:
-        """Whether the latest unscale found an overflow."""
-        return Tensor._wrap(np.array([self._overflow]), resolve(None))
-
-    _cache_found_inf = _cache_founf_inf = _found_inf  # Paddle has had both spellings
+    def _cache_founf_inf(self) -> Any:
+        """Paddle's earlier spelling."""
+        return self._cache_found_inf
 
     def scale(self, var: Tensor) -> Tensor:
         """`var` times the scale, which is float32 of shape [1]. Call `backward` on the result."""
         check_tensor("scale: var", var)
-        if self._dynamic and last_dtype.get() == "bfloat16":
+        if self._enable and self._use_dynamic_loss_scaling and last_dtype.get() == "bfloat16":
             warn("It is not recommended to use dynamic loss scaling for bfloat16, so GradScaler is disabled.")
-            self._enable, self._dynamic, self._initial = False, False, 1.0
+            self._enable, self._use_dynamic_loss_scaling, self._init_loss_scaling = False, False, 1.0
         if not self._enable:
             return var
         if self._ended:
             self._begin()
-        self._iteration.begin(var, self._state.value, self._dynamic)
-        return var * var._like(np.array([self._state.value], np.float32))
+        self._iteration.begin(var, value := self._value(), self._use_dynamic_loss_scaling)
+        return var * var._like(np.array([value], np.float32))
 
-    def _unscale_once(self, optimizer: Optimizer) -> OptimizerState:
-        """The optimizer's state, unscaling its gradients if that has not been done."""
-        if not isinstance(optimizer, Optimizer | NpuFusedOptimizerBase):
-            raise TypeError(f"{type(self).__name__}: expected one optimizer, got {type(optimizer).__name__}")
-        states = self._iteration.optimizers
-        if id(optimizer) not in states:
-            grads = [p._grad for p in dict.fromkeys(optimizer._parameters()) if p._grad is not None]
-            states[id(optimizer)] = OptimizerState(self._iteration.unscale(grads, self._state.value))
-        state = states[id(optimizer)]
-        state.overflow = self._overflow = state.overflow or self._iteration.flagged
-        return state
+    def _unscale(self, optimizer: Optimizer) -> None:
+        """Divide the optimizer's gradients, and leave the verdict in `_found_inf`. Subclasses override it."""
+        if self._enable:
+            self._iteration.check_order(optimizer, "unscale_")
+            if self._shown is not None:
+                self._heed_found_inf()
+            self._overflow, self._shown = self._iteration.unscale(_gradients(optimizer), self._value()), None
+            self._iteration.optimizers[id(optimizer)] = OptimizerState(self._overflow)
 
-    def _update(self) -> None:
+    def _heed_found_inf(self) -> None:
+        """A verdict that a script has written holds for each optimizer that is waiting for its step."""
+        if (found := bool(self._shown)) != self._overflow:
+            self._overflow, states = found, self._iteration.optimizers.values()
+            for state in states:
+                if not state.stepped:
+                    state.overflow = found
+                    self._iteration.flagged &= found
+            self._iteration.overflow = any(state.overflow for state in states)
+
+    def _step(self, optimizer: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Unscale if that is still to do, and call the method, which an overflow keeps from updating."""
+        iteration, key = self._iteration, id(optimizer)
+        if key not in iteration.optimizers:
+            self._unscale(optimizer)
+            if key not in iteration.optimizers:  # an override did the work itself
+                iteration.optimizers[key] = OptimizerState(bool(self._found_inf))
+        if self._shown is not None:
+            self._heed_found_inf()
+        state, step, result = iteration.optimizers[key], getattr(optimizer, method), None
+        state.overflow |= iteration.flagged
+        if not hasattr(optimizer, "_set_auxiliary_var"):
+            result = None if state.overflow else step(*args, **kwargs)
+        elif state.overflow and not getattr(optimizer, "_heeds_found_inf", lambda: True)():
+            warn(
+                f"{type(optimizer).__name__}.step is skipped after an overflow, but Paddle would call it, "
+                "and leave it to check self._get_auxiliary_var('found_inf')",
+                UpstreamWarning,
+            )
+        else:  # as in Paddle, its step runs either way, and passes over the updates
+            optimizer._set_auxiliary_var("found_inf", state.overflow)
+            try:
+                result = step(*args, **kwargs)
+            finally:
+                optimizer._set_auxiliary_var("spent", True)
+            state.overflow = bool(optimizer._get_auxiliary_var("found_inf"))
+        state.stepped = True
+        self._cache_found_inf = self._skipped = state.overflow
+        iteration.overflow |= state.overflow
+        return result
+
+    def _finish(self) -> None:
         if not self._ended:
             self._iteration.end()
-        if self._dynamic:
-            overflow = self._iteration.overflow if self._iteration.optimizers else self._overflow
-            old, self._state = self._state, self._state.after(overflow)
-            if overflow and not self._state.bad_steps:
-                print(
-                    f"Found inf or nan, current scale is: {old.value}, decrease to: {old.value}*{old.backoff}"
-                )
-            if self._state.value < 1 <= old.value:
-                warn(
-                    "the loss scale has fallen below 1, so scaling is not what overflows. Look for an inf or "
-                    "NaN in the forward pass, or for a gradient that was never cleared."
-                )
+        states = self._iteration.optimizers.values()
+        if not self._use_dynamic_loss_scaling:
+            self._ended = True  # but what is unscaled stays so, until the next loss
+            return self._begin() if all(state.stepped for state in states) else None
+        if states and bool(self._cache_found_inf) == self._skipped:  # or else a script has decided
+            if self._iteration.overflow and not any(state.stepped for state in states):
+                warn("an overflow lowers the scale here, but in Paddle only after step()", UpstreamWarning)
+            self._cache_found_inf = self._skipped = self._iteration.overflow  # every optimizer's counts
+        self._update()
         self._begin()
+
+    def _update(self) -> None:
+        """Move the scale and the counts on, by `_cache_found_inf`."""
+        overflow, good, bad = bool(self._cache_found_inf), self._incr_count, self._decr_count
+        if overflow:
+            interval = _interval("decr_every_n_nan_or_inf", self._decr_every_n_nan_or_inf, bad)
+        else:
+            interval = _interval("incr_every_n_steps", self._incr_every_n_steps, good)
+        old = LossScale(self._value(), self._incr_ratio, self._decr_ratio, interval, interval, good, bad)
+        new = old.after(overflow)
+        self._incr_count, self._decr_count = new.good_steps, new.bad_steps
+        if new.value != old.value:  # a new tensor, since loops compare it with the one before
+            self._scale_tensor = of_one(new.value, np.float32)
+        if overflow and not new.bad_steps:
+            print(f"Found inf or nan, current scale is: {old.value}, decrease to: {old.value}*{old.backoff}")
+        if new.value < 1 <= old.value:
+            warn(
+                "the loss scale has fallen below 1, so scaling is not what overflows. Look for an inf or "
+                "NaN in the forward pass, or for a gradient that was never cleared."
+            )
 
     def minimize(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscale, step unless there was an overflow, and update. The rest goes to `optimizer.minimize`."""
         if not self._enable:
             return optimizer.minimize(*args, **kwargs)
-        if self._unscale_once(optimizer).overflow:
-            result: Any = [], optimizer._skip()
-        else:
-            result = optimizer.minimize(*args, **kwargs)
-        self._update()
-        return result
-
-    def state_dict(self) -> dict[str, Any]:
-        """The scale, the settings and the counts; nothing if the scaler is disabled."""
-        if not self._enable:
-            return {}
-        fields = {key: getattr(self._state, field) for key, field in _FIELDS.items()}
-        return {"scale": self._scale.numpy(), **fields, "use_dynamic_loss_scaling": self._dynamic}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Take what `state_dict` returned, unless the scaler is disabled."""
-        if not self._enable:
-            return
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
-        if not state_dict:
-            raise RuntimeError(
-                "The input state dict is empty, possibly because a disabled GradScaler saved it."
-            )
-        if missing := [
-            key for key in ("scale", *_FIELDS, "use_dynamic_loss_scaling") if key not in state_dict
-        ]:
-            raise KeyError(f"load_state_dict: there is no {missing[0]!r}; pass a scaler's state_dict()")
-        self._set(**{key: state_dict[key] for key in ("scale", *_FIELDS)})
-        self._initial, self._dynamic = self._state.value, bool(state_dict["use_dynamic_loss_scaling"])
-
-    def is_enable(self) -> bool:
-        """Whether it scales at all."""
-        return self._enable
-
-    def is_use_dynamic_loss_scaling(self) -> bool:
-        """Whether the scale moves."""
-        return self._dynamic
-
-    def get_init_loss_scaling(self) -> float:
-        """The scale that it began with. The live one is in `state_dict()["scale"]`."""
-        return self._initial
-
-    def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
-        """Set the initial scale, and the live one too."""
-        self._set(scale=_usable(new_init_loss_scaling))
-        self._initial = new_init_loss_scaling
-
-    def get_incr_ratio(self) -> float:
-        """The factor by which the scale rises."""
-        return self._state.growth
-
-    def set_incr_ratio(self, new_incr_ratio: float) -> None:
-        """Set the factor by which the scale rises."""
-        self._set(incr_ratio=new_incr_ratio)
-
-    def get_decr_ratio(self) -> float:
-        """The factor by which the scale falls."""
-        return self._state.backoff
-
-    def set_decr_ratio(self, new_decr_ratio: float) -> None:
-        """Set the factor by which the scale falls."""
-        self._set(decr_ratio=new_decr_ratio)
-
-    def get_incr_every_n_steps(self) -> int:
-        """How many good steps in a row raise the scale."""
-        return self._state.growth_interval
-
-    def set_incr_every_n_steps(self, new_incr_every_n_steps: int) -> None:
-        """Set how many good steps in a row raise the scale."""
-        self._set(incr_every_n_steps=new_incr_every_n_steps)
-
-    def get_decr_every_n_nan_or_inf(self) -> int:
-        """How many overflows in a row lower the scale."""
-        return self._state.backoff_interval
-
-    def set_decr_every_n_nan_or_inf(self, new_decr_every_n_nan_or_inf: int) -> None:
-        """Set how many overflows in a row lower the scale."""
-        self._set(decr_every_n_nan_or_inf=new_decr_every_n_nan_or_inf)
+        result = self._step(optimizer, "minimize", *args, **kwargs)
+        self._finish()
+        return result or (([], optimizer._skip()) if hasattr(optimizer, "_skip") else (None, None))
 
 
 class GradScaler(AmpScaler):
@@ -292,28 +251,29 @@ class GradScaler(AmpScaler):
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the optimizer's gradients by the scale now, so that they can be clipped or read."""
-        if self._enable:
-            self._iteration.check_order(optimizer, "unscale_")
-            self._unscale_once(optimizer)
+        super()._unscale(optimizer)  # as in Paddle, not an override of it
 
     def step(self, optimizer: Optimizer) -> None:
         """Unscale if that is still to do, and step the optimizer unless its gradients overflowed."""
         if not self._enable:
             return optimizer.step()
         self._iteration.check_order(optimizer, "step")
-        state = self._unscale_once(optimizer)
-        if state.overflow:
-            optimizer._skip()
-        else:
-            optimizer.step()
-        state.stepped = True
-        if not self._dynamic:  # a fixed scale needs no update(), so the next scale() begins an iteration
+        self._step(optimizer, "step")
+        if (
+            not self._use_dynamic_loss_scaling
+        ):  # a fixed scale needs no update(), so the next scale() begins an iteration
             del self._iteration.optimizers[id(optimizer)]
             self._ended = not self._iteration.optimizers
             if self._ended:
                 self._iteration.end()
+            else:
+                warn(
+                    "with a fixed scale, Paddle would unscale the other optimizers' gradients a second time. "
+                    "Step each optimizer before unscaling the next.",
+                    UpstreamWarning,
+                )
 
     def update(self) -> None:
         """End the iteration: lower the scale if any optimizer met an overflow, or count a good step."""
         if self._enable:
-            self._update()
+            self._finish()

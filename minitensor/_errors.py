@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -38,3 +38,9 @@ def one_of(where: str, argument: str, value: T, choices: Collection[T]) -> T:
     if value not in tuple(choices):
         raise ValueError(f"{where}: {argument} must be one of {', '.join(map(repr, choices))}, got {value!r}")
     return value
+
+
+def listed(names: Iterable[object]) -> str:
+    """The first few names, for a message."""
+    texts = [*map(str, names)]
+    return ", ".join(texts[:4]) + (f" and {len(texts) - 4} more" if texts[4:] else "")

@@ -5,40 +5,57 @@ from collections.abc import Callable
 from typing import Any
 
 from minitensor._tensor import Tensor
-from minitensor.core.formats import Format, float32
 from minitensor.ops.arguments import number
 from minitensor.regularizer import WeightDecayRegularizer
 
 from ._optimizer import Decay, Group, Optimizer, Parameters
-from ._state import Slot
 from .lr import LRScheduler
 from .rules import Moments
 from .update import Weights, lamb_step, step
 
+_MOMENTS = "moment1", "moment2", "moment2_max"
+_POWERS = "beta1_pow_acc", "beta2_pow_acc"
+
 
 class _TwoMoments(Optimizer):
-    _amsgrad = False
+    _slot_names: tuple[str, ...] = _MOMENTS[:2] + _POWERS
+    _use_lowprecision_moment = False
+    _beta1: float | Tensor
+    _beta2: float | Tensor
+    _epsilon: float | Tensor
+    _moment1_acc_str, _moment2_acc_str, _moment2_acc_max_str = _MOMENTS
+    _beta1_pow_acc_str, _beta2_pow_acc_str = _POWERS
 
-    def _slots(self, group: Group) -> list[Slot]:
-        moments = ["moment1", "moment2", "moment2_max"][: 3 if self._amsgrad else 2]
-        powers = [Slot(f"{beta}_pow_acc", number(group[beta]), scalar=True) for beta in ("beta1", "beta2")]
-        return [*map(Slot, moments), *powers]
+    @property
+    def _amsgrad(self) -> bool:
+        return _MOMENTS[2] in self._slot_names
 
-    def _slot_dtype(self, weight: Format, slot: Slot) -> Format:
-        return float32 if weight.is_narrow else weight  # the square of a small gradient underflows a half
+    @_amsgrad.setter
+    def _amsgrad(self, amsgrad: bool) -> None:
+        self._slot_names = _MOMENTS[: 3 if amsgrad else 2] + _POWERS
 
-    def _advance(
-        self, weights: Weights, group: Group, rate: float, keep: float = 1.0
-    ) -> tuple[Moments, Weights]:
+    def _add_moments_pows(self, p: Tensor) -> None:
+        wide = "float32" if p._format.is_narrow else None  # the square of a small gradient underflows a half
+        for name in self._slot_names[:-2]:
+            self._add_accumulator(name, p, None if self._use_lowprecision_moment else wide)
+        for name, beta, usual in zip(_POWERS, (self._beta1, self._beta2), (0.9, 0.999), strict=True):
+            if isinstance(beta, Tensor) and not math.isclose(beta.item(), usual, rel_tol=1e-6):
+                message = (
+                    f"as in Paddle, {name} starts at {usual} for any beta that is a Tensor; pass a float"
+                )
+                self._warn_once("beta", message)
+            self._add_accumulator(name, p, wide, usual if isinstance(beta, Tensor) else beta, [1])
+
+    def _advance(self, weights: Weights, rate: float, keep: float = 1.0) -> tuple[Moments, Weights]:
         """This step's rule and arrays. Paddle counts steps by multiplying up each beta's power."""
         *moments, power1, power2 = weights.state
         assert power1 is not None and power2 is not None
         wide = power1.dtype.type  # so that each beta and its power are rounded alike
-        beta1, beta2 = float(wide(number(group["beta1"]))), float(wide(number(group["beta2"])))
+        beta1, beta2 = float(wide(number(self._beta1))), float(wide(number(self._beta2)))
         now1, now2 = float(power1[0]), float(power2[0])
         power1[0], power2[0] = now1 * beta1, now2 * beta2
         correction = 1 / math.sqrt(1 - now2)
-        epsilon = number(group["epsilon"])
+        epsilon = number(self._epsilon)
         rule = Moments(
             rate / (1 - now1), beta1, 1 - beta1, beta2, 1 - beta2, epsilon, correction, keep, self._amsgrad
         )
@@ -58,7 +75,8 @@ class Adam(_TwoMoments):
 
     Args:
         beta1: The share of the mean gradient `m` that is kept from one step to the next.
-        beta2: The same for the mean square `v`.
+        beta2: The same for the mean square `v`. As in Paddle, the powers of betas that are Tensors start
+            at 0.9 and 0.999, whatever their values.
         epsilon: Keeps the divisor above 0. Gradients much smaller than it hardly move the parameter.
         amsgrad: Divide by the largest `v` so far, in place of the latest.
         lazy_mode: No effect.
@@ -73,6 +91,8 @@ class Adam(_TwoMoments):
     >>> [round(x, 4) for x in p.tolist()]
     [0.9, 0.9, 0.95]
     """
+
+    _reads_main_grad = False
 
     def __init__(
         self,
@@ -90,11 +110,11 @@ class Adam(_TwoMoments):
         name: str | None = None,
     ) -> None:
         self._multi_precision, self._amsgrad = multi_precision, amsgrad
-        self._options = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+        self._default_dict = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
-    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
-        step(*self._advance(weights, group, rate))
+    def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
+        step(*self._advance(weights, rate))
 
 
 class AdamW(_TwoMoments):
@@ -123,6 +143,9 @@ class AdamW(_TwoMoments):
     (0.75, 1.0)
     """
 
+    _reads_main_grad = False
+    _weight_decay: float
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
@@ -141,29 +164,25 @@ class AdamW(_TwoMoments):
         name: str | None = None,
     ) -> None:
         self._multi_precision, self._amsgrad = multi_precision, amsgrad
-        self._half_moments, self._lr_ratio, self._decays = (
-            use_lowprecision_moment,
-            lr_ratio,
-            apply_decay_param_fun,
+        self._use_lowprecision_moment = use_lowprecision_moment
+        self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
+        self._default_dict = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
+        self._default_dict["weight_decay"] = (
+            float(weight_decay) if isinstance(weight_decay, Tensor) else weight_decay
         )
-        self._options = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+        super().__init__(learning_rate, parameters, None, grad_clip, name)
+        self._warn_of_decay_type(weight_decay, int, float, Tensor)
 
     def _checked(self, options: Group) -> Group:
         if isinstance(decay := options["weight_decay"], WeightDecayRegularizer | None):
             raise TypeError(f"AdamW: weight_decay must be a float, with 0.0 for none, got {decay}")
         return super()._checked(options)
 
-    def _slot_dtype(self, weight: Format, slot: Slot) -> Format:
-        return weight if self._half_moments and not slot.scalar else super()._slot_dtype(weight, slot)
-
-    def _regularizer(self, parameter: Tensor, group: Group) -> Any:
-        return getattr(parameter, "regularizer", None)
-
-    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
+    def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
         rate *= 1.0 if self._lr_ratio is None else self._lr_ratio(parameter)
-        decay = number(group["weight_decay"]) if self._decays is None or self._decays(parameter.name) else 0.0
-        step(*self._advance(weights, group, rate, keep=1 - rate * decay))
+        decays = self._apply_decay_param_fun is None or self._apply_decay_param_fun(parameter.name)
+        decay = number(self._weight_decay) if decays else 0.0
+        step(*self._advance(weights, rate, keep=1 - rate * decay))
 
 
 class Lamb(_TwoMoments):
@@ -194,6 +213,9 @@ class Lamb(_TwoMoments):
     [2.5, 4.0]
     """
 
+    _lamb_weight_decay: float
+    _exclude_from_weight_decay_fn: Callable[[Tensor], bool] | None
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
@@ -208,18 +230,18 @@ class Lamb(_TwoMoments):
         always_adapt: bool = False,
         name: str | None = None,
     ) -> None:
-        self._multi_precision, self._always_adapt = multi_precision, always_adapt
-        self._options = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
-        self._options["lamb_weight_decay"] = lamb_weight_decay
-        self._options["exclude_from_weight_decay_fn"] = exclude_from_weight_decay_fn
-        super().__init__(learning_rate, parameters, None, grad_clip)
+        self._multi_precision, self.always_adapt = multi_precision, always_adapt
+        self._default_dict = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
+        self._default_dict["lamb_weight_decay"] = lamb_weight_decay
+        self._default_dict["exclude_from_weight_decay_fn"] = exclude_from_weight_decay_fn
+        super().__init__(learning_rate, parameters, None, grad_clip, name)
 
-    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
-        excluded = group["exclude_from_weight_decay_fn"]
-        decay = 0.0 if excluded is not None and excluded(parameter) else group["lamb_weight_decay"]
+    def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
+        excluded = self._exclude_from_weight_decay_fn
+        decay = 0.0 if excluded is not None and excluded(parameter) else self._lamb_weight_decay
 
         def adapted(weight_norm: float, step_norm: float) -> float:
-            adapts = (decay > 0 or self._always_adapt) and weight_norm > 0 and step_norm > 0
+            adapts = (decay > 0 or self.always_adapt) and weight_norm > 0 and step_norm > 0
             return rate * weight_norm / step_norm if adapts else rate
 
-        lamb_step(*self._advance(weights, group, 1.0), decay, adapted)
+        lamb_step(*self._advance(weights, 1.0), decay, adapted)

@@ -4,8 +4,7 @@ from typing import Any
 
 from minitensor._tensor import Tensor
 
-from ._optimizer import Decay, Group, Optimizer, Parameters
-from ._state import Slot
+from ._optimizer import Decay, Optimizer, Parameters
 from .lr import LRScheduler
 from .rules import Deltas, RootMeanSquare
 from .update import Weights, step
@@ -38,6 +37,12 @@ class RMSProp(Optimizer):
     -1.0
     """
 
+    _slot_names = ("mean_square", "momentum", "mean_grad")
+    _rho: float
+    _epsilon: float
+    _momentum: float
+    _centered: bool
+
     def __init__(
         self,
         learning_rate: float | LRScheduler,
@@ -50,15 +55,12 @@ class RMSProp(Optimizer):
         grad_clip: Any = None,
         name: str | None = None,
     ) -> None:
-        self._options = {"rho": rho, "epsilon": epsilon, "momentum": momentum, "centered": centered}
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+        self._default_dict = {"rho": rho, "epsilon": epsilon, "momentum": momentum, "centered": centered}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
-    def _slots(self, group: Group) -> list[Slot]:
-        return [Slot("mean_square"), Slot("momentum"), Slot("mean_grad")]
-
-    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
-        rule = RootMeanSquare(group["rho"], 1 - group["rho"], group["momentum"], group["centered"])
-        step(rule._replace(inner_epsilon=group["epsilon"], inner_rate=rate), weights)
+    def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
+        rule = RootMeanSquare(self._rho, 1 - self._rho, self._momentum, self._centered)
+        step(rule._replace(inner_epsilon=self._epsilon, inner_rate=rate), weights)
 
 
 class Adagrad(Optimizer):
@@ -83,6 +85,10 @@ class Adagrad(Optimizer):
     -0.6
     """
 
+    _slot_names = ("moment",)
+    _epsilon: float
+    initial_accumulator_value: float
+
     def __init__(
         self,
         learning_rate: float | LRScheduler,
@@ -93,14 +99,14 @@ class Adagrad(Optimizer):
         name: str | None = None,
         initial_accumulator_value: float = 0.0,
     ) -> None:
-        self._options = {"epsilon": epsilon, "initial_accumulator_value": initial_accumulator_value}
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+        self._default_dict = {"epsilon": epsilon, "initial_accumulator_value": initial_accumulator_value}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
-    def _slots(self, group: Group) -> list[Slot]:
-        return [Slot("moment", group["initial_accumulator_value"])]
+    def _add_moments_pows(self, p: Tensor) -> None:
+        self._add_accumulator("moment", p, fill_value=self.initial_accumulator_value)
 
-    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
-        step(RootMeanSquare(1.0, 1.0, outer_epsilon=group["epsilon"], inner_rate=rate), weights)
+    def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
+        step(RootMeanSquare(1.0, 1.0, outer_epsilon=self._epsilon, inner_rate=rate), weights)
 
 
 class Adadelta(Optimizer):
@@ -129,6 +135,10 @@ class Adadelta(Optimizer):
     -0.02
     """
 
+    _slot_names = ("_avg_squared_grad", "_avg_squared_update")
+    _epsilon: float
+    _rho: float
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
@@ -139,11 +149,8 @@ class Adadelta(Optimizer):
         grad_clip: Any = None,
         name: str | None = None,
     ) -> None:
-        self._options = {"epsilon": epsilon, "rho": rho}
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+        self._default_dict = {"epsilon": epsilon, "rho": rho}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
-    def _slots(self, group: Group) -> list[Slot]:
-        return [Slot("_avg_squared_grad"), Slot("_avg_squared_update")]
-
-    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
-        step(Deltas(rate, group["rho"], 1 - group["rho"], group["epsilon"]), weights)
+    def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
+        step(Deltas(rate, self._rho, 1 - self._rho, self._epsilon), weights)

@@ -1,11 +1,13 @@
 """Paddle's optimizers that follow the gradient itself."""
 
+import numbers
 from typing import Any
 
 from minitensor._tensor import Tensor
+from minitensor.ops.arguments import number
+from minitensor.regularizer import L2Decay
 
 from ._optimizer import Decay, Group, Optimizer, Parameters
-from ._state import Slot
 from .lr import LRScheduler
 from .rules import Descent
 from .update import Weights, step
@@ -40,9 +42,9 @@ class SGD(Optimizer):
         name: str | None = None,
     ) -> None:
         self._multi_precision = multi_precision
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
-    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
+    def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
         step(Descent(rate), weights)
 
 
@@ -73,6 +75,13 @@ class Momentum(Optimizer):
     -3.25
     """
 
+    _slot_names = ("velocity",)
+    _momentum: float
+    _use_nesterov: bool
+    _rescale_grad: float
+    _regularization_method: str
+    _regularization_coeff: float
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
@@ -87,13 +96,39 @@ class Momentum(Optimizer):
         name: str | None = None,
     ) -> None:
         self._multi_precision = multi_precision
-        self._options = {"momentum": momentum, "use_nesterov": use_nesterov, "rescale_grad": rescale_grad}
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+        self._decay_as_given = weight_decay
+        self._default_dict = {
+            "momentum": momentum,
+            "use_nesterov": use_nesterov,
+            "rescale_grad": rescale_grad,
+        }
+        self._default_dict |= _split_decay(weight_decay)
+        super().__init__(learning_rate, parameters, self._default_dict.pop("weight_decay"), grad_clip, name)
+        self._warn_of_decay_type(weight_decay, int, float)
 
-    def _slots(self, group: Group) -> list[Slot]:
-        return [Slot("velocity")]
+    def _add_param_group(self, param_group: Group) -> None:
+        if isinstance(param_group, dict):
+            self._warn_of_decay_type(param_group.get("weight_decay"), float)
+            param_group = param_group | _split_decay(param_group.get("weight_decay", self._decay_as_given))
+        super()._add_param_group(param_group)
 
-    def _update(self, parameter: Tensor, weights: Weights, group: Group, rate: float) -> None:
-        # Paddle's kernel adds L2 decay itself, so here it is not rounded to the gradient's dtype.
-        rule = Descent(rate, group["momentum"], 1.0, group["rescale_grad"], weights.l2, group["use_nesterov"])
-        step(rule, weights._replace(l2=0.0))
+    def _regularizer(self, parameter: Tensor) -> Any:
+        in_the_rule = isinstance(parameter.__dict__.get("regularizer"), L2Decay)
+        return None if in_the_rule else super()._regularizer(parameter)
+
+    def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
+        if (own := parameter.__dict__.get("regularizer")) is not None:
+            decay = own._coeff if isinstance(own, L2Decay) else 0.0
+        else:
+            decay = self._regularization_coeff if self._regularization_method == "l2_decay" else 0.0
+        step(
+            Descent(rate, self._momentum, 1.0, self._rescale_grad, number(decay), self._use_nesterov), weights
+        )
+
+
+def _split_decay(decay: Decay) -> Group:
+    """Paddle's momentum kernel adds L2 decay itself, so that is not rounded to the gradient's dtype."""
+    size = decay._coeff if isinstance(decay, L2Decay) else decay
+    if isinstance(size, numbers.Real | Tensor):
+        return {"weight_decay": None, "regularization_method": "l2_decay", "regularization_coeff": size}
+    return {"weight_decay": decay, "regularization_method": "", "regularization_coeff": 0.0}

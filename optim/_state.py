@@ -1,135 +1,146 @@
-"""What a Paddle optimizer keeps for one parameter, and the names under which a checkpoint holds it."""
+"""What a Paddle optimizer keeps for one parameter, and the names that Paddle gives it."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Iterator, MutableMapping
+from typing import Any
 
 import numpy as np
 
-from minitensor._common.conversion import to_array
 from minitensor._tensor import Tensor
-from minitensor.core.formats import Format, float32
-from minitensor.core.rounding import Array, round_to, widen
+from minitensor._tensor.names import generate
+from minitensor.core.formats import float32
+from minitensor.core.rounding import round_to, widen
+from minitensor.core.tensor import describe
 
-MASTER = "_fp32_master_0"
+MASTER = "fp32_master"
 
-
-class Slot(NamedTuple):
-    """One kind of state, such as Adam's first moment."""
-
-    name: str
-    start: float = 0.0
-    scalar: bool = False  # one number for the whole parameter
+_serials = itertools.count()
 
 
 class State:
-    """A parameter's slots, by name, and its master weight.
+    """A parameter's accumulators, such as Adam's moments, and its master weight.
 
     A half weight has 11 or 8 significant bits, so a small update rounds to no change at all. The master
     is a float32 copy in which such updates add up. The parameter is the master, rounded.
     """
 
-    def __init__(self, parameter: Tensor) -> None:
-        self.parameter = parameter
-        self.slots: dict[str, Array] = {}
-        self.master: Array | None = None
-        self._fitted: Any = None
-        self.mark_current()
+    def __init__(self, parameter: Tensor, prefix: str) -> None:
+        self.parameter, self.prefix = parameter, prefix  # the prefix comes from the optimizer's name
+        self.slots: dict[str, Tensor] = {}
+        self.master: Any = None
+        self.counts: dict[str, int] = {}  # the number that ends the name of each slot, and of the master
+        self.loaded: dict[str, str] = {}  # a checkpoint's key for each slot, until a step asks for the slot
+        self.fitted: Any = None  # what the parameter was like when its slots were last checked
+        self.decay = 0.0, 0.0  # the L1 and L2 decay that the next update is to add to the gradient
+        self._seen: Any = None
 
     def mark_current(self) -> None:
         """Note that the master explains the parameter as it is now."""
-        self._seen = self.parameter._memory, self.parameter._memory.version
+        own, master = self.parameter._memory, self.master._memory
+        self._seen = (own, own.version), (master, master.version)
 
-    def current_master(self) -> Array:
-        """The master, made at first use, and following whatever was written to the parameter since."""
-        values, memory = self.parameter._array, self.parameter._memory
-        if self.master is None or self.master.shape != values.shape:
-            self.master = np.array(widen(values))  # as in Paddle, from values that are already rounded
-        elif self._seen != (memory, memory.version):
-            changed = round_to(self.master, self.parameter._format) != values
-            np.copyto(self.master, widen(values), where=changed)
+    def current_master(self) -> Tensor:
+        """The master, made at first use. It follows a write to the parameter, unless it has had one too."""
+        values, before = self.parameter._array, self._seen
+        if self.master is None or self.master._array.shape != values.shape:
+            # As in Paddle, from values that are already rounded.
+            self.master, before = self.parameter._like(np.array(widen(values))), None
+            if MASTER not in self.counts:
+                self.counts[MASTER] = self.next_count(MASTER)
         self.mark_current()
+        own, master = self._seen
+        if before and before[0] != own and not (before[1] != master and before[1][0] is master[0]):
+            changed = round_to(self.master._array, self.parameter._format) != values
+            np.copyto(self.master._array, widen(values), where=changed)
         return self.master
 
-    def arrays(self, slots: list[Slot], weight: Format, format_of: Callable[..., Format]) -> list[Array]:
-        """The array of each slot, made at first use, in the format that suits a weight of this one."""
-        if self._fitted != (layout := (slots, weight, self.parameter._array.shape)):
-            self._arrays = [self._slot(slot, format_of(weight, slot)) for slot in slots]
-            self._fitted = layout
-        return self._arrays
+    def stem(self, slot: str) -> str:
+        """A slot's name without its count, such as linear_0.w_0_moment1."""
+        name = self.parameter.name
+        return f"{name}_{MASTER}" if slot == MASTER else f"{self.owner()}_{self.prefix}{slot}"
 
-    def _slot(self, slot: Slot, dtype: Format) -> Array:
-        array = self.slots.get(slot.name)
-        shape = (1,) if slot.scalar else self.parameter._array.shape
-        if array is None:
-            array = self.slots[slot.name] = round_to(np.full(shape, slot.start), dtype)
-        elif array.shape != shape:
-            raise ValueError(
-                f"step: {self.parameter.name} now has shape {list(shape)}, but its {slot.name} has shape "
-                f"{list(array.shape)}; make a new optimizer after resizing a parameter"
-            )
-        elif array.dtype is not dtype.storage:
-            array = self.slots[slot.name] = round_to(array, dtype)
-        return array
+    def owner(self) -> str:
+        """The name of the tensor that the rule updates."""
+        return self.parameter.name if self.master is None else self.key(MASTER)
 
-    def _named(self, array: Array, name: str) -> Tensor:
-        tensor = Tensor._wrap(array, self.parameter._device)
-        tensor.name = name
+    def key(self, slot: str) -> str:
+        """A slot's name in a checkpoint."""
+        return f"{self.stem(slot)}_{self.counts.get(slot, 0)}"
+
+    def next_count(self, slot: str) -> int:
+        """0 for the parameter's first optimizer, 1 for its second. One of the same name counts apart."""
+        serial = vars(self.parameter).setdefault("_serial", next(_serials))
+        return int(generate(f"{serial}:{self.stem(slot)}").rpartition("_")[2])
+
+    def holds(self, slot: str) -> bool:
+        return self.master is not None if slot == MASTER else slot in self.slots
+
+    def named(self, slot: str) -> Tensor:
+        """The live tensor of a slot or of the master, with its name up to date."""
+        tensor = self.current_master() if slot == MASTER else self.slots[slot]
+        tensor.name, tensor._device = self.key(slot), self.parameter._device
         return tensor
 
-    def write(self, checkpoint: dict[str, Any], with_master: bool) -> None:
-        """Add this state to an optimizer's state dict."""
-        stem = self.parameter.name + (MASTER if with_master else "")
-        for name, array in self.slots.items():
-            checkpoint[f"{stem}_{name}_0"] = self._named(array, f"{stem}_{name}_0")
-        if with_master:
-            master = self._named(self.current_master(), stem)
-            checkpoint.setdefault("master_weights", {})[self.parameter.name] = master
 
-    def read(self, entries: dict[str, Any], masters: dict[str, Any], slots: list[Slot]) -> None:
-        """Take this parameter's entries out of a checkpoint, whether it had a master there or not."""
-        name, shape = self.parameter.name, self.parameter._array.shape
-        if name in masters:
-            self.master = round_to(_checked(masters, name, shape), float32)
-        for slot in slots:
-            for key in f"{name}{MASTER}_{slot.name}_0", f"{name}_{slot.name}_0":
-                if key in entries:
-                    self.slots[slot.name] = _checked(entries, key, (1,) if slot.scalar else shape)
-        if self.slots and (missing := [slot.name for slot in slots if slot.name not in self.slots]):
-            raise AssertionError(
-                f"set_state_dict: the checkpoint has no {missing[0]} for {name}; "
-                "build the optimizer with the options that it was saved with"
+class ByName(MutableMapping[str, Tensor]):
+    """One slot of every state, or the masters, as the dict that Paddle keeps. Writes go to the states."""
+
+    def __init__(self, states: dict[Tensor, State], names: dict[str, Tensor], slot: str) -> None:
+        self._states, self._names, self._slot = states, names, slot
+
+    def _name(self, state: State) -> str:
+        return state.parameter.name if self._slot == MASTER else state.owner()
+
+    def _find(self, name: str) -> State:
+        state = self._states.get(self._names.get(name))  # type: ignore[arg-type]
+        if state is None or self._name(state) != name:  # `names` only saves searching
+            self._names.update({self._name(state): each for each, state in self._states.items()})
+            state = self._states.get(self._names.get(name))  # type: ignore[arg-type]
+        if state is None or self._name(state) != name:
+            raise KeyError(name)
+        return state
+
+    def __getitem__(self, name: str) -> Tensor:
+        if not (state := self._find(name)).holds(self._slot):
+            raise KeyError(name)
+        return state.named(self._slot)
+
+    def __setitem__(self, name: str, tensor: Tensor) -> None:
+        state = self._find(name)
+        shape = (state.slots.get(self._slot, state.parameter))._array.shape
+        fits = isinstance(tensor, Tensor) and tensor._format.is_float and tensor._array.shape == shape
+        if not fits or (self._slot == MASTER and tensor._format is not float32):
+            wanted = "float32" if self._slot == MASTER else "float"
+            raise ValueError(
+                f"the {self._slot} of {name} must be {wanted}{list(shape)}, got {describe(tensor)}"
             )
+        if self._slot == MASTER:
+            state.master = tensor._detached()
+            state.mark_current()
+        else:
+            state.slots[self._slot] = tensor._detached()
+        state.fitted = None
 
+    def __delitem__(self, name: str) -> None:
+        self[name]
+        state = self._find(name)
+        if self._slot == MASTER:
+            state.master = None
+        else:
+            del state.slots[self._slot]
+        state.fitted = None
 
-def _checked(entries: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:
-    value = entries.pop(key)
-    if not isinstance(value, Tensor | np.ndarray):
-        raise TypeError(f"set_state_dict: {key} must be a Tensor or an array, got {type(value).__name__}")
-    if tuple(value.shape) != shape:
-        raise ValueError(f"set_state_dict: {key} has shape {list(value.shape)}, but {list(shape)} is needed")
-    return to_array(value)
+    def __iter__(self) -> Iterator[str]:
+        return iter([self._name(state) for state in self._states.values() if state.holds(self._slot)])
 
+    def __len__(self) -> int:
+        return sum(state.holds(self._slot) for state in self._states.values())
 
-def read_states(checkpoint: Mapping[str, Any], parameters: list[Tensor], slots: list[Slot]) -> list[State]:
-    """The state of each parameter that has any. Raise if the checkpoint is for other parameters."""
-    entries = {key: value for key, value in checkpoint.items() if key != "LR_Scheduler"}
-    entries.pop("StructuredToParameterName@@", None)
-    if not isinstance(masters := entries.pop("master_weights", {}), Mapping):
-        raise TypeError(f"set_state_dict: master_weights must be a dict, got {type(masters).__name__}")
-    masters = dict(masters)
-    found, without = [], []
-    for parameter in parameters:
-        state = State(parameter)
-        state.read(entries, masters, slots)
-        if state.slots or state.master is not None:
-            found.append(state)
-        if parameter._requires_grad and not (state.slots if slots else state.master is not None):
-            without.append(parameter.name)
-    if without and (entries or masters):
-        raise AssertionError(
-            f"Optimizer set error, {without[0]} should in state dict, which has "
-            f"{next(iter(entries | masters))} instead. State goes by the optimizer's kind and by parameter "
-            "names, which count the layers made in the process: build the model inside "
-            "`with paddle.utils.unique_name.guard():` both times."
-        )
-    return found
+    def copy(self) -> dict[str, Tensor]:
+        return dict(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.copy(),)
+
+    def __repr__(self) -> str:
+        return repr(self.copy())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minitensor._common.conversion import to_array
-from minitensor._errors import warn
+from minitensor._errors import listed, warn
 from minitensor.core.graph import is_leaf
 from minitensor.core.mode import enable_grad
 from minitensor.core.mutation import clear_grad
@@ -113,6 +113,9 @@ class GroupedOptimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take a copy of what `state_dict` returned, options included. On an error, nothing changes."""
+        self.__setstate__(self._read_state_dict(state_dict))
+
+    def _read_state_dict(self, state_dict: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
         if missing := [key for key in ("param_groups", "state") if key not in state_dict]:
@@ -127,6 +130,7 @@ class GroupedOptimizer:
                     "loaded state dict contains a parameter group that doesn't match the size of "
                     f"optimizer's group: {len(saved['params'])} parameters against {len(own['params'])}"
                 )
+            self._check_loaded_group(saved)
             kept = {name: own[name] for name in (*self.defaults, "param_names") if name in own}
             groups.append(kept | copy.deepcopy(saved) | {"params": own["params"]})
             for parameter, position in zip(own["params"], saved["params"], strict=True):
@@ -134,7 +138,24 @@ class GroupedOptimizer:
                     state[parameter] = _copy_for(parameter, saved_states.pop(position))
                     self._check_loaded_state(parameter, state[parameter], groups[-1])
         state.update(copy.deepcopy(saved_states))  # what a subclass keeps under keys of its own
-        self.__setstate__({"state": state, "param_groups": groups})
+        self._warn_of_missing_state(state)
+        return {"state": state, "param_groups": groups}
+
+    def _warn_of_missing_state(self, loaded: dict[Any, Any]) -> None:
+        """As in torch, the loaded state replaces all there is. A step would fill each gap with zeros."""
+        parameters = self._all_params()
+        own, new = (
+            {key for key, value in each.items() if not _is_empty(value)} for each in (self.state, loaded)
+        )
+        expected = own or {p for p in parameters if p._requires_grad and new}
+        if gaps := [i for i, p in enumerate(parameters) if p in expected and p not in new]:
+            warn(
+                f"load_state_dict: there is no state for the parameters at positions {listed(gaps)}, so "
+                + ("what they had is dropped" if own else "they start afresh")
+            )
+
+    def _check_loaded_group(self, saved: Group) -> None:
+        """A subclass that knows which options it needs raises here."""
 
     def _check_loaded_state(self, parameter: Tensor, state: State, group: Group) -> None:
         """A subclass that knows what its state looks like raises here."""
@@ -199,6 +220,10 @@ def _observed(step: Callable[..., Any]) -> Callable[..., Any]:
 def evaluate(closure: Closure) -> Any:
     """What a step's closure returns, if there is one."""
     return None if closure is None else closure()
+
+
+def _is_empty(state: Any) -> bool:
+    return isinstance(state, dict) and not state
 
 
 def _is_patch(optimizer: GroupedOptimizer, name: str) -> bool:

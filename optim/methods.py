@@ -6,11 +6,11 @@ Each class here is half of an optimizer. The other half picks the arrays: one pa
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minitensor._errors import UpstreamWarning, warn
+from minitensor._errors import UpstreamWarning, listed, warn
 from minitensor.core.formats import float16
 from minitensor.core.observers import notify
 from minitensor.core.rounding import Array, ignore_float_errors, round_to, widen
@@ -19,11 +19,18 @@ from minitensor.core.tensor import describe
 from minitensor.ops.arguments import number
 from minitensor.ops.typing import Tensor
 
-from ._state import Slot
 from .groups import Group, GroupedOptimizer, State, required
 from .lr import LRScheduler
 from .rules import Deltas, Descent, Moments, RootMeanSquare
 from .update import Weights, adam_direction, lamb_step, step
+
+
+class Slot(NamedTuple):
+    """One kind of state, such as Adam's first moment."""
+
+    name: str
+    start: float = 0.0
+
 
 Slots = list[Slot | None]  # in the order of the rule's arguments, with None for one that is not kept
 
@@ -32,6 +39,14 @@ _NOT_NEGATIVE = {"lr": "learning rate", "eps": "epsilon value", "e": "epsilon va
     name: f"{name} value"
     for name in ("momentum", "alpha", "weight_decay", "lr_decay", "initial_accumulator_value")
 }
+
+# Options that torch fills in when it loads, and those that tell one kind of optimizer from another.
+_MAY_BE_ABSENT = {
+    "amsgrad", "capturable", "centered", "decoupled_weight_decay", "differentiable", "foreach", "fused",
+    "maximize", "nesterov",
+}  # fmt: skip
+_TELLING = {"alpha", "b1", "betas", "dampening", "lr_decay", "rho"}
+_BY_OPTION = {"max_exp_avg_sq", "momentum_buffer", "grad_avg"}  # state that a script can turn on midway
 
 
 def check_options(options: Group, *unchecked: str) -> Group:
@@ -53,7 +68,11 @@ def check_options(options: Group, *unchecked: str) -> Group:
         schedule, warmup = options["schedule"], options["warmup"]
         _require(schedule in _AFTER_WARMUP, "schedule parameter", schedule, " or ".join(_AFTER_WARMUP))
         _require(0 <= warmup < 1 or warmup == -1, "warmup", warmup, "in [0, 1) or -1")
-    if options.get("nesterov") and (options["momentum"] <= 0 or options["dampening"]):
+    if (
+        options.get("nesterov")
+        and "momentum" in options
+        and (options["momentum"] <= 0 or options["dampening"])
+    ):
         raise ValueError("Nesterov momentum requires a momentum and zero dampening")
     return options
 
@@ -122,13 +141,32 @@ class Method(GroupedOptimizer):
                     if squares is not None and not squares._array.all():
                         notify("on_averted", f"{type(self).__name__.lower()}_", parameter, message)
 
+    def _check_loaded_group(self, saved: Group) -> None:
+        missing = [name for name in self.defaults if name not in saved and name not in _MAY_BE_ABSENT]
+        if missing and (
+            foreign := [name for name in saved if name in _TELLING and name not in self.defaults]
+        ):
+            raise ValueError(
+                f"load_state_dict: {type(self).__name__} needs the option {missing[0]!r}, but the saved "
+                f"group has {foreign[0]!r} instead; was it saved by another kind of optimizer?"
+            )
+        if missing:
+            warn(
+                f"load_state_dict: a saved group has no {listed(missing)}. {type(self).__name__} keeps its "
+                "own here, but upstream its next step can fail.",
+                UpstreamWarning,
+            )
+
     def _check_loaded_state(self, parameter: Tensor, state: State, group: Group) -> None:
         names = [slot.name for slot in self._state_slots(group) if slot]
-        if state and names and names[0] not in state:
+        needed = [name for name in names if name not in _BY_OPTION] + ["step"] * self._counts_steps
+        if state and (missing := [name for name in needed if state.get(name) is None]):
             raise ValueError(
-                f"load_state_dict: {type(self).__name__} needs {names[0]}, but the state has "
+                f"load_state_dict: {type(self).__name__} needs {missing[0]}, but the state has "
                 f"{', '.join(state)}; was it saved by another kind of optimizer?"
             )
+        if state and (missing := [name for name in names if name not in state]):
+            warn(f"load_state_dict: a parameter's state has no {listed(missing)}, which starts afresh")
         for name in names:
             if state.get(name) is not None and not _alike(state[name], parameter):
                 raise ValueError(

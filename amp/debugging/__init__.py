@@ -1,7 +1,7 @@
 """Paddle's tools for looking inside an AMP run (`paddle.amp.debugging`)."""
 
 from ._compare import compare_accuracy
-from ._numerics import (
+from .numerics import (
     DebugMode, TensorCheckerConfig, check_layer_numerics, check_numerics, disable_tensor_checker,
     enable_tensor_checker,
 )  # fmt: skip

@@ -12,6 +12,11 @@ from minitensor.core.tensor import Tensor
 _COLUMNS = {"float16": 0, "bfloat16": 1, "float32": 2}
 
 
+def update_name(optimizer: Any) -> str:
+    """Paddle's name for the op of an optimizer's update, such as "sgd_"."""
+    return f"{getattr(optimizer, 'type', type(optimizer).__name__.lower())}_"
+
+
 class _Counter(Observer):
     def __init__(self) -> None:
         self.calls: dict[str, list[int]] = defaultdict(lambda: [0] * 4)
@@ -25,24 +30,34 @@ class _Counter(Observer):
             self._count(call.op.name, next((x for x in tensors if x._format.is_float), tensors[0]))
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
-        self._count(f"{type(optimizer).__name__.lower()}_", parameter)
+        self._count(update_name(optimizer), parameter)
 
 
 _counter = _Counter()
 
 
+def is_counting() -> bool:
+    return _counter in observers
+
+
+def set_counting(counting: bool) -> None:
+    """Start or stop, without clearing or printing the counts."""
+    if counting != is_counting():
+        (observers.append if counting else observers.remove)(_counter)
+
+
 def enable_operator_stats_collection() -> None:
     """Start counting forward ops and optimizer updates, by the dtype of their inputs."""
-    if _counter not in observers:
+    if not is_counting():
         _counter.calls.clear()
-        observers.append(_counter)
+        set_counting(True)
 
 
 def disable_operator_stats_collection() -> None:
     """Stop counting, and print the table."""
-    if _counter not in observers:
+    if not is_counting():
         return
-    observers.remove(_counter)
+    set_counting(False)
     titles = (f"{title:-^17}" for title in (" FP16 Calls ", " BF16 Calls ", " FP32 Calls", " Other Calls "))
     print(f"<{' op list ':-^120}>\n<{' Op Name ':-^40} | {' | '.join(titles)}>")
     for op, counts in sorted(_counter.calls.items()):

@@ -14,7 +14,7 @@ from minitensor._common.conversion import to_array
 from minitensor.core import basics, mutation
 from minitensor.core.formats import DTypeLike, Format, as_format, bfloat16, bool_, format_or_default, int64
 from minitensor.core.mode import is_grad_enabled, switch
-from minitensor.core.observers import round_constant
+from minitensor.core.observers import notify, observers, round_constant
 from minitensor.core.rounding import Array, ignore_float_errors, round_to
 from minitensor.core.tensor import Number
 from minitensor.device import DeviceLike, resolve
@@ -123,7 +123,10 @@ def full(
     """A tensor filled with one value. Its dtype is the default float type, or bool for a bool."""
     value = float(fill_value) if isinstance(fill_value, str) else number(fill_value)
     dtype = bool_ if dtype is None and isinstance(value, bool) else format_or_default(dtype)
-    return leaf(np.full(lengths(shape), to_array(value, dtype)), device, requires_grad)
+    result = leaf(np.full(lengths(shape), to_array(value, dtype)), device, requires_grad)
+    if observers:
+        notify("on_fill", result)
+    return result
 
 
 @spread_api("shape", out=True, size="shape")

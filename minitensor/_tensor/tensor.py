@@ -1,5 +1,6 @@
 """Paddle's Tensor. Methods that mirror a function, such as `x.sum()`, are declared in `methods.py`."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
@@ -12,9 +13,10 @@ from minitensor._common.conversion import to_array
 from minitensor._common.tensor import TensorBase
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core import graph, mutation
-from minitensor.core.backward import propagate
+from minitensor.core.backward import callers_policy, propagate
 from minitensor.core.basics import as_type, on_device
 from minitensor.core.formats import DTypeLike, Format, as_format, bfloat16, float32
+from minitensor.core.mode import switch
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import check_supported, describe
 from minitensor.device import Device, DeviceLike, Place, of_kind, resolve
@@ -67,6 +69,19 @@ class Count(int):
 
     def __call__(self, dim: int | None = None) -> Any:
         return self.shape if dim is None else self.shape[dim]
+
+
+def _run_hook(hook: Callable[[Any], Any], grad: Any) -> Any:
+    before = grad._format, grad._device
+    with switch(policy=callers_policy()):  # as in Paddle, an `auto_cast` around `backward` holds in hooks
+        result = hook(grad)
+    if isinstance(result, TensorBase) and (result._format, result._device) != before:
+        warn(
+            f"a gradient hook turned {before[0].name} on {before[1]} into {result._format.name} on "
+            f"{result._device}. It is turned back here, but Paddle raises.",
+            UpstreamWarning,
+        )
+    return result
 
 
 class Tensor(Methods, TensorBase):
@@ -205,6 +220,9 @@ class Tensor(Methods, TensorBase):
             grad = self._like(to_array(grad, self._grad_format or self._format))
         self._grad = grad
 
+    def _grad_ivar(self) -> Any:
+        return self._grad
+
     def gradient(self) -> Array | None:
         """The gradient as a NumPy array, or None."""
         return None if self._grad is None else self._grad.numpy()
@@ -228,7 +246,7 @@ class Tensor(Methods, TensorBase):
         """Call `hook` with this tensor's gradient. What it returns, unless None, replaces the gradient."""
         if not callable(hook):
             raise TypeError(f"register_hook: hook must be a function, got {type(hook).__name__}")
-        return graph.add_hook(self, hook)
+        return graph.add_hook(self, functools.partial(_run_hook, hook))
 
     def retain_grads(self) -> None:
         """Have `backward` fill `grad` although this is no leaf."""

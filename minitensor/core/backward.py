@@ -17,12 +17,18 @@ from .observers import notify, observers
 from .recording import OpNode
 from .tensor import Tensor, describe
 
-_waiting: ContextVar[dict[Callable[[], None], None]] = ContextVar("minitensor_after_backward")
+# Of the pass under way: what is to be called after it, and the cast policy of its caller.
+_waiting: ContextVar[tuple[dict[Callable[[], None], None], Any]] = ContextVar("minitensor_after_backward")
 
 
 def after_backward(callback: Callable[[], None]) -> None:
     """From a gradient hook: call this once, when the pass has filled every `.grad`."""
-    _waiting.get()[callback] = None
+    _waiting.get()[0][callback] = None
+
+
+def callers_policy() -> Any:
+    """From a gradient hook: the cast policy that was on when the pass began, and is off during it."""
+    return _waiting.get()[1]
 
 
 def propagate(
@@ -41,7 +47,7 @@ def propagate(
     if observers:
         notify("on_backward", outputs)
     callbacks: dict[Callable[[], None], None] = {}
-    token = _waiting.set(callbacks)
+    token = _waiting.set((callbacks, current_mode().policy))
     try:
         with switch(grad_enabled=create_graph, policy=None):
             arrived = _walk(outputs, output_grads, retain_graph, targets, blocked)

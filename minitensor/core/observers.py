@@ -75,6 +75,9 @@ class Observer:
     def on_constant(self, exact: Array, rounded: Array) -> None:
         """Values were rounded to a half type outside any op, to make a tensor or to convert a weight."""
 
+    def on_fill(self, tensor: Tensor) -> None:
+        """A tensor was made full of one given value, which a device does with an op."""
+
     def on_enter(self, layer: Any) -> None:
         """A layer is called."""
 

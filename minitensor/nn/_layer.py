@@ -41,6 +41,7 @@ class Layer(ModuleBase, CheckedInit):
 
     _parameter_type = Parameter
     _tensors_become_buffers = True
+    _cast_to_low_precision = True  # with False, amp.decorate leaves its own tensors alone
     _helper = SimpleNamespace(get_default_dtype=get_default_dtype)  # models written for Paddle call this
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:

@@ -12,6 +12,7 @@ from minitensor.ops.typing import Tensor
 
 from ..groups import Closure, Group, GroupedOptimizer, Params, evaluate
 from ..lr import LRScheduler
+from ..lr._scheduler import load_schedule
 from .buffers import FlatGradients, check_one_device, clip_flat, combine, same_objects
 from .buffers import get_part_combined_tensor as part
 
@@ -202,8 +203,6 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
 
     # ---- What Paddle's training loops and scaler call
 
-    _parameters = GroupedOptimizer._all_params
-
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Fill the gradients with zeros, or drop them, which costs the next step a copy of each."""
         if set_to_zero:
@@ -272,11 +271,9 @@ class NpuFusedOptimizerBase(GroupedOptimizer):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take a copy of what `state_dict` returned, options included. On an error, nothing changes."""
-        if self._lr_schedule is None or "LR_Scheduler" not in state_dict:
-            return super().load_state_dict(state_dict)
-        self._lr_schedule._require_keys(state_dict["LR_Scheduler"])
-        super().load_state_dict(state_dict)
-        self._lr_schedule.set_state_dict(state_dict["LR_Scheduler"])
+        loaded = self._read_state_dict(state_dict)
+        load_schedule(self._lr_schedule, state_dict.get("LR_Scheduler"))
+        self.__setstate__(loaded)
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Paddle's name for `load_state_dict`."""

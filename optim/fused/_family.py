@@ -191,7 +191,7 @@ class NpuFusedAdamP(methods.AdamP, FusedMethod):
     ) -> None:
         options: Group = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "delta": delta}
         options |= {"wd_ratio": wd_ratio, "nesterov": nesterov}
-        super().__init__(params, options)
+        super().__init__(params, check_options(options, "weight_decay"))
 
 
 class NpuFusedAdadelta(methods.Adadelta, FusedMethod):

@@ -106,6 +106,16 @@ class LRScheduler(CheckedInit):
             )
 
 
+def load_schedule(schedule: LRScheduler | None, saved: Mapping[str, Any] | None) -> None:
+    """Load the part of an optimizer's checkpoint that is its schedule's. Warn if only one side has any."""
+    if schedule is not None and saved is not None:
+        schedule.set_state_dict(saved)
+    elif schedule is not None:
+        warn(f"the checkpoint has no LR_Scheduler, so {type(schedule).__name__} stays at its present epoch")
+    elif saved is not None:
+        warn("the checkpoint's LR_Scheduler is not loaded, since this optimizer's learning rate is a number")
+
+
 def rate(schedule: LRScheduler, name: str, value: float) -> float:
     """A learning rate. As in Paddle, it must be a Python number."""
     if not isinstance(value, int | float):

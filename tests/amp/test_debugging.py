@@ -1,4 +1,7 @@
 import csv
+import os
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -7,6 +10,7 @@ import pytest
 import minitensor as paddle
 from minitensor.amp import debugging
 from minitensor.amp.debugging import DebugMode, TensorCheckerConfig
+from minitensor.core.observers import observers
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +67,7 @@ def root_of_zero():
         ({"debug_step": [1, 2]}, [False, True, False]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the checker skips sqrt_grad")
 def test_the_checker_sees_backward_ops(options, raises):
     config = TensorCheckerConfig(True, **options)
     for expected in raises:
@@ -102,3 +107,24 @@ def test_compare_accuracy_finds_where_two_runs_part(tmp_path):
     assert b"elementwise_sub" in zipfile.ZipFile(tmp_path / "out.xlsx").read("xl/sharedStrings.xml")
     with pytest.raises(ValueError, match="absent"):
         debugging.compare_accuracy(tmp_path / "absent", tmp_path / "float16", tmp_path / "out.csv")
+
+
+def test_the_decorator_stops_watching_when_backward_ends():
+    class Root(paddle.nn.Layer):
+        @debugging.check_layer_numerics
+        def forward(self, x):
+            return x.sqrt()
+
+    Root()(paddle.ones([1])).backward()
+    assert not observers
+    with pytest.raises(RuntimeError, match="op=sqrt_grad"):
+        Root()(paddle.zeros([1])).backward()
+    assert not observers
+
+
+def test_flags_come_from_the_environment():
+    code = "import minitensor as p; print(p.get_flags('FLAGS_call_stack_level')); p.zeros([1]).log()"
+    flags = {"FLAGS_check_nan_inf": "True", "FLAGS_call_stack_level": "2"}
+    run = subprocess.run([sys.executable, "-c", code], env=os.environ | flags, capture_output=True, text=True)
+    assert run.stdout.startswith("{'FLAGS_call_stack_level': 2}")
+    assert "There are NAN or INF" in run.stderr

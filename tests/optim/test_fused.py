@@ -215,7 +215,7 @@ def test_a_saved_state_resumes_even_after_steps(make, return_numpy, tmp_path):
     paddle.save(first.state_dict(), tmp_path / "state.pdopt")
     train(second, 1)
     second.set_state_dict(paddle.load(tmp_path / "state.pdopt", return_numpy=return_numpy))
-    for ours, theirs in zip(second._parameters(), first._parameters(), strict=True):
+    for ours, theirs in zip(second._all_params(), first._all_params(), strict=True):
         ours.set_value(theirs)
     assert train(second, 2) == train(first, 2)
 

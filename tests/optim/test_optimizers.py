@@ -109,6 +109,12 @@ def test_a_half_parameter_without_a_master_warns():
         step(optim.SGD(0.1, [param]), (param, [1.0]))
 
 
+def test_that_warning_names_only_an_argument_that_exists():
+    param = parameter([1.0], "float16")
+    with pytest.warns(UserWarning, match=r"to amp\.decorate\.$"):
+        step(optim.RMSProp(0.1, parameters=[param]), (param, [1.0]))
+
+
 def test_the_master_follows_what_is_written_to_the_parameter():
     param = parameter([1.0, 1.0], "float16")
     optimizer = optim.SGD(1e-4, [param], multi_precision=True)
@@ -123,10 +129,10 @@ def test_groups_scale_the_rate_and_choose_their_own_decay_and_clipping():
     groups = [
         {"params": [a]},
         {"params": b, "learning_rate": 0.5, "weight_decay": 0.0},
-        {"params": iter([c]), "weight_decay": None, "grad_clip": nn.ClipGradByValue(0.5)},
+        {"params": (c,), "weight_decay": None, "grad_clip": nn.ClipGradByValue(0.5)},
     ]
     step(optim.SGD(0.25, groups, weight_decay=1.0), (a, [2.0]), (b, [2.0]), (c, [2.0]))
-    assert [a.item(), b.item(), c.item()] == [0.25, 0.75, 0.875]
+    assert [a.item(), b.item(), c.item()] == [0.25, 0.75, 0.625]  # None stands for the optimizer's decay
 
 
 def test_a_parameters_own_rate_and_regularizer_win():
@@ -141,7 +147,8 @@ def test_a_parameters_own_rate_and_regularizer_win():
 def test_frozen_and_unused_parameters_stay_and_a_shared_one_moves_once():
     frozen, unused, shared = (parameter([1.0]) for _ in range(3))
     frozen.stop_gradient = True
-    step(optim.SGD(0.5, [frozen, unused, shared, shared]), (frozen, [1.0]), (shared, [1.0]))
+    with pytest.warns(paddle.UpstreamWarning, match="twice"):
+        step(optim.SGD(0.5, [frozen, unused, shared, shared]), (frozen, [1.0]), (shared, [1.0]))
     assert [frozen.item(), unused.item(), shared.item()] == [1.0, 1.0, 0.5]
 
 

@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 from oracle import FOLDER
-from oracle.recorder import checkpoints, dtypes, optimizers, scaler
+from oracle.recorder import checkpoints, corners, dtypes, flags, optimizers, scaler
 from oracle.simulated_npu import import_paddle
 
 
@@ -27,6 +27,8 @@ def main():
     paddle = import_paddle()
     warnings.simplefilter("ignore")
     with contextlib.redirect_stdout(io.StringIO()):  # Paddle prints op tables and overflow notices
+        flags.write(paddle, FOLDER.parents[1] / "minitensor/base" if out == FOLDER else out)
+        write_rows(out / "paddle_corners.json", corners.rows(paddle))  # first, while Paddle is untouched
         write_rows(out / "paddle_dtype_flow.json", dtypes.rows(paddle))
         write_rows(out / "paddle_scaler.json", scaler.rows(paddle))
         write_rows(out / "checkpoints/expected.json", checkpoints.rows(paddle, out / "checkpoints"))

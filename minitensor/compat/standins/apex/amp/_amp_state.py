@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from minitensor import _world
+from minitensor._errors import listed, warn
 from minitensor.amp.loss_scale import LossScale
 
 from . import _casts
@@ -123,5 +124,7 @@ def load_state_dict(state_dict: Mapping[str, Any]) -> None:
     saved = [(float(entry["loss_scale"]), int(entry["unskipped"])) for entry in state_dict.values()]
     if len(saved) != len(loss_scalers):
         print(f"Warning: state_dict contains {len(saved)} entries, for {len(loss_scalers)} loss_scalers")
+    if missing := [f"loss_scaler{index}" for index in range(len(saved), len(loss_scalers))]:
+        warn(f"amp.load_state_dict: there is no state for {listed(missing)}, so that scale is not restored")
     for scaler, (scale, count) in zip(loss_scalers, saved, strict=False):
         scaler._loss_scale, scaler._unskipped = scale, count

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from minitensor._errors import one_of, warn
+from minitensor._errors import listed, one_of, warn
 from minitensor.optimizer.lr.formulas import improves, require
 
 from .optimizer import Optimizer
@@ -105,7 +105,13 @@ class LRScheduler:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` returned. The current rates are in the optimizer's state."""
-        vars(self).update(state_dict)
+        given = dict(state_dict)
+        if missing := [name for name in vars(self) if name not in (*given, "optimizer") and name[0] != "_"]:
+            warn(
+                f"load_state_dict: the state has no {listed(missing)}, so {type(self).__name__} keeps its "
+                "own; was it saved by another kind of schedule?"
+            )
+        vars(self).update(given)
 
 
 class _Composite(LRScheduler):
@@ -127,9 +133,15 @@ class _Composite(LRScheduler):
         inner = own.pop("_schedulers")
         wanted = len(self._schedulers)
         require(self, "the number of saved schedules", len(inner), len(inner) == wanted, str(wanted))
-        super().load_state_dict(own)
-        for each, state in zip(self._schedulers, inner, strict=True):
-            each.load_state_dict(state)
+        before = [dict(vars(each)) for each in self._schedulers]
+        try:
+            for each, state in zip(self._schedulers, inner, strict=True):
+                each.load_state_dict(state)
+            super().load_state_dict(own)
+        except Exception:
+            for each, attributes in zip(self._schedulers, before, strict=True):
+                each.__dict__ = attributes
+            raise
 
 
 def _rewind(schedule: LRScheduler) -> None:

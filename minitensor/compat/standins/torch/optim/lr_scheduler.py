@@ -176,7 +176,7 @@ class _ByFunction(LRScheduler):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         own = dict(state_dict)
         saved = for_each_group(self.optimizer, "lr_lambda", own.pop("lr_lambdas"))
-        super().load_state_dict(own)
+        super().load_state_dict(own | {"lr_lambdas": self.lr_lambdas})
         for each, attributes in zip(self.lr_lambdas, saved, strict=True):
             vars(each).update(attributes or {})
 

@@ -3,18 +3,23 @@
 import enum
 import functools
 import os
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Tensor
-from minitensor.core.mode import current_mode
+from minitensor.core.graph import Node, add_hook
+from minitensor.core.mode import current_mode, set_node
 from minitensor.core.observers import Call, Observer, observers
-from minitensor.core.rounding import ignore_float_errors, widen
+from minitensor.core.rounding import all_finite, ignore_float_errors, widen
 from minitensor.core.tensor import Tensor as AnyTensor
 from minitensor.ops.arguments import check_tensor
+
+from .statistics import update_name
 
 _SHORT = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64"}
 
@@ -100,7 +105,7 @@ class TensorCheckerConfig:
         enable: If False, nothing is checked.
         debug_mode: What to report, and whether to raise: see `DebugMode`.
         output_dir: Write the reports to a log in this folder, for `compare_accuracy`, and do not print them.
-        checked_op_list: Check only these ops, named as in the AMP lists or after their functions.
+        checked_op_list: Check only these ops, named as in the AMP lists. "sqrt_grad" is the backward op.
         skipped_op_list: Leave these out.
         debug_step: `[first, end]`: check only the steps in `range(first, end)`. Each call of
             `enable_tensor_checker` with this config begins a step, so call it once an iteration.
@@ -135,34 +140,62 @@ class TensorCheckerConfig:
 
 
 class _Checker(Observer):
+    debug_path = ""  # where the reports go if a config names no folder
+
     def __init__(self, config: TensorCheckerConfig) -> None:
-        self._config = config
+        self.config = config
         if config.output_dir is not None:
             os.makedirs(config.output_dir, exist_ok=True)
 
     def on_op(self, call: Call) -> None:
-        mode, config, out = current_mode(), self._config, call.outputs[0]
-        if mode.derivative_of or not out._format.is_float:  # no device sees the inner steps of a derivative
+        mode = current_mode()
+        if not mode.derivative_of:  # no device sees the inner steps of a derivative
+            op = getattr(mode.node, "op", call.op)
+            self._look_at(
+                call.outputs[0], op.name if mode.node is None else f"{op.name}_grad", op.name, op.label
+            )
+
+    def on_fill(self, tensor: AnyTensor) -> None:
+        if tensor._format.is_float and not all_finite(tensor._array):  # a finite constant is no news
+            self._look_at(tensor, "fill_constant", "full")
+
+    def on_update(self, optimizer: Any, parameter: AnyTensor) -> None:
+        name = update_name(optimizer)
+        state = getattr(optimizer, "_states", {}).get(parameter)
+        for tensor in parameter, *(state.slots.values() if state else ()):
+            self._look_at(tensor, name, name[:-1], tensor_name=getattr(tensor, "name", None) or "out")
+
+    def _look_at(self, tensor: AnyTensor, op: str, *aliases: str, tensor_name: str = "out") -> None:
+        skipped, checked = self.config.skipped_op_list or (), self.config.checked_op_list or [op]
+        if not tensor._format.is_float or op in skipped or "all" in skipped:
             return
-        op = getattr(mode.node, "op", call.op)
-        name = op.name if mode.node is None else f"{op.name}_grad"
-        names = {name, op.name, op.label}
-        if names.isdisjoint(config.skipped_op_list or ()) and not names.isdisjoint(
-            config.checked_op_list or names
-        ):
-            _check(out, name, "out", config.debug_mode, lambda line: self._report(line, out))
+        if {op, *aliases}.isdisjoint(checked):
+            return
+        if not set(aliases).isdisjoint(skipped):
+            if not all_finite(tensor._array):
+                warn(
+                    f"the checker skips {op} here, but Paddle's needs that very name in the list",
+                    UpstreamWarning,
+                )
+            return
+        if op not in checked and not all_finite(tensor._array):
+            warn(
+                f"{op} is checked here, but Paddle's checker needs that very name in the list",
+                UpstreamWarning,
+            )
+        _check(tensor, op, tensor_name, self.config.debug_mode, lambda line: self._report(line, tensor))
 
     def _report(self, line: str, tensor: AnyTensor) -> None:
-        if self._config.output_dir is None:
+        if not (folder := self.config.output_dir or self.debug_path):
             print(line)
             return
-        log = Path(self._config.output_dir, f"worker_{tensor._device.profile.kind}.{os.getpid()}.log")
+        log = Path(folder, f"worker_{tensor._device.profile.kind}.{os.getpid()}.log")
         with log.open("a", encoding="utf-8") as file:
             print(line, file=file)
 
 
 def enable_tensor_checker(checker_config: TensorCheckerConfig) -> None:
-    """Check the result of every op from now on, in both passes. Backward ops end in `_grad`."""
+    """Check the result of every op and update from now on, in both passes. Backward ops end in `_grad`."""
     if not isinstance(checker_config, TensorCheckerConfig):
         raise TypeError(f"enable_tensor_checker: expected a TensorCheckerConfig, got {checker_config!r}")
     disable_tensor_checker()
@@ -174,17 +207,72 @@ def enable_tensor_checker(checker_config: TensorCheckerConfig) -> None:
 
 def disable_tensor_checker() -> None:
     """Stop checking."""
-    observers[:] = [each for each in observers if not isinstance(each, _Checker)]
+    observers[:] = [each for each in observers if type(each) is not _Checker]
+
+
+def checker_config() -> TensorCheckerConfig | None:
+    """That of the checker that is running, if one is."""
+    return next((each.config for each in observers if type(each) is _Checker), None)
+
+
+def set_nan_inf_debug_path(path: str | os.PathLike[str]) -> None:
+    """Have the tensor checker write its reports to a log in this folder or, with "", print them again."""
+    if folder := os.fspath(path):
+        os.makedirs(folder, exist_ok=True)
+    _Checker.debug_path = folder
+
+
+class _LayerChecker(_Checker):
+    """Checks one call of `forward`, and later the derivatives of the ops that it ran."""
+
+    def __init__(self) -> None:
+        super().__init__(TensorCheckerConfig(True))
+        self._nodes: set[int] = set()  # by their order, so that no graph is kept alive
+        self.in_forward = True
+
+    def on_op(self, call: Call) -> None:
+        if self.in_forward:
+            self._nodes.update(out._node.order for out in call.outputs if out._node is not None)
+        elif getattr(current_mode().node, "order", None) not in self._nodes:
+            return
+        try:
+            super().on_op(call)
+        except RuntimeError:
+            self.on_gradients({})
+            raise
+
+    def _look_at(self, tensor: AnyTensor, op: str, *aliases: str, tensor_name: str = "out") -> None:
+        if self.in_forward or current_mode().node is not None:
+            super()._look_at(tensor, op, *aliases, tensor_name=tensor_name)
+
+    def resume(self, node: weakref.ref[Node], grad: AnyTensor) -> None:
+        """The hook on an output. Until now nothing was watching, so the pass has not said where it is."""
+        set_node(node())
+        if self not in observers:
+            observers.append(self)
+
+    def on_gradients(self, arrived: dict[Any, AnyTensor]) -> None:
+        if not self.in_forward and self in observers:
+            observers.remove(self)
 
 
 def check_layer_numerics(func: Callable[..., Any]) -> Callable[..., Any]:
-    """A decorator for `forward`, which raises if any op inside it gives inf or NaN."""
+    """A decorator for `forward`, which raises if any op inside it gives inf or NaN, in either pass.
+
+    As in Paddle, it sets `stop_gradient=False` on the first input, so that its gradient is checked too.
+    """
 
     @functools.wraps(func)
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not (args and isinstance(args[0], Tensor)):
             raise RuntimeError("check_layer_numerics: First input of this layer must be tensor.")
-        with _Checker(TensorCheckerConfig(True)):
-            return func(self, *args, **kwargs)
+        args[0].stop_gradient = False
+        with _LayerChecker() as checker:
+            result = func(self, *args, **kwargs)
+        checker.in_forward = False
+        for out in result if isinstance(result, list | tuple) else [result]:
+            if isinstance(out, Tensor) and out._node is not None and not out.is_leaf:
+                add_hook(out, functools.partial(checker.resume, weakref.ref(out._node)))
+        return result
 
     return forward
