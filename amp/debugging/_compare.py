@@ -101,6 +101,8 @@ def compare_accuracy(
         rows.append(
             [a["op"], int(a["numel"]), _verdict(first, second), a["dtype"], *first, b["dtype"], *second]
         )
+    if not rows[1:]:
+        warn("compare_accuracy: the two logs have no op in common, so nothing was compared")
     with write_atomically(output_filename) as file:
         if os.fspath(output_filename).endswith(".xlsx"):
             _write_workbook(file, rows)

@@ -25,12 +25,21 @@ class _Tracer(Observer):
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self._thread = threading.current_thread()
-        self._layers: list[Any] = []  # those being called, outermost first
+        self._layers: list[tuple[Any, str]] = []  # those being called, outermost first, with their names
+        self._names: dict[int, str] = {}
         self._before_cast: dict[Tensor, Tensor] = {}
 
     def on_enter(self, layer: Any) -> None:
-        if threading.current_thread() is self._thread:
-            self._layers.append(layer)
+        if threading.current_thread() is not self._thread:
+            return
+        model = self._layers[0][0] if self._layers else layer
+        caller, name = self._layers[-1] if self._layers else (layer, "")
+        if not self._layers or (
+            id(layer) not in self._names and any(each is layer for _, each in caller.named_modules())
+        ):
+            self._names = {id(each): path for path, each in model.named_modules()}
+        # A layer that is no sublayer of the outermost one counts as part of its caller.
+        self._layers.append((layer, self._names.get(id(layer), name)))
 
     def on_exit(self, layer: Any, result: Any) -> None:
         if threading.current_thread() is self._thread:
@@ -48,12 +57,8 @@ class _Tracer(Observer):
         floats = [] if call.op is cast else [x for x in tensors if x._format.is_float]
         leader = (floats or call.outputs)[0]
         inputs = tuple(x._format.name for x in given)
-        self.rows.append(Row(call.op.name, self._layer(), inputs, leader._format.name, _reason(call, leader)))
-
-    def _layer(self) -> str | None:
-        """A layer that is no sublayer of the outermost one counts as part of its caller."""
-        names = {id(each): name for model in self._layers[:1] for name, each in model.named_modules()}
-        return next((names[id(each)] for each in reversed(self._layers) if id(each) in names), None)
+        layer = self._layers[-1][1] if self._layers else None
+        self.rows.append(Row(call.op.name, layer, inputs, leader._format.name, _reason(call, leader)))
 
 
 def _reason(call: Call, leader: Tensor) -> str:

@@ -33,6 +33,8 @@ class _Container(ModuleBase):
 class ListBase(_Container):
     """Entries in order, named 0, 1, 2, ... unless they were given names."""
 
+    _numbered = True  # a name that is a number is the entry's place, which spares a search
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self._entries.values())
 
@@ -49,6 +51,9 @@ class ListBase(_Container):
             return index
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"index {index} is out of range for a {type(self).__name__} of {len(self)}")
+        name, last = str(operator.index(index) % len(self)), next(reversed(self._entries))
+        if self._numbered and name in self._entries and last == str(len(self) - 1):
+            return name
         return list(self._entries)[index]
 
     def _free_names(self) -> Iterator[str]:

@@ -120,7 +120,8 @@ def _walk(
 
 def _merged(a: dict[int, Tensor], b: dict[int, Tensor]) -> dict[int, Tensor]:
     """An output has two gradients if a derivative that saved it is differentiated in turn."""
-    return a | {i: add(a[i], grad) if i in a else grad for i, grad in b.items()}
+    a.update({i: add(a[i], grad) if i in a else grad for i, grad in b.items()})
+    return a
 
 
 def _deliver(arrived: dict[Node, Tensor]) -> None:

@@ -1,5 +1,6 @@
 """What a call leaves behind: a node that keeps just what its derivatives need, and the ties of a view."""
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,20 @@ class SavedList(list[Saved]):
         return [each.restore(op) for each in self]
 
 
+class Shapes(list[tuple[int, ...]]):
+    """The shapes of the variadic inputs of a call."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        super().__init__(each._array.shape for each in tensors)
+        self._bounds: dict[int, list[int]] = {}
+
+    def part(self, position: int, axis: int) -> slice:
+        """Where one input lies when they are joined along an axis."""
+        if axis not in self._bounds:
+            self._bounds[axis] = [0, *itertools.accumulate(shape[axis] for shape in self)]
+        return slice(*self._bounds[axis][position : position + 2])
+
+
 def record(op: "Op", inputs: Sequence[Any], attrs: dict[str, Any], outputs: list[Tensor], save: Any) -> None:
     """If an input needs a gradient, give the outputs a node that keeps what its derivative asks for."""
     edges: list[Node | None] = [*map(edge_to, inputs)]
@@ -56,7 +71,7 @@ def record(op: "Op", inputs: Sequence[Any], attrs: dict[str, Any], outputs: list
             if not several and type(value) not in TENSOR_CLASSES:
                 known[name] = value  # a number, or None
             elif shape_only and name not in known:
-                known[name] = [each._array.shape for each in value] if several else value._array.shape
+                known[name] = Shapes(value) if several else value._array.shape
             elif not shape_only and name not in saved:
                 saved[name] = SavedList(map(save, value)) if several else save(value)
     if {*edges} != {None}:

@@ -41,6 +41,12 @@ def users_line() -> tuple[str, int]:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.layers: list[tuple[Any, str]] = []  # those being called, with their names
+        self.strangers = 0  # layers without a name, met in this forward pass
+
+    def may_be_new(self, layer: Any) -> bool:
+        """Whether to search the model again: not for each passing layer, as in `ReLU()(x)`."""
+        self.strangers += 1
+        return self.strangers == 1 or any(each is layer for _, each in self.layers[-1][0].named_modules())
 
 
 class Tracker(Observer):
@@ -62,6 +68,7 @@ class Tracker(Observer):
         self._refused = False  # APEX will skip an optimizer's turn
         self._optimizers: set[int] = set()
         self._stepped: set[int] = set()
+        self._owners: dict[int, Any] | None = None  # by a parameter's id, found once for each forward pass
 
     @property
     def dialect(self) -> Adapter:
@@ -84,11 +91,17 @@ class Tracker(Observer):
 
     def owner(self, tensor: Tensor | None) -> dict[str, Any]:
         """The layer and the model that have this parameter, if any has."""
-        for model in () if tensor is None else list(self.models):  # a layer holds None for a missing bias
-            for name, layer in model.named_modules():
-                if any(each is tensor for each in layer._parameters.values()):
-                    return {"layer": name, "model": type(model).__name__}
-        return {}
+        if (owners := self._owners) is None:
+            owners = {}
+            for model in list(self.models):
+                for name, layer in model.named_modules():
+                    where = {"layer": name, "model": type(model).__name__}
+                    for each in layer._parameters.values():
+                        if each is not None:  # a missing bias
+                            owners.setdefault(id(each), (weakref.ref(each), where))
+            self._owners = owners
+        known, where = owners.get(id(tensor), (lambda: None, {}))
+        return where if known() is tensor else {}
 
     def at(self, tensor: Tensor | None, op: str, phase: str) -> Site:
         """Here, but in the layer that owns a parameter."""
@@ -113,9 +126,10 @@ class Tracker(Observer):
         layers = self._thread.layers
         if not layers:
             self._resume()
+            self._owners, self._thread.strangers = None, 0
         model = layers[0][0] if layers else layer
         names = self.models.get(model)
-        if names is None or id(layer) not in names:
+        if names is None or (id(layer) not in names and self._thread.may_be_new(layer)):
             names = self.models[model] = {id(each): name for name, each in model.named_modules()}
         # A layer that is no sublayer counts as part of its caller.
         layers.append((layer, names[id(layer)] if id(layer) in names else layers[-1][1]))

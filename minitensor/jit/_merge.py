@@ -27,6 +27,7 @@ class Merger:
             raise TraceError(f"the model runs different ops at different input sizes; {_WAY_OUT}")
         self._shapes = list(zip(*(trace.shapes for trace in traces), strict=True))
         self._lengths: dict[tuple[int, ...], list[int]] = {}  # one length in each trace -> [value, axis]
+        self._factors: dict[tuple[int, ...], Any] = {}  # those that a number was last found to follow
         self._known = 0
         self.arrays: list[Array] = []
         self.steps = []
@@ -68,18 +69,17 @@ class Merger:
 
     def _formula(self, numbers: Sequence[int]) -> dict[str, Any]:
         """The simplest `product of lengths * times / over + plus` that gives the number in every trace."""
-        for count in 1, 2, 3:
-            for factors in itertools.combinations_with_replacement(self._lengths, count):
-                products = [math.prod(lengths) for lengths in zip(*factors, strict=True)]
-                low, high = products.index(min(products)), products.index(max(products))
-                slope = Fraction(numbers[high] - numbers[low], products[high] - products[low] or 1)
-                times, over = slope.as_integer_ratio()
-                offsets = {
-                    number - slope * product for number, product in zip(numbers, products, strict=True)
-                }
-                if len(offsets) == 1 and (plus := offsets.pop()).denominator == 1:
-                    lengths = [self._lengths[factor] for factor in factors]
-                    return {"lengths": lengths, "times": times, "over": over, "plus": int(plus)}
+        known = [self._factors[key]] if (key := tuple(numbers)) in self._factors else []
+        choices = (itertools.combinations_with_replacement(self._lengths, n) for n in (1, 2, 3))
+        for factors in itertools.chain(known, *choices):
+            products = [math.prod(lengths) for lengths in zip(*factors, strict=True)]
+            low, high = products.index(min(products)), products.index(max(products))
+            slope = Fraction(numbers[high] - numbers[low], products[high] - products[low] or 1)
+            times, over = slope.as_integer_ratio()
+            offsets = {number - slope * product for number, product in zip(numbers, products, strict=True)}
+            if len(offsets) == 1 and (plus := offsets.pop()).denominator == 1:
+                self._factors[key], lengths = factors, [self._lengths[factor] for factor in factors]
+                return {"lengths": lengths, "times": times, "over": over, "plus": int(plus)}
         raise TraceError(
             f"cannot tell how the numbers {list(numbers)} follow from the input's shape; {_WAY_OUT}"
         )

@@ -17,6 +17,8 @@ __all__ = [
 class Sequential(ListBase, Layer):
     """Layers that run one after another. Give them one by one, as (name, layer) pairs, or as a dict."""
 
+    _numbered = False
+
     def __init__(self, *layers: Any) -> None:
         super().__init__()
         if len(layers) == 1 and isinstance(layers[0], Mapping):

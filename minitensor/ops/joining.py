@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.basics import Shape, expand
+from minitensor.core.basics import expand
 from minitensor.core.op import Op, define_op
 from minitensor.core.promotion import same
+from minitensor.core.recording import Shapes
 from minitensor.core.rounding import Array
 from minitensor.ops.typing import Tensor
 
 from .arguments import Ints, api, axis_of, integers, tensor_list
 from .indexing import along, copy_of, view_of
 from .layout import with_shape
+from .parts import parts
 
 __all__ = [
     "cat", "chunk", "concat", "concatenate", "hstack", "meshgrid", "split", "stack", "tensor_split", "unbind",
@@ -28,9 +30,8 @@ def _concat(*xs: Array, axis: int) -> Array:
 
 
 @_concat.derivative("xs", one_step=True)
-def _concat_d(grad: Tensor, xs_shape: Sequence[Shape], axis: int, position: int) -> Tensor:
-    start = sum(shape[axis] for shape in xs_shape[:position])
-    return view_of(grad, pattern=along(axis, slice(start, start + xs_shape[position][axis])))
+def _concat_d(grad: Tensor, xs_shape: Shapes, axis: int, position: int) -> Tensor:
+    return view_of(grad, pattern=along(axis, xs_shape.part(position, axis)))
 
 
 @api(out=True, tensors="x")
@@ -91,7 +92,7 @@ def _length(x: Tensor, axis: int) -> int:
 def _pieces(x: Tensor, sizes: Sequence[int], axis: int, op: Op = _split) -> list[Tensor]:
     """Consecutive copies of the given lengths."""
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [op(x, pattern=along(axis, slice(start, stop))) for start, stop in bounds]
+    return parts(op, x, axis, itertools.starmap(slice, bounds))
 
 
 @api(torch_names=False)
@@ -139,7 +140,7 @@ def tensor_split(
 def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
     """A view of every slice along an axis, without that axis."""
     axis = axis_of(axis, input.ndim)
-    return [_unbind(input, pattern=along(axis, i)) for i in range(_length(input, axis))]
+    return parts(_unbind, input, axis, range(_length(input, axis)))
 
 
 @api()
@@ -149,7 +150,7 @@ def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
     length = _length(x, axis)
     if num not in (None, length):
         raise ValueError(f"num is {num}, but axis {axis} has length {length}")
-    return [_unstack(x, pattern=along(axis, i)) for i in range(length)]
+    return parts(_unstack, x, axis, range(length))
 
 
 @api()

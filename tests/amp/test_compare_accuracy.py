@@ -100,3 +100,8 @@ def test_a_line_that_is_cut_short_is_left_out(tmp_path):
     (cut / "worker_gpu.1.log").write_bytes((whole / "worker_gpu.1.log").read_bytes()[:-20])
     with pytest.warns(UserWarning, match=r"line 2 of .*worker_gpu\.1\.log"):
         assert [row["op"] for row in compared(whole, cut)] == ["exp"]
+
+
+def test_an_empty_table_is_not_taken_for_agreement(tmp_path):
+    with pytest.warns(UserWarning, match="nothing was compared"):
+        assert not compared(log(tmp_path / "a", [("exp", 1)]), log(tmp_path / "b", []))

@@ -21,7 +21,7 @@ def checkpoint():
     base, marked = torch.arange(12.0).bfloat16(), torch.nn.Parameter(torch.ones(1))
     marked.decay = 0.5
     return {
-        "shared": [base[5:].view(7, 1), base, base.view(3, 4).t()[1:], base[7], base.data[::5]],
+        "shared": [base[5:].view(7, 1), base, base.view(3, 4).t()[1:], base[7].expand(2, 2), base.data[::5]],
         "marked": [marked, torch.nn.Buffer(torch.ones(1), persistent=False)],
         "model": model.state_dict(),
         "dtypes": {name: grid.to(getattr(torch, name)) for name in DTYPES},

@@ -14,6 +14,7 @@ from minitensor.ops.arguments import axis_of, integers, tensor_list
 from minitensor.ops.indexing import along, view_of
 from minitensor.ops.joining import grids
 from minitensor.ops.layout import with_shape
+from minitensor.ops.parts import parts
 from minitensor.ops.repetition import expanded_shape
 
 from ._calls import Namespace, sizes
@@ -244,7 +245,7 @@ functions.alias(concat="cat", concatenate="cat", row_stack="vstack")
 
 def _cut(x: Tensor, dim: int, cuts: Sequence[int]) -> tuple[Tensor, ...]:
     axis, ends = axis_of(dim, x.ndim), (0, *cuts, x.size(dim))
-    return tuple(view_of(x, pattern=along(axis, slice(*pair))) for pair in itertools.pairwise(ends))
+    return tuple(parts(view_of, x, axis, itertools.starmap(slice, itertools.pairwise(ends))))
 
 
 @functions
@@ -272,8 +273,8 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> Any:
 @functions
 def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> Any:
     """A number of nearly equal parts, or the parts between the given indices."""
-    parts = np.array_split(np.arange(input.size(dim)), np.asarray(indices_or_sections))
-    return _cut(input, dim, list(itertools.accumulate(map(len, parts[:-1]))))
+    pieces = np.array_split(np.arange(input.size(dim)), np.asarray(indices_or_sections))
+    return _cut(input, dim, list(itertools.accumulate(map(len, pieces[:-1]))))
 
 
 @functions

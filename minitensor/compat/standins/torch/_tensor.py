@@ -1,7 +1,7 @@
 """torch's Tensor. Methods that mirror a function, such as `x.sum()`, are added in `_methods.py`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from minitensor.core.tensor import describe
 from minitensor.device import Device
 from minitensor.ops.annotations import KINDS
 from minitensor.ops.arguments import axis_of
+from minitensor.ops.joining import unbind
 
 from . import _device
 from ._calls import plain
@@ -263,6 +264,9 @@ class Tensor(TensorBase):
                 "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
             )
         return self._read().view() if self.is_cpu else self._read().copy()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(unbind(self)) if self._requires_grad and self.ndim else super().__iter__()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)

@@ -57,6 +57,8 @@ class _List(ListBase, Module):
 class Sequential(_List):
     """Modules that run one after another. Give them one by one, or by name in an OrderedDict."""
 
+    _numbered = False
+
     def __init__(self, *args: Any) -> None:
         super().__init__()
         if len(args) == 1 and isinstance(args[0], OrderedDict):

@@ -32,6 +32,12 @@ class _IncompatibleKeys(NamedTuple):
         return f"_IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
 
 
+def _child_of(key: str, prefix: str) -> str | None:
+    """The name of the submodule that a state dict's key belongs to, if it belongs to one."""
+    name, dot, _ = key.removeprefix(prefix).partition(".")
+    return name if dot and key.startswith(prefix) else None
+
+
 class Module(ModuleBase):
     """The base of layers and models. A subclass sets its parts as attributes, and defines `forward`."""
 
@@ -254,8 +260,10 @@ class Module(ModuleBase):
                 )
             else:
                 local_metadata["queue"].append((self, name, value))
-        children = tuple(f"{prefix}{name}." for name, child in self._modules.items() if child is not None)
-        unexpected_keys += [key for key in state_dict if key not in own and not key.startswith(children)]
+        children = {name for name, child in self._modules.items() if child is not None}
+        unexpected_keys += [
+            key for key in state_dict if key not in own and _child_of(key, prefix) not in children
+        ]
 
     def _match_state(
         self, state: dict[str, Any], prefix: str, queue: list[Any], keys: Any, errors: list[str]
@@ -264,12 +272,12 @@ class Module(ModuleBase):
         for hook in self._load_state_dict_pre_hooks.values():
             hook(self, *arguments)
         self._load_from_state_dict(*arguments)
+        entries: dict[str | None, dict[str, Any]] = {}
+        for key, value in state.items():
+            entries.setdefault(_child_of(key, prefix), {})[key] = value
         for name, child in self._modules.items():
             if child is not None:
-                path = f"{prefix}{name}."
-                child._match_state(
-                    {k: v for k, v in state.items() if k.startswith(path)}, path, queue, keys, errors
-                )
+                child._match_state(entries.get(name, {}), f"{prefix}{name}.", queue, keys, errors)
         for hook in self._load_state_dict_post_hooks.values():
             hook(self, keys)
 
