@@ -1,6 +1,7 @@
 """The test kit and the pytest plugin."""
 
 import dataclasses
+import os
 import subprocess
 import sys
 
@@ -125,8 +126,9 @@ def test_isolated_starts_afresh_and_puts_everything_back():
 
 def run_pytest(tmp_path, source, *options):
     (tmp_path / "test_users.py").write_text(source)
-    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "pytest_minitensor", "-v"]
-    return subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True).stdout
+    command = [sys.executable, "-m", "pytest", "-p", "pytest_minitensor", "-v", *options]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
 
 
 def test_the_plugin_does_nothing_until_asked(tmp_path):
