@@ -4,6 +4,7 @@ import contextlib
 import copy
 import os
 import sys
+import warnings
 
 import pytest
 import torch
@@ -247,6 +248,15 @@ def one_overflow_skips_the_step_everywhere(profile, way):
         assert torch.equal(first, second) and not torch.equal(second, third)
         assert trainer.scale() == 512 and same_bits_everywhere([third])
         assert [finding.kind for finding in report.findings] == ["scale_search"] * RANK, str(report)
+
+
+@check()
+def torchs_own_scaler_warns_where_its_ranks_would_part():
+    with testing.isolated("ascend910a"), warnings.catch_warnings(record=True, action="always") as said:
+        weight, scaler = torch.ones(1, device="npu", requires_grad=True), torch.amp.GradScaler("npu", 1024)
+        scaler.scale(weight.half().float().sum() * 1000**RANK).backward()
+        scaler.step(torch.optim.SGD([weight], 1))
+    assert weight.item() == 1 and [each.category for each in said] == [UpstreamWarning] * (RANK == 0)
 
 
 @check()

@@ -53,15 +53,18 @@ def scale_gradients(grads: Sequence[Tensor], factor: float) -> None:
         grad._memory.version += 1
 
 
-def limit_norm(grads: Sequence[Tensor], max_norm: float, p: float, error_if_nonfinite: bool) -> Tensor:
-    """`clip_grad_norm_` as both Paddle and torch define it. Return the norm from before."""
-    norm = total_norm(grads, p)
-    size = norm.item()
+def check_finite_norm(size: float, p: float, error_if_nonfinite: bool) -> None:
     if error_if_nonfinite and not math.isfinite(size):
         raise RuntimeError(
             f"The total norm of order {p} for gradients from `parameters` is non-finite ({size}), so it "
             "cannot be clipped. With a GradScaler this is routine: pass error_if_nonfinite=False."
         )
+
+
+def limit_norm(grads: Sequence[Tensor], max_norm: float, p: float, error_if_nonfinite: bool) -> Tensor:
+    """`clip_grad_norm_` as both Paddle and torch define it. Return the norm from before."""
+    norm = total_norm(grads, p)
+    check_finite_norm(size := norm.item(), p, error_if_nonfinite)
     factor = max_norm / (size + 1e-6)
     if not factor >= 1:  # NaN too, which then spreads to every gradient
         scale_gradients(grads, factor)

@@ -13,9 +13,11 @@ from minitensor.ops.typing import Tensor
 
 from ._casting import autocasts, uncast
 from ._dtypes import TORCH, can_cast
+from ._missing import torch_refuses
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_PRODUCTS = "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv"
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
@@ -99,6 +101,8 @@ def _write_out(label: str, out: Any, result: Any) -> Any:
         raise RuntimeError(
             f"{label}(): functions with out=... arguments don't support automatic differentiation"
         )
+    if label in _PRODUCTS and getattr(out, "_format", result._format) is not result._format:
+        torch_refuses(f"{label}: expected out tensor to have dtype {result.dtype}, got {out.dtype}")
     return mutation.write_out(out, fitted(result, out) if isinstance(out, Tensor) else result)
 
 

@@ -1,6 +1,7 @@
 """Autocast as torch does it: once for a whole function, by that function's name."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -17,21 +18,45 @@ F = TypeVar("F", bound=Callable[..., Any])
 uncast = switch(policy=None)
 
 
+def variants(choose: Callable[..., str | None]) -> Callable[[F], F]:
+    """Mark a function that torch sends to one primitive or another, depending on its arguments.
+
+    `choose` gets them all by keyword. It returns the name that autocast's lists should go by, or None for
+    the function's own. APEX, which patches the function itself, goes by that in any case.
+    """
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+
+        def variant(*args: Any, **kwargs: Any) -> str | None:
+            (bound := signature.bind(*args, **kwargs)).apply_defaults()
+            return choose(**bound.arguments)
+
+        vars(function)["_variant"] = variant
+        return function
+
+    return decorate
+
+
 def autocasts(name: str) -> Callable[[F], F]:
     """Let the cast policy, if there is one, choose the dtypes of a function's tensor arguments.
 
     It is asked about "torch.<name>", with the tensors in the order given, those in lists included. Then
-    the function runs without a policy. A call that names a dtype is left alone.
+    the function runs without a policy. A call that names a dtype is left alone. For one of a function's
+    `variants`, the name goes on with a colon and that of the variant.
     """
 
     def decorate(function: F) -> F:
+        choose = getattr(function, "_variant", None)
+
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             policy = current_mode().policy
             if policy is None:
                 return function(*args, **kwargs)
             with uncast:
-                values = cast_arguments(policy, name, [*args, *kwargs.values()])
+                listed = f"{name}:{variant}" if choose and (variant := choose(*args, **kwargs)) else name
+                values = cast_arguments(policy, listed, [*args, *kwargs.values()])
                 return function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True)))
 
         return call  # type: ignore[return-value]

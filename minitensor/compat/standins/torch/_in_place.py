@@ -22,6 +22,7 @@ from . import _random
 from ._calls import Namespace, fitted, sizes
 from ._casting import cast_arguments, uncast
 from ._creation import lengths, scalar
+from ._missing import torch_refuses
 from ._tensor import Size, Tensor
 from ._views import base_of, check_no_overlap, follow_base, places_in
 
@@ -74,6 +75,8 @@ def in_place_form(name: str, function: Callable[..., Tensor]) -> Callable[..., T
             raise RuntimeError(
                 f"Expected all tensors to be on the same device, but found {result.device} and cpu!"
             )
+        if kwargs.get("dtype") not in (None, x.dtype):
+            torch_refuses(f"{name}_: dtype={kwargs['dtype']} should be the tensor's own, {x.dtype}")
         result = fitted(result, x)
         check_no_overlap(x)
         if recorded and base_of(x) is not None:

@@ -1,12 +1,18 @@
 """Matrix products, diagonals and triangles."""
 
+import math
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from minitensor import ops
 from minitensor.core.tensor import Number
 from minitensor.ops import matrices
+from minitensor.ops.arguments import tensor_list
 
 from ._calls import Namespace
+from ._casting import variants
+from ._missing import torch_refuses
 from ._pointwise import promoted
 from ._tensor import Tensor
 
@@ -57,7 +63,27 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return ops.outer(*promoted(input, vec2))
 
 
+def _tensordot_variant(a: Tensor, b: Tensor, dims: Any) -> str:
+    """torch multiplies matrices, unless the result is a single number."""
+    dims = dims.tolist() if isinstance(dims, Tensor) else dims
+    summed = range(-dims, 0) if isinstance(dims, int) else dims[0] if isinstance(dims[0], Sequence) else dims
+    terms = math.prod(a.size(dim) for dim in summed)
+    check_alike_on_host("tensordot", [a, b])
+    return "full_tensordot" if a.numel() == b.numel() == terms else "tensordot"
+
+
+def check_alike_on_host(name: str, tensors: Sequence[Tensor]) -> None:
+    """On the CPU, autocast reaches only the products inside these functions, which compare dtypes first."""
+    if all(x.is_cpu for x in tensors) and len({x._format for x in tensors}) > 1:
+        torch_refuses(f"{name}: the inputs should have the same dtype, got {[x.dtype for x in tensors]}")
+
+
+def _inner_variant(input: Tensor, other: Tensor) -> str | None:
+    return _tensordot_variant(input, other, ([-1], [-1])) if input.ndim and other.ndim else None
+
+
 @functions
+@variants(_inner_variant)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The sum of products over the last axis of both."""
     return ops.inner(input, other)
@@ -78,6 +104,7 @@ def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: N
 @functions.with_in_place
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`addmm` for the outer product of two vectors."""
+    input, vec1, vec2 = promoted(input, vec1, vec2)
     return ops.addmm(input, vec1[:, None], vec2[None], beta, alpha)
 
 
@@ -87,14 +114,37 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, 
     return ops.baddbmm(input, batch1, batch2, beta, alpha)
 
 
+def _operands(given: Sequence[Any]) -> Sequence[Any]:
+    return given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given
+
+
+def _has_products(equation: str, operands: Sequence[Any]) -> bool:
+    """Whether torch needs a matrix product: two operands share a label that is summed over."""
+    left, _, kept = equation.replace(" ", "").partition("->")
+    owners: Counter[str] = Counter()
+    for term, x in zip(left.split(","), operands, strict=False):
+        before, _, after = term.partition("...")
+        lengths = *zip(before, x.shape, strict=False), *zip(after[::-1], x.shape[::-1], strict=False)
+        owners.update({label for label, length in lengths if length != 1 and label not in kept})
+    return max(owners.values(), default=0) > 1
+
+
 @functions.not_a_method
+@variants(
+    lambda equation, operands: (
+        None if _has_products(equation, _operands(operands)) else "einsum_without_products"
+    )
+)
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Multiply the operands and sum over the labels that the result lacks, as in "bij,bjk->bik"."""
-    listed = len(operands) == 1 and isinstance(operands[0], list | tuple)
-    return ops.einsum(equation, *(operands[0] if listed else operands))
+    tensors = tensor_list("operands", _operands(operands))
+    if len({x._format for x in tensors}) > 1 and not _has_products(equation, tensors):
+        tensors = promoted(*tensors)
+    return ops.einsum(equation, *tensors)
 
 
 @functions.not_a_method
+@variants(_tensordot_variant)
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """The sum of products over the last `dims` axes of `a` and the first of `b`, or over listed axes."""
     return ops.tensordot(a, b, dims)
@@ -150,9 +200,11 @@ def trace(input: Tensor) -> Tensor:
 
 
 @functions
+@variants(lambda prepend, append, **_: None if prepend is None and append is None else "cat")
 def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     """The differences between neighbours along an axis, taken `n` times."""
-    return ops.diff(input, n, dim, prepend, append)
+    parts = [each for each in (prepend, input, append) if each is not None]
+    return ops.diff(ops.concat(promoted(*parts), dim) if len(parts) > 1 else input, n, dim)
 
 
 functions.alias(ger="outer")

@@ -3,6 +3,7 @@
 import sys
 
 from minitensor._common.missing import MissingNames
+from minitensor._errors import UpstreamWarning, warn
 from minitensor.compat._standins import NAMES
 
 _MISSING = MissingNames(
@@ -14,6 +15,11 @@ _MISSING = MissingNames(
 sys.meta_path.append(_MISSING)
 
 explain, getattr_of = _MISSING.explain, _MISSING.getattr_of
+
+
+def torch_refuses(problem: str) -> None:
+    """Warn of a call that has a sound result here, but that torch does not take."""
+    warn(f"{problem}. It works here, but torch raises an error.", UpstreamWarning)
 
 
 def lacks(what: str) -> NotImplementedError:

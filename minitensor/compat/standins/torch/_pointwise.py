@@ -8,7 +8,7 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.basics import as_type
-from minitensor.core.formats import bool_, float32, format_or_default, uint8
+from minitensor.core.formats import bool_, float32, float64, format_or_default, uint8
 from minitensor.core.graph import attach
 from minitensor.core.tensor import Number
 from minitensor.ops import bounds
@@ -21,6 +21,7 @@ from ._calls import Namespace
 from ._creation import from_numpy, scalar
 from ._device import HOST
 from ._dtypes import common_format
+from ._missing import torch_refuses
 from ._tensor import Tensor
 
 functions = Namespace()
@@ -67,7 +68,7 @@ def _unary(op: Callable[..., Any], to_float: bool) -> Callable[..., Any]:
 
 _OF_FLOATS = """acos acosh asin asinh atan atanh cos cosh deg2rad erf erfinv exp expm1 log log10 log1p log2
     rad2deg reciprocal rsqrt sigmoid sin sinh sqrt tan tanh"""
-_OF_ANY = "abs bitwise_not ceil floor frac isfinite isinf isnan isneginf isposinf logical_not trunc"
+_OF_ANY = "abs bitwise_not ceil floor isfinite isinf isnan isneginf isposinf logical_not trunc"
 
 for _name in (_OF_FLOATS + " " + _OF_ANY).split():
     functions.add(_unary(getattr(ops, _name), _name in _OF_FLOATS.split()), _name, in_place=True)
@@ -84,6 +85,14 @@ def neg(input: Tensor) -> Tensor:
 
 
 functions.alias(negative="neg")
+
+
+@functions.with_in_place
+def frac(input: Tensor) -> Tensor:
+    """`input - trunc(input)`."""
+    if not input._format.is_float:
+        torch_refuses(f"frac is not implemented for {input.dtype}")
+    return ops.frac(input)
 
 
 @functions.with_in_place
@@ -234,19 +243,31 @@ def _of_two(op: Callable[[Any, Any], Tensor], doc: str | None) -> Callable[..., 
     return body
 
 
+def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    return as_type(ops.hypot(as_type(x, float64), as_type(constant(y, x), float64)), x._format)
+
+
 _OF_TWO = {
     "maximum": (_binary(lambda x, y: _writable(ops.maximum(x, y))), ops.maximum.__doc__),
     "minimum": (_binary(lambda x, y: _writable(ops.minimum(x, y))), ops.minimum.__doc__),
+    "hypot": (
+        _binary(_hypot, to_float=True),
+        "`sqrt(input**2 + other**2)`, without overflow of the squares.",
+    ),
+    "logaddexp": (
+        _binary(lambda x, y: rounded_once(ops.logaddexp, x, y), to_float=True),
+        ops.logaddexp.__doc__,
+    ),
     "floor_divide": (_floor_divide, "`input // other`."),
     "remainder": (_binary(Operators.__mod__, Operators.__rmod__), "`input % other`."),
     "bitwise_left_shift": (_binary(Operators.__lshift__, Operators.__rlshift__), "`input << other`."),
     "bitwise_right_shift": (_binary(Operators.__rshift__, Operators.__rrshift__), "`input >> other`."),
 }
 _SAME_IN_PADDLE = """eq ne lt le gt ge logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor
-    fmax fmin atan2 hypot logaddexp"""
+    fmax fmin atan2"""
 for _name in _SAME_IN_PADDLE.split():
     _op = getattr(ops, _name)
-    _OF_TWO[_name] = _binary(_op, to_float=_name in ("atan2", "hypot", "logaddexp")), _op.__doc__
+    _OF_TWO[_name] = _binary(_op, to_float=_name == "atan2"), _op.__doc__
 for _name, (_op, _doc) in _OF_TWO.items():
     functions.add(_of_two(_op, _doc), _name, in_place=True)
 functions.alias(subtract="sub", multiply="mul", divide="div", true_divide="div", arctan2="atan2")
@@ -301,6 +322,8 @@ def addcdiv(input: Tensor, *factors: Any, tensor1: Any = None, tensor2: Any = No
 @functions.with_in_place
 def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     """`input + weight * (end - input)`."""
+    if isinstance(weight, Tensor) and weight.ndim and weight._format is not input._format:
+        torch_refuses(f"lerp: expected dtype {input.dtype} for `weight`, got {weight.dtype}")
     return ops.lerp(input, end, constant(weight, input) if isinstance(weight, Tensor) else weight)
 
 

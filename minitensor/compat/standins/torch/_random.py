@@ -118,7 +118,8 @@ def normal(
     if not np.all((std._real_values() if isinstance(std, Tensor) else std) >= 0):
         raise RuntimeError("normal expects all elements of std >= 0.0")
     shape = np.broadcast_shapes(*(each.shape for each in tensors))
-    return (randn(shape, generator=generator, **like(tensors[0], options)) * std + mean).detach()
+    noise = randn(shape, generator=generator, **like(tensors[0], options))
+    return (noise * std + mean).detach().to(noise.dtype)
 
 
 @plain

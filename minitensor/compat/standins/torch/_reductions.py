@@ -13,7 +13,9 @@ from minitensor.ops.nn import activations
 
 from . import _pointwise
 from ._calls import Namespace
-from ._dtypes import DType, checked, common_format
+from ._casting import variants
+from ._dtypes import DType, checked, common_format, promote
+from ._missing import torch_refuses
 from ._tensor import Tensor
 
 functions = Namespace()
@@ -126,12 +128,20 @@ _spread("var_mean", statistics.var_op, "`var` and `mean`.", with_mean=True)
 _spread("std_mean", statistics.std_op, "`std` and `mean`.", with_mean=True)
 
 
+def widened(x: Tensor, dtype: DType | None) -> Tensor:
+    """The input of a norm, in the dtype asked for."""
+    if dtype is not None and promote(x._format, checked(dtype)) is not checked(dtype):
+        torch_refuses(f"norm: {x.dtype} cannot be converted to {dtype} without narrowing")
+    return x if dtype is None else as_type(x, checked(dtype))
+
+
 @functions
+@variants(lambda p, **_: "norm_of_singular_values" if p == "nuc" else None)
 def norm(
     input: Tensor, p: Any = "fro", dim: Any = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The p-norm along some axes, by default all. "fro" is 2, and "nuc" is the matrix norm of that name."""
-    x = _floats("norm", input, dtype)
+    x = _floats("norm", widened(input, dtype))
     return (
         ops.norm(x, p, dim, keepdim)
         if p == "nuc"

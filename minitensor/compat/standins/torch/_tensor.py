@@ -1,5 +1,6 @@
 """torch's Tensor. Methods that mirror a function, such as `x.sum()`, are added in `_methods.py`."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -21,7 +22,7 @@ from minitensor.ops.joining import unbind
 from . import _device
 from ._calls import plain
 from ._dtypes import TORCH, DType, dtype_of
-from ._missing import explain
+from ._missing import explain, lacks
 from ._printing import GradFn, grad_fn_of, show
 from ._views import copy_sharing, follow_base
 
@@ -62,6 +63,8 @@ class Tensor(TensorBase):
     @staticmethod
     def _make_subclass(cls: Any, data: "Tensor", require_grad: bool = False) -> Any:
         """A leaf of the class `cls` on the memory of `data`. The `__new__` of a subclass calls this."""
+        if inspect.ismethod(getattr(cls, "__torch_function__", None)):
+            warn(f"{cls.__name__}.__torch_function__ is never called here. {explain('that protocol')}")
         return cls._wrap(data._array, data._device, data._memory).requires_grad_(require_grad)
 
     def __getattr__(self, name: str) -> Any:
@@ -200,6 +203,16 @@ class Tensor(TensorBase):
     @grad.deleter
     def grad(self) -> None:
         self._grad = None
+
+    @property
+    def grad_dtype(self) -> DType:
+        """The dtype of `grad`, which here is always the tensor's own."""
+        return self.dtype
+
+    @grad_dtype.setter
+    def grad_dtype(self, dtype: DType | None) -> None:
+        if dtype != self.dtype:
+            raise lacks("a grad_dtype other than the tensor's own")
 
     def backward(
         self,

@@ -1,15 +1,21 @@
 """Norms and the simpler functions of matrices."""
 
+import functools
+import itertools
+import operator
 from typing import Any
 
 from minitensor.ops import matrices, statistics
+from minitensor.ops.arguments import integers, tensor_list
 
-from ._calls import function
-from ._dtypes import DType, checked
+from ._calls import function, plain
+from ._casting import autocasts, variants
+from ._dtypes import DType
+from ._matrices import check_alike_on_host, inverse
 from ._matrices import det as det
-from ._matrices import inverse
 from ._matrices import matmul as matmul
 from ._missing import getattr_of
+from ._reductions import widened
 from ._tensor import Tensor
 
 inv = inverse
@@ -26,18 +32,29 @@ def vector_norm(
     x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` along some axes, by default all. `ord` may be 0 or ±inf too."""
-    return statistics.vector_norm(x, ord, dim, keepdim, dtype=checked(dtype))
+    return statistics.vector_norm(widened(x, dtype), ord, dim, keepdim)
+
+
+def _matrix_norm_variant(ord: Any, **_: Any) -> str | None:
+    return "norm_of_singular_values" if ord in ("nuc", 2, -2) else None
+
+
+def _norm_variant(A: Tensor, ord: Any, dim: Any, **_: Any) -> str | None:
+    axes = A.ndim if dim is None else len(integers(dim))
+    return _matrix_norm_variant(ord) if axes == 2 else None
 
 
 @_public
+@variants(_matrix_norm_variant)
 def matrix_norm(
     A: Tensor, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The norm of the matrices along two axes: "fro", "nuc", ±1, ±2 or ±inf."""
-    return statistics.matrix_norm(A.to(dtype=dtype), ord, dim, keepdim)
+    return statistics.matrix_norm(widened(A, dtype), ord, dim, keepdim)
 
 
 @_public
+@variants(_norm_variant)
 def norm(
     A: Tensor, ord: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -48,7 +65,7 @@ def norm(
                 f"linalg.norm: with an ord and no dim, the input must be 1D or 2D, got {A.ndim}D"
             )
         dim = range(A.ndim)
-    return statistics.norm(A, ord, dim, keepdim, dtype=checked(dtype))
+    return statistics.norm(widened(A, dtype), ord, dim, keepdim)
 
 
 @_public
@@ -63,13 +80,25 @@ def svdvals(A: Tensor) -> Tensor:
     return matrices.svdvals(A)
 
 
-@_public
+@plain
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """Each matrix, or for a negative `n` its inverse, multiplied by itself."""
-    return matrices.matrix_power(A, n)
+    if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
+        raise RuntimeError(f"linalg.matrix_power: A must be batches of square matrices, got {list(A.shape)}")
+    A, n = inverse(A) if operator.index(n) < 0 else A, abs(n)
+    if n < 2:
+        return A.clone() if n else A.clone().copy_(A.new_ones(A.shape[:-1]).diag_embed())
+    return _by_squaring(A, int(n))
+
+
+@autocasts("matrix_power")
+def _by_squaring(A: Tensor, n: int) -> Tensor:
+    squares = itertools.accumulate(range(n.bit_length() - 1), lambda power, _: power @ power, initial=A)
+    return functools.reduce(matmul, [power for bit, power in enumerate(squares) if n >> bit & 1])
 
 
 @_public
+@variants(lambda tensors: check_alike_on_host("multi_dot", tensor_list("tensors", tensors)))
 def multi_dot(tensors: Any) -> Tensor:
     """The product of several matrices, taken from left to right."""
     return matrices.multi_dot(tensors)

@@ -166,3 +166,13 @@ def test_the_doctor_sees_a_fused_skip_as_a_skip():
             scaler.step(optimizer)
             scaler.update()
     assert findings(report) == [("scale_search", "info")] and "3 steps, 1 skipped" in str(report)
+
+
+def test_the_arguments_can_decide_what_is_cast():
+    full, half = torch.ones(1, 2, 2), torch.ones(1, 2, 2, dtype=float16, device="cuda")
+    with torch.autocast("cpu", float16), torch.autocast("cuda"):
+        assert torch.einsum("bij,bjk", full, full).dtype is float16
+        assert torch.einsum("bij->ji", full).dtype is torch.tensordot(full, full, 3).dtype is float32
+        assert [F.interpolate(half, 1, mode=mode).dtype for mode in ("area", "linear")] == [float16, float32]
+    with torch.autocast("cuda", torch.bfloat16), pytest.warns(UpstreamWarning, match="unexpected float16"):
+        assert torch.addcmul(half, half, half).dtype is float16

@@ -228,3 +228,16 @@ def test_autocast_blocks_may_end_out_of_order():
     assert (torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")) == (False, True)
     cuda.close()
     assert not torch.is_autocast_enabled("cuda")
+
+
+def test_what_a_script_sets_or_overrides_is_never_ignored_in_silence():
+    class Logged(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            raise AssertionError
+
+    with pytest.warns(UserWarning, match="never called"):
+        x = Logged([1.0])
+    with pytest.raises(NotImplementedError, match="grad_dtype"):
+        x.grad_dtype = torch.float64
+    assert x.grad_dtype is torch.float32 and not x.is_xpu

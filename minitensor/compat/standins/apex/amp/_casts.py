@@ -36,6 +36,7 @@ class Casts:
 
     def input_formats(self, op: str, inputs: Sequence[Any], device: Device) -> Sequence[Format | None]:
         """The dtype to cast each input to, or None to leave it."""
+        op = op.partition(":")[0]  # whichever variant it is
         rule = (CUDA_RULES if device.profile.kind == "gpu" else RULES).get(op.removesuffix("_"))
         if rule is None or device.profile.kind == "cpu":
             return ()

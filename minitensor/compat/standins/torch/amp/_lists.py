@@ -1,7 +1,8 @@
 """What autocast does with each function, on each kind of device. Functions on no list are left alone.
 
 torch's own lists name its primitives. Ours also name the functions that torch builds from those, such as
-`normalize` from `norm`, because here a function is cast as a whole.
+`normalize` from `norm`, because here a function is cast as a whole. Where that depends on the arguments,
+they name the function's `variants`.
 """
 
 from enum import Enum
@@ -10,6 +11,7 @@ from enum import Enum
 class Rule(Enum):
     LOWER = "in autocast's dtype"
     FLOAT32 = "in float32"
+    FLOAT32_ONLY = "in float32, but torch refuses a half before it would cast it"
     PROMOTE = "in float32 if the inputs' dtypes differ"
     BANNED = "not at all"
 
@@ -21,7 +23,7 @@ def table(rule: Rule, names: str) -> dict[str, Rule]:
 
 _PRODUCTS = """
     conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d conv_tbc prelu linear matmul mm
-    bmm addmm addbmm baddbmm einsum linalg_multi_dot scaled_dot_product_attention
+    bmm addmm addbmm baddbmm einsum linalg_multi_dot matrix_power scaled_dot_product_attention
 """
 _LOSSES = """
     nll_loss poisson_nll_loss mse_loss l1_loss smooth_l1_loss huber_loss kl_div cosine_embedding_loss
@@ -36,10 +38,12 @@ _FUNCTIONS = """
 """
 
 NPU = {
-    **table(Rule.LOWER, f"{_PRODUCTS} mv addmv addr lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"),
+    **table(Rule.LOWER, f"{_PRODUCTS} mv addmv addr einsum_without_products"),
+    **table(Rule.LOWER, "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"),
     **table(Rule.FLOAT32, _FUNCTIONS + _LOSSES),
     **table(Rule.PROMOTE, "addcdiv addcmul atan2 bilinear cross dot tensordot grid_sample"),
-    **table(Rule.PROMOTE, "index_put scatter_add"),
+    **table(Rule.FLOAT32_ONLY, "norm_of_singular_values"),
+    **table(Rule.PROMOTE, "full_tensordot index_put scatter_add"),
     **table(Rule.BANNED, "binary_cross_entropy"),
 }
 CUDA = {
@@ -53,7 +57,8 @@ CPU = {
     **table(Rule.FLOAT32, f"{_LOSSES} cross_entropy binary_cross_entropy ctc_loss"),
     **table(Rule.FLOAT32, "avg_pool3d max_pool3d adaptive_avg_pool3d adaptive_max_pool3d grid_sample"),
     **table(Rule.FLOAT32, "prod trace cdist quantile inverse linalg_solve linalg_svdvals"),
-    **table(Rule.PROMOTE, "cat stack index_copy"),
+    **table(Rule.FLOAT32, "reflect_pad1d reflect_pad2d replicate_pad1d replicate_pad2d replicate_pad3d"),
+    **table(Rule.PROMOTE, "cat stack hstack vstack column_stack roll index_copy"),
 }
 
 

@@ -15,6 +15,7 @@ from minitensor.device import Device
 from minitensor.ops.typing import Tensor
 
 from .._dtypes import DType, dtype_of
+from .._missing import torch_refuses
 from ._lists import Rule, rules_of
 
 
@@ -46,7 +47,8 @@ class Autocast:
         """The dtype to cast each input to, or None to leave it."""
         kind = device.profile.kind
         enabled, lower = self.setting(kind)
-        rule = rules_of(kind).get(op.rpartition(".")[2]) if enabled and op.startswith("torch.") else None
+        name = op.replace(":", ".").rpartition(".")[2]
+        rule = rules_of(kind).get(name) if enabled and op.startswith("torch.") else None
         if rule is None:
             return self.beneath.input_formats(op, inputs, device) if self.beneath else ()
         if rule is Rule.BANNED:
@@ -54,11 +56,15 @@ class Autocast:
                 "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast. Drop "
                 "the sigmoid, and use binary_cross_entropy_with_logits or BCEWithLogitsLoss."
             )
-        if rule is Rule.PROMOTE and len({x._format for x in inputs if eligible(x, kind)}) < 2:
-            return ()
-        return [
-            (lower._format if rule is Rule.LOWER else float32) if eligible(x, kind) else None for x in inputs
-        ]
+        formats = [x._format for x in inputs if eligible(x, kind)]
+        target = lower._format if rule is Rule.LOWER else float32
+        if rule is Rule.PROMOTE:  # a bias follows the other three, and has no say
+            target = _widest(name, lower._format, formats[:3] if name == "bilinear" else formats)
+        if rule is Rule.FLOAT32_ONLY and any(each.is_narrow for each in formats):
+            torch_refuses(
+                "Low precision dtypes are not supported by this norm, even under autocast; use float()"
+            )
+        return [target if eligible(x, kind) else None for x in inputs]
 
     def cast(self, x: Tensor, dtype: Format) -> Tensor:
         """`x` in `dtype`. As in torch, a weight is cast once, and that copy serves the whole block."""
@@ -74,6 +80,14 @@ class Autocast:
                 "half copy. Step the optimizer outside the block, or pass cache_enabled=False."
             )
         return kept.half
+
+
+def _widest(name: str, lower: Format, formats: Sequence[Format]) -> Format:
+    """torch starts from autocast's dtype, and cannot combine that with the other half type."""
+    first = next((each for each in formats if each is not lower), lower)
+    if first.is_narrow and first is not lower and lower.is_narrow:
+        torch_refuses(f"{name}: unexpected {first} input under autocast to {lower}")
+    return first if lower.is_narrow and len(set(formats)) < 2 else float32
 
 
 @enable_grad()

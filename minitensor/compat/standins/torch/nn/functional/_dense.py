@@ -14,6 +14,7 @@ from minitensor.ops.arguments import check_tensor, number
 from minitensor.ops.nn import attention, dense
 from minitensor.ops.selection import select
 
+from ..._missing import torch_refuses
 from ..._tensor import Tensor
 from . import _variants
 from ._calls import cast_for, composite, for_ranks, invalid, public, run
@@ -46,6 +47,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 @public
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each output k."""
+    if input1._format is not input2._format:
+        torch_refuses(f"bilinear: the inputs must have the same dtype, got {input1.dtype} and {input2.dtype}")
     return linear((input1[..., None] * input2[..., None, :]).flatten(-2), weight.flatten(1), bias)
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from minitensor._errors import UpstreamWarning, warn
+from minitensor._errors import warn
 from minitensor.core.formats import int32, int64, uint8
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.nn import activations, losses
 
 from ..._dtypes import promote
+from ..._missing import torch_refuses
 from ..._tensor import Tensor
 from . import _variants
 from ._calls import cast_for, composite, invalid, public
@@ -57,13 +58,18 @@ def _alike(input: Tensor, target: Tensor, quietly: bool = False) -> tuple[Tensor
     return input, target
 
 
-def _weighted_mean(loss: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
-    if weight is not None and reduction == "mean":
-        return (loss * weight).sum() / weight.sum()
-    return _reduced(loss, reduction, weight)
+def _distance(name: str, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
+    """`mse_loss` or `l1_loss`. With a weight, torch builds them from smaller ops, and casts each of those."""
+    input, target, weight = cast_for(name if weight is None else f"{name}:weighted", input, target, weight)
+    x, y = _alike(input, target)
+    if weight is None:
+        loss = losses.square_error_cost(x, y) if name == "mse_loss" else losses.l1_loss(x, y, "none")
+        return _reduced(loss, reduction)
+    loss = ((x - y).pow(2) if name == "mse_loss" else (x - y).abs()) * weight
+    return loss.sum() / weight.sum() if reduction == "mean" else _reduced(loss, reduction)
 
 
-@public
+@composite
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -73,11 +79,10 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared differences."""
-    loss = losses.square_error_cost(*_alike(input, target))
-    return _weighted_mean(loss, chosen(size_average, reduce, reduction), weight)
+    return _distance("mse_loss", input, target, chosen(size_average, reduce, reduction), weight)
 
 
-@public
+@composite
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -87,8 +92,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute differences."""
-    loss = losses.l1_loss(*_alike(input, target), "none")
-    return _weighted_mean(loss, chosen(size_average, reduce, reduction), weight)
+    return _distance("l1_loss", input, target, chosen(size_average, reduce, reduction), weight)
 
 
 @public
@@ -158,9 +162,7 @@ def binary_cross_entropy(
     else:
         loss = _variants.binary_cross_entropy(input, target)
         if not ((target._array >= 0) & (target._array <= 1)).all():
-            warn(
-                "all elements of target should be between 0 and 1; torch raises RuntimeError", UpstreamWarning
-            )
+            torch_refuses("binary_cross_entropy: all elements of target should be between 0 and 1")
     return _reduced(loss, chosen(size_average, reduce, reduction), weight)
 
 

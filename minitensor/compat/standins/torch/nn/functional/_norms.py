@@ -12,6 +12,7 @@ from minitensor.ops.nn.operands import channel_axis, check_lengths
 
 from ..._device import check_same_device
 from ..._dtypes import finfo
+from ..._missing import torch_refuses
 from ..._tensor import Tensor
 from ._calls import invalid, public
 
@@ -34,6 +35,8 @@ def _per_channel(
     check_lengths(
         channels, "channel", running_mean=running[0], running_var=running[1], weight=weight, bias=bias
     )
+    if input.is_cpu and len({each._format for each in (*running, weight, bias) if each is not None}) > 1:
+        torch_refuses(f"{op.label}: on the CPU, the parameters and running statistics must have one dtype")
     attrs = {"groups": channels, "epsilon": float(eps)}
     if not measure:
         if running[0] is None or running[1] is None:

@@ -11,6 +11,8 @@ from minitensor.ops.arguments import Ints, integers, number
 from minitensor.ops.nn import padding, resampling
 from minitensor.ops.nn.interpolation import resize
 
+from ..._casting import variants
+from ..._missing import torch_refuses
 from ..._tensor import Tensor
 from ._calls import batched, invalid, public
 
@@ -23,6 +25,7 @@ _SMOOTH = {"linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
 
 
 @public
+@variants(lambda pad, mode, **_: f"{mode}_pad{len(pad) // 2}d")
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """Add a border. `pad` has widths before and after each axis, from the last back. A negative one cuts.
 
@@ -60,6 +63,7 @@ def _targets(lengths: Sequence[int], size: Any, scale_factor: Any, as_lengths: b
 
 
 @public
+@variants(lambda input, mode, **_: f"adaptive_avg_pool{input.ndim - 2}d" if mode == "area" else None)
 def interpolate(
     input: Tensor,
     size: Ints | None = None,
@@ -76,6 +80,8 @@ def interpolate(
         raise invalid(f"align_corners option can only be set with the modes {' | '.join(_SMOOTH)}")
     if antialias and mode not in ("bilinear", "bicubic"):
         raise invalid("Anti-alias option is restricted to bilinear and bicubic modes")
+    if antialias and input.is_cpu and input._format.is_narrow:
+        torch_refuses(f"interpolate: antialias is not implemented for {input.dtype} on the CPU")
     targets = _targets(input.shape[2:], size, scale_factor, bool(recompute_scale_factor) or mode == "area")
     if mode == "area":
         return resampling.interpolate(input, targets, mode=mode)

@@ -1,6 +1,8 @@
-"""The engine's ops whose derivatives differ in torch."""
+"""The engine's ops whose rules or derivatives differ in torch."""
 
 from typing import Any
+
+import numpy as np
 
 from minitensor import ops
 from minitensor.core.op import Op
@@ -33,10 +35,22 @@ def _rows(weight: Array, ids: Array, *, padding: int | None, by_frequency: bool)
 
 embedding = _twin(dense.embedding_op, rule=_rows)
 
+
+def _kl_div(x: Array, label: Array, *, log_target: bool) -> Array:
+    """torch masks nothing: a negative target gives NaN, and so does a target of 0 where `x` is -inf."""
+    loss = losses.kl_div_op.rule(x, label, log_target=log_target)
+    return loss if log_target else np.where((label < 0) | ((label == 0) & ~np.isfinite(x)), np.nan, loss)
+
+
 # In torch, the targets of these losses get gradients too.
-kl_div = _twin(losses.kl_div_op)
+kl_div = _twin(losses.kl_div_op, rule=_kl_div)
 binary_cross_entropy = _twin(losses.bce_op)
 with_logits = _twin(losses.bce_with_logits_op)
+
+
+@kl_div.derivative("x")
+def _kl_div_dx(grad: Tensor, label: Tensor, log_target: bool) -> Tensor:
+    return -grad * (ops.exp(label) if log_target else label)
 
 
 @kl_div.derivative("label")

@@ -11,6 +11,7 @@ from minitensor.ops.arguments import Ints, constant
 from minitensor.ops.nn import convolution, pooling, pools
 from minitensor.ops.nn.windows import FORMATS, make_window, per_axis
 
+from ..._casting import variants
 from ..._missing import lacks
 from ..._tensor import Tensor
 from ._calls import batched, for_ranks
@@ -157,6 +158,7 @@ def _largest(x: Tensor, pool: pools.Pool, return_indices: bool) -> Any:
 
 
 def _max_pooling(rank: int) -> Any:
+    @variants(lambda return_indices, **_: "max_pool_with_indices" if return_indices else None)
     def max_pool(
         input: Tensor,
         kernel_size: Ints,

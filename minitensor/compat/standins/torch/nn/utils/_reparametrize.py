@@ -28,10 +28,10 @@ class _SpectralNorm:
         matrix = self.matrix(weight)
         with no_grad():
             for _ in range(self.iterations if module.training and inputs is not None else 0):
-                v.copy_(F.normalize(matrix.t() @ u, dim=0, eps=self.eps))
-                u.copy_(F.normalize(matrix @ v, dim=0, eps=self.eps))
+                v.copy_(F.normalize(matrix.t().mv(u), dim=0, eps=self.eps))
+                u.copy_(F.normalize(matrix.mv(v), dim=0, eps=self.eps))
         # Copies, since a GAN calls its critic again before backward.
-        setattr(module, self.name, weight / u.clone().dot(matrix @ v.clone()))
+        setattr(module, self.name, weight / u.clone().dot(matrix.mv(v.clone())))
 
 
 def _handles(module: Module, kind: Any, name: str) -> list[Any]:

@@ -4,11 +4,10 @@ import functools
 import inspect
 import math
 from collections.abc import Iterable
-from typing import Any
 
 from minitensor._errors import warn
 from minitensor.core.mode import no_grad
-from minitensor.ops.nn.clipping import limit_norm
+from minitensor.ops.nn.clipping import check_finite_norm, limit_norm, scale_gradients, total_norm
 
 from ..._creation import zeros
 from ..._dtypes import promote
@@ -33,8 +32,16 @@ def _limit(
 ) -> Tensor:
     if not tensors:
         return zeros(())
-    norm: Any = limit_norm(tensors, max_norm, float(norm_type), error_if_nonfinite)
-    return norm.to(functools.reduce(promote, (each._format for each in tensors)))
+    p, dtype = float(norm_type), functools.reduce(promote, (each._format for each in tensors))
+    if not any(each._format.is_narrow for each in tensors):
+        return limit_norm(tensors, max_norm, p, error_if_nonfinite)
+    # torch holds each tensor's norm in that tensor's dtype. One that overflows there makes every gradient 0.
+    norms = [total_norm([each], p).to(each._format).to(dtype) for each in tensors]
+    norm = total_norm(norms, p).to(dtype)
+    check_finite_norm(norm.item(), p, error_if_nonfinite)
+    if not norm.item() + 1e-6 <= max_norm:
+        scale_gradients(tensors, (max_norm / (norm + 1e-6)).item())
+    return norm
 
 
 def clip_grad_norm_(
