@@ -1,8 +1,8 @@
 """An accelerator's mixed precision, on any CPU: `import minitensor as paddle`."""
 
 from . import (
-    amp, autograd, base, cuda, device, distributed, io, jit, linalg, metric, nn, npu, optimizer, regularizer,
-    static, utils, vision,
+    amp, autograd, base, cuda, device, distributed, incubate, io, jit, linalg, metric, nn, npu, optimizer,
+    regularizer, static, utils, vision,
 )  # fmt: skip
 from ._errors import UpstreamWarning
 from ._files import load, save
@@ -72,9 +72,9 @@ __all__ = [
     "full", "full_like", "gather", "gather_nd", "ge", "get_autocast_cpu_dtype", "get_autocast_dtype",
     "get_autocast_gpu_dtype", "get_cuda_rng_state", "get_default_dtype", "get_device", "get_flags",
     "get_rng_state", "grad", "greater", "greater_equal", "greater_than", "group_norm", "gt", "half", "hstack",
-    "hypot", "hypot_", "iinfo", "in_dynamic_mode", "increment", "index_add", "index_add_", "index_fill",
-    "index_fill_", "index_put", "index_put_", "index_sample", "index_select", "inf", "inner", "int", "int8",
-    "int16", "int32", "int64", "inverse", "io", "is_autocast_enabled", "is_compiled_with_cuda",
+    "hypot", "hypot_", "iinfo", "in_dynamic_mode", "increment", "incubate", "index_add", "index_add_",
+    "index_fill", "index_fill_", "index_put", "index_put_", "index_sample", "index_select", "inf", "inner",
+    "int", "int8", "int16", "int32", "int64", "inverse", "io", "is_autocast_enabled", "is_compiled_with_cuda",
     "is_compiled_with_custom_device", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_complex",
     "is_empty", "is_floating_point", "is_grad_enabled", "is_integer", "is_tensor", "isclose", "isfinite",
     "isin", "isinf", "isnan", "isneginf", "isposinf", "jit", "kthvalue", "layer_norm", "le", "lerp", "less",

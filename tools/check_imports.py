@@ -22,7 +22,7 @@ LAYERS = [  # lowest first
     ["_tensor"],
     ["autograd", "regularizer", "utils", "_files"],
     ["nn", "io", "metric"],
-    ["optimizer", "jit", "static", "vision", "distributed"],
+    ["optimizer", "jit", "static", "vision", "distributed", "incubate"],
     ["amp"],
     ["doctor", "base", "cuda"],
     ["testing", "compat", "__main__"],

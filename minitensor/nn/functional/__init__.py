@@ -4,6 +4,7 @@ from minitensor.ops.nn.activations import *
 from minitensor.ops.nn.attention import *
 from minitensor.ops.nn.convolution import *
 from minitensor.ops.nn.dense import *
+from minitensor.ops.nn.gates import *
 from minitensor.ops.nn.losses import *
 from minitensor.ops.nn.normalization import *
 from minitensor.ops.nn.padding import *
@@ -21,6 +22,6 @@ __all__ = [
     "max_pool2d", "max_pool3d", "mish", "mse_loss", "nll_loss", "normalize", "one_hot", "pad",
     "pixel_shuffle", "pixel_unshuffle", "prelu", "relu", "relu6", "relu_", "scaled_dot_product_attention",
     "selu", "sequence_mask", "sigmoid", "silu", "smooth_l1_loss", "softmax", "softmax_with_cross_entropy",
-    "softplus", "softsign", "square_error_cost", "swish", "tanh", "tanhshrink", "unfold", "upsample",
-    "zeropad2d",
+    "softplus", "softsign", "square_error_cost", "swiglu", "swish", "tanh", "tanhshrink", "unfold",
+    "upsample", "zeropad2d",
 ]  # fmt: skip
