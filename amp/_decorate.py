@@ -10,7 +10,6 @@ from minitensor.core.mutation import convert
 from minitensor.core.rounding import round_to
 from minitensor.core.tensor import check_supported
 from minitensor.device import resolve
-from minitensor.distributed import DataParallel
 from minitensor.nn import Layer
 from minitensor.optimizer import NpuFusedOptimizerBase, Optimizer
 
@@ -56,7 +55,7 @@ def decorate(
         return result
 
     layers = _listed("models", models, Layer)
-    if any(isinstance(model, DataParallel) for model in layers):
+    if any(getattr(model, "_is_data_parallel", False) for model in layers):
         raise RuntimeError("decorate: decorate the model first, and wrap it in DataParallel afterwards")
     steppers = (
         [] if optimizers is None else _listed("optimizers", optimizers, Optimizer, NpuFusedOptimizerBase)

@@ -104,9 +104,11 @@ def resolve(device: DeviceLike) -> Device:
     profile = known.get(name) or known.get(name.lower().replace("cuda", "gpu"))
     if profile is None:
         raise ValueError(f"unknown device {text!r}; choose from {', '.join(known)}")
-    if colon and not (index.isdecimal() and int(index) < profile.count):
-        raise ValueError(f"there is no device {text!r}; the index runs from 0 to {profile.count - 1}")
-    return _device(profile, int(index or 0))
+    if not colon:  # Paddle's launcher gives each rank its own
+        index = os.environ.get(f"FLAGS_selected_{profile.kind}s", "").partition(",")[0] or "0"
+    if not (index.isdecimal() and int(index) < profile.count):
+        raise ValueError(f"there is no device '{name}:{index}'; the index runs from 0 to {profile.count - 1}")
+    return _device(profile, int(index))
 
 
 def of_kind(kind: str, index: int | DeviceLike = None) -> Device:

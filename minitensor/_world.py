@@ -22,11 +22,17 @@ import numpy as np
 
 T = TypeVar("T")
 
+ALONE = (
+    "MINITENSOR_SIZE",
+    "MINITENSOR_RANK",
+    "MINITENSOR_LOCAL_RANK",
+)  # our launcher starts one rank without MPI
 _LAUNCHERS = (  # the variables that hold the size, the rank, and the rank on this host
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),  # Open MPI
     ("PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID"),  # MPICH and Intel MPI
     ("PMI_SIZE", "PMI_RANK", "SLURM_LOCALID"),  # srun --mpi=pmi2
     ("SLURM_STEP_NUM_TASKS", "PMIX_RANK", "SLURM_LOCALID"),  # srun --mpi=pmix
+    ALONE,
 )
 _EXITING = "the end of its program"
 _MOST_BYTES = 1 << 28  # in one call, from all ranks together: before version 4, MPI counts in a 32-bit int
@@ -44,7 +50,7 @@ def _launched() -> list[int]:
 
 
 def has_launcher() -> bool:
-    """Whether an MPI launcher started this process, even as the only one."""
+    """Whether a launcher started this process, even as the only one."""
     return _launcher() is not None
 
 
@@ -66,6 +72,39 @@ def local_rank() -> int:
 def local_size() -> int:
     """How many processes are on this host or, if the launcher does not say, on all of them."""
     return int(os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") or os.environ.get("MPI_LOCALNRANKS") or size())
+
+
+def endpoint(of: int) -> str:
+    """A rank's label, in the form of an address, from which scripts tell the hosts apart. Nothing listens."""
+    host, process = divmod(of, local_size())
+    return f"127.0.0.{host + 1}:{6070 + process}"
+
+
+def torch_variables() -> dict[str, str]:
+    """What torchrun puts into the environment of a rank. Nothing connects to the address."""
+    return {
+        "RANK": str(rank()),
+        "LOCAL_RANK": str(local_rank()),
+        "WORLD_SIZE": str(size()),
+        "LOCAL_WORLD_SIZE": str(local_size()),
+        "MASTER_ADDR": os.environ.get("MASTER_ADDR", "localhost"),
+        "MASTER_PORT": os.environ.get("MASTER_PORT", "29500"),
+    }
+
+
+def variables() -> dict[str, str]:
+    """Those, and what Paddle's launcher puts there."""
+    paddles = {
+        **dict.fromkeys(["TRAINER_ID", "GLOBAL_RANK"], rank()),
+        **dict.fromkeys(["TRAINERS_NUM", "GLOBAL_SIZE"], size()),
+        **dict.fromkeys(["RANK_IN_NODE", "LOCAL_RANK"], local_rank()),
+        "LOCAL_SIZE": local_size(),
+        "NNODES": -(-size() // local_size()),
+        "MASTER": endpoint(0),
+        "CURRENT_ENDPOINT": endpoint(rank()),
+        "TRAINER_ENDPOINTS": ",".join(map(endpoint, range(size()))),
+    }
+    return torch_variables() | {f"PADDLE_{name}": str(value) for name, value in paddles.items()}
 
 
 # ---- Beginning and ending

@@ -22,8 +22,9 @@ LAYERS = [  # lowest first
     ["_tensor"],
     ["autograd", "regularizer", "utils", "_files"],
     ["nn", "io", "metric"],
-    ["optimizer", "jit", "static", "vision", "distributed", "incubate"],
+    ["optimizer", "jit", "static", "vision", "incubate"],
     ["amp"],
+    ["distributed"],
     ["doctor", "base", "cuda"],
     ["testing", "compat", "__main__"],
 ]

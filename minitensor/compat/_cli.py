@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from minitensor import _world
+from minitensor._common.distributed.launcher import diagnosing_ranks
 from minitensor._version import __version__
 from minitensor.device import profiles, set_device
 from minitensor.doctor import diagnose
@@ -78,18 +79,21 @@ def doctor(options: argparse.Namespace) -> int:
     if folders := [name for name in files.values() if os.path.isdir(name)]:
         options.refuse(f"{folders[0]} is a folder; name a file")
     program = prepare(options)
-    try:
-        with diagnose(shadow=options.shadow) as report:
-            try:
-                program()
-            except SystemExit as ending:
-                if ending.code:
-                    raise
-    finally:
-        sys.stdout.flush()
-        rank = _world.rank()
-        print(f"\n{f'Rank {rank}: ' if _world.size() > 1 else ''}{report}", flush=True)
-        for kind, name in files.items():
-            stem, suffix = os.path.splitext(name)
-            getattr(report, f"save_{kind}")(f"{stem}.rank{rank}{suffix}" if rank else name)
-    return int(bool(report.errors))
+    passed_on = [f"--{kind}={name}" for kind, name in files.items()] + ["--shadow"] * options.shadow
+    with diagnosing_ranks(passed_on) as status_of_ranks:
+        try:
+            with diagnose(shadow=options.shadow) as report:
+                try:
+                    program()
+                except SystemExit as ending:
+                    if ending.code:
+                        raise
+        finally:
+            sys.stdout.flush()
+            rank, launched = _world.rank(), status_of_ranks()
+            if launched is None or report.findings:  # after a launch, the ranks have reported
+                print(f"\n{f'Rank {rank}: ' if _world.size() > 1 else ''}{report}", flush=True)
+            for kind, name in files.items() if launched is None else ():
+                stem, suffix = os.path.splitext(name)
+                getattr(report, f"save_{kind}")(f"{stem}.rank{rank}{suffix}" if rank else name)
+    return int(bool(report.errors or launched))

@@ -15,7 +15,7 @@ def install_standins() -> None:
 
     It holds for this process and for those that it starts, and for `importlib.metadata` too, which finds
     the `.dist-info` folders beside the stand-ins. Calling it again does nothing.
-    Under an MPI launcher, it also sets the environment variables that torchrun would.
+    Under an MPI launcher, it also sets the environment variables that torchrun and Paddle's would.
     """
     root = FOLDER.parents[2]
     for name in NAMES:
@@ -30,20 +30,10 @@ def install_standins() -> None:
         folders.append(str(root))
     inherited = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
     os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(folders + inherited))
+    commands = [str(FOLDER.with_name("bin")), *os.get_exec_path()]  # it holds torchrun
+    os.environ.update(PATH=os.pathsep.join(dict.fromkeys(commands)), MINITENSOR_PYTHON=sys.executable)
     if folders[0] not in sys.path:
         first = 0 if sys.flags.safe_path else 1  # as with PYTHONPATH, the program's own folder stays in front
         sys.path[first:first] = folders
     if _world.has_launcher():  # without one, RANK would tell a script that it is to run distributed
-        os.environ.update(torchrun_variables())
-
-
-def torchrun_variables() -> dict[str, str]:
-    """What scripts expect to find in the environment of a rank. Nothing here connects to the address."""
-    return {
-        "RANK": str(_world.rank()),
-        "LOCAL_RANK": str(_world.local_rank()),
-        "WORLD_SIZE": str(_world.size()),
-        "LOCAL_WORLD_SIZE": str(_world.local_size()),
-        "MASTER_ADDR": os.environ.get("MASTER_ADDR", "localhost"),
-        "MASTER_PORT": os.environ.get("MASTER_PORT", "29500"),
-    }
+        os.environ.update(_world.variables())

@@ -1,6 +1,6 @@
-"""Data-parallel training, on the ranks that `mpiexec` starts."""
+"""Data-parallel training, on the ranks that a launcher starts."""
 
-from . import _communication, _group, fleet
+from . import _communication, _group, fleet, parallel_helper
 from ._communication import *
 from ._data_parallel import DataParallel
 from ._group import *

@@ -4,15 +4,15 @@ from typing import Any
 
 from minitensor import _world
 from minitensor._common.distributed import collectives
-from minitensor._common.distributed.arguments import check_list, plain, rank_of
+from minitensor._common.distributed.arguments import check_list, rank_of, sendable
 from minitensor._tensor import Tensor
 from minitensor.ops.arguments import check_tensor
 
-from ._group import Group, require_group
+from ._group import Group, check_group, is_member, require_group
 
 __all__ = [
     "ReduceOp", "all_gather", "all_gather_object", "all_reduce", "barrier", "broadcast",
-    "broadcast_object_list", "reduce",
+    "broadcast_object_list", "reduce", "wait",
 ]  # fmt: skip
 
 
@@ -45,8 +45,8 @@ def all_reduce(
     """Replace `tensor`, on every rank, by the ranks' tensors combined. `sync_op` has no effect."""
     check_tensor("all_reduce: tensor", tensor)
     name = _op_name("all_reduce", op)
-    require_group("all_reduce", group)
-    collectives.all_reduce(tensor, name)
+    if is_member("all_reduce", group):
+        collectives.all_reduce(tensor, name)
     return Task()
 
 
@@ -56,8 +56,8 @@ def reduce(
     """As `all_reduce`, but `tensor` changes only on rank `dst`. `sync_op` has no effect."""
     check_tensor("reduce: tensor", tensor)
     destination, name = rank_of("reduce: dst", dst), _op_name("reduce", op)
-    require_group("reduce", group)
-    collectives.reduce(tensor, destination, name)
+    if is_member("reduce", group):
+        collectives.reduce(tensor, destination, name)
     return Task()
 
 
@@ -80,29 +80,35 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
     """Give `tensor`, on every rank, the values that it has on rank `src`. `sync_op` has no effect."""
     check_tensor("broadcast: tensor", tensor)
     source = rank_of("broadcast: src", src)
-    require_group("broadcast", group)
-    collectives.broadcast(tensor, source)
+    if is_member("broadcast", group):
+        collectives.broadcast(tensor, source)
     return Task()
 
 
 def barrier(group: Group | None = None) -> None:
     """Wait until every rank is here."""
-    require_group("barrier", group)
-    collectives.barrier()
+    if is_member("barrier", group):
+        collectives.barrier()
+
+
+def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:
+    """No effect: every collective has finished when it returns."""
+    check_tensor("wait: tensor", tensor)
+    check_group("wait", group)
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
-    """Append each rank's `obj`, which must be plain data, to `object_list`."""
+    """Append each rank's `obj` to `object_list`."""
     check_list("all_gather_object: object_list", object_list)
-    data = plain("all_gather_object: obj", obj)
+    data = sendable("all_gather_object: obj", obj)
     require_group("all_gather_object", group)
     object_list.extend(_world.gathered(data, "all_gather_object()"))
 
 
 def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:
-    """Replace the items of `object_list` by the plain data that it holds on rank `src`."""
+    """Replace the items of `object_list` by those that it holds on rank `src`."""
     check_list("broadcast_object_list: object_list", object_list)
     source = rank_of("broadcast_object_list: src", src)
-    data = plain("broadcast_object_list: object_list", object_list) if _world.rank() == source else []
-    require_group("broadcast_object_list", group)
-    object_list[:] = _world.gathered(data, f"broadcast_object_list() from rank {source}")[source]
+    data = sendable("broadcast_object_list: object_list", object_list) if _world.rank() == source else []
+    if is_member("broadcast_object_list", group):
+        object_list[:] = _world.gathered(data, f"broadcast_object_list() from rank {source}")[source]

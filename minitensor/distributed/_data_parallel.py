@@ -18,7 +18,49 @@ from ._group import Group, check_group, require_group
 __all__ = ["DataParallel"]
 
 
-class DataParallel(Layer):
+def shared_state(model: Layer) -> list[dict[str, Tensor]]:
+    """The parameters and the buffers. One marked `no_sync`, such as an expert's, is each rank's own."""
+    return [
+        {name: tensor for name, tensor in named if not getattr(tensor, "no_sync", False)}
+        for named in (model.named_parameters(), model.named_buffers())
+    ]
+
+
+class Wrapper(Layer):
+    """A layer around a model, whose checkpoints are the model's own."""
+
+    def __init__(self, layers: Layer, suffix: str) -> None:
+        if not isinstance(layers, Layer):
+            raise TypeError(f"{type(self).__name__}: layers must be a Layer, got {type(layers).__name__}")
+        super().__init__(f"{layers.full_name()}_{suffix}")
+        self._layers = layers
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self._layers(*inputs, **kwargs)
+
+    def state_dict(  # type: ignore[override]
+        self,
+        destination: dict[str, Any] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+    ) -> dict[str, Any]:
+        """The wrapped model's state, so that a checkpoint loads with or without the wrapper."""
+        return self._layers.state_dict(destination, include_sublayers, structured_name_prefix)
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], use_structured_name: bool = True) -> Any:
+        """Load into this rank's copy of the wrapped model. As in Paddle, nothing is returned."""
+        self._layers.set_state_dict(state_dict, use_structured_name)
+
+    set_dict = load_dict = set_state_dict
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """The wrapped model's `load_state_dict`."""
+        return self._layers.load_state_dict(state_dict, strict, assign)
+
+
+class DataParallel(Wrapper):
     """A model of which every rank has a copy, and whose gradients `backward` averages over the ranks.
 
     The copies start from rank 0's parameters and buffers. Wrap after `amp.decorate`.
@@ -30,6 +72,8 @@ class DataParallel(Layer):
         find_unused_parameters: Some parameters may get no gradient on some ranks.
     """
 
+    _is_data_parallel = True  # for `amp.decorate`
+
     def __init__(
         self,
         layers: Layer,
@@ -39,15 +83,12 @@ class DataParallel(Layer):
         find_unused_parameters: bool = False,
         group: Group | None = None,
     ) -> None:
-        if not isinstance(layers, Layer):
-            raise TypeError(f"DataParallel: layers must be a Layer, got {type(layers).__name__}")
+        super().__init__(layers, "data_parallel")
         if strategy is not None:
             raise ValueError("DataParallel: strategy is not supported; leave it out, and launch with mpiexec")
         if not 0 <= comm_buffer_size < math.inf:
             raise ValueError(f"DataParallel: comm_buffer_size must be megabytes, got {comm_buffer_size!r}")
         check_group("DataParallel", group)
-        super().__init__(f"{layers.full_name()}_data_parallel")
-        self._layers = layers
         self.find_unused_parameters, self.group, self.grad_need_sync = find_unused_parameters, group, True
         self._averager: GradientAverager | None = None
         if _world.size() == 1:
@@ -55,11 +96,7 @@ class DataParallel(Layer):
             return
 
         require_group("DataParallel", group)
-        # A tensor marked `no_sync`, such as an expert's weight, is each rank's own.
-        parameters, buffers = (
-            {name: tensor for name, tensor in named if not getattr(tensor, "no_sync", False)}
-            for named in (layers.named_parameters(), layers.named_buffers())
-        )
+        parameters, buffers = shared_state(layers)
         if not any(parameter._requires_grad for parameter in parameters.values()):
             raise AssertionError("DataParallel: this model has no parameters to train, so use it unwrapped")
         broadcast_state(parameters | buffers)
@@ -88,24 +125,3 @@ class DataParallel(Layer):
 
     def apply_collective_grads(self) -> None:
         """Nothing. Old programs call this, and `backward` has already averaged."""
-
-    def state_dict(  # type: ignore[override]
-        self,
-        destination: dict[str, Any] | None = None,
-        include_sublayers: bool = True,
-        structured_name_prefix: str = "",
-    ) -> dict[str, Any]:
-        """The wrapped model's state, so that a checkpoint loads with or without the wrapper."""
-        return self._layers.state_dict(destination, include_sublayers, structured_name_prefix)
-
-    def set_state_dict(self, state_dict: Mapping[str, Any], use_structured_name: bool = True) -> Any:
-        """Load into this rank's copy of the wrapped model. As in Paddle, nothing is returned."""
-        self._layers.set_state_dict(state_dict, use_structured_name)
-
-    set_dict = load_dict = set_state_dict
-
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> IncompatibleKeys:
-        """The wrapped model's `load_state_dict`."""
-        return self._layers.load_state_dict(state_dict, strict, assign)

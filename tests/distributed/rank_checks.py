@@ -5,6 +5,7 @@ import copy
 import functools
 import pickle
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import minitensor as paddle
 import minitensor.distributed as dist
 from minitensor import _world, nn, testing
+from minitensor.distributed import fleet
 
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 
@@ -371,6 +373,61 @@ def sync_batch_norm_matches_the_whole_batch(layout):
     for ours, theirs in pairs:
         assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-5)
     assert same_bits_everywhere(together.parameters())
+
+
+# ---- Groups and fleet
+
+
+@check()
+def any_object_that_pickles_travels():
+    objects = [types.SimpleNamespace(rank=RANK), paddle.full([1], RANK, "float16")]
+    dist.broadcast_object_list(objects, 1, dist.new_group())
+    assert (objects[0].rank, objects[1].item(), objects[1].dtype) == (1, 1, paddle.float16)
+
+
+@check()
+def a_group_of_one_leaves_the_others_out():
+    hcg = fleet.init(is_collective=True).get_hybrid_communicate_group()
+    x, alone = paddle.full([1], RANK + 1), hcg.get_model_parallel_group()
+    with pytest.warns(UserWarning, match="group of one"):
+        dist.all_reduce(x, group=alone)
+    with pytest.raises(ValueError, match="alone cannot communicate"):
+        dist.all_gather([], x, alone)
+    assert (x.item(), alone.ranks, hcg.get_data_parallel_rank()) == (RANK + 1, [RANK], RANK)
+    dist.all_reduce(x, group=hcg.get_data_parallel_group())
+    dist.destroy_process_group(dist.new_group([0, 1]))
+    assert x.item() == 3 and dist.parallel_helper._is_parallel_ctx_initialized()
+
+
+@check()
+def fleet_averages_and_skips_together():
+    strategy = fleet.DistributedStrategy()
+    strategy.amp, strategy.amp_configs, strategy.hybrid_configs = (
+        True,
+        {"use_pure_fp16": True},
+        {"dp_degree": 2},
+    )
+    fleet.init(is_collective=True, strategy=strategy)
+    model = nn.Linear(1, 1, nn.initializer.Constant(RANK + 1.0), bias_attr=False)
+    optimizer = fleet.distributed_optimizer(paddle.optimizer.SGD(1.0, model.parameters()))
+    wrapped, scaler = fleet.distributed_model(model), paddle.amp.GradScaler(init_loss_scaling=4)
+    scaler = fleet.distributed_scaler(scaler)
+    for inputs in (30000, 1), (1, 2):  # the first overflows on rank 0
+        scaler.scale(wrapped(paddle.full([1], inputs[RANK], "float16")).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+    assert (model.weight.dtype, model.weight.item()) == (paddle.float16, 1 - 1.5)
+    assert (fleet.worker_index(), fleet.worker_num(), scaler.state_dict()["scale"].item()) == (RANK, 2, 2)
+
+
+@check()
+def gradients_can_be_averaged_by_hand():
+    model, by_hand = nn.Linear(1, 1, nn.initializer.Constant(RANK + 1.0)), fleet.utils.hybrid_parallel_util
+    by_hand.broadcast_dp_parameters(model, None)
+    model(paddle.full([1], RANK + 1.0)).backward()
+    by_hand.fused_allreduce_gradients(model.parameters(), None)
+    assert (model.weight.item(), model.weight.grad.item(), model.bias.grad.item()) == (1, 1.5, 1)
 
 
 if __name__ == "__main__":

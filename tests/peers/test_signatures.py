@@ -40,6 +40,7 @@ DIFFERENT = {
     "jit.TranslatedLayer": "only `jit.load` makes one",
     "jit.TranslatedLayer.train": "it takes `mode`, as every Layer does",
     "device.device_count": "it also counts the devices of a given kind",
+    "distributed.fleet.HybridCommunicateGroup": "only `fleet.init` makes one",
     "metric.Metric.update": "a subclass may add keywords",
     "nn.initializer.[DIO]*.forward": "Initializer, Dirac and Orthogonal say `var`, as all the others do",
     "regularizer.WeightDecayRegularizer": "the base class holds the coefficient",

@@ -1,11 +1,10 @@
 """Checks on the arguments of collectives, for every dialect."""
 
 import operator
+import pickle
 from typing import Any
 
 from minitensor import _world
-
-from ..files.plain import NotPlainError, check_plain, rebuild
 
 
 def rank_of(argument: str, value: Any) -> int:
@@ -19,16 +18,9 @@ def check_list(argument: str, value: Any) -> None:
         raise TypeError(f"{argument} must be a list, which gets the result; got {type(value).__name__}")
 
 
-def plain(argument: str, data: Any, *also: type) -> Any:
-    """A copy of `data`, which may hold plain data and instances of `also`."""
-
-    def check(value: Any, where: str) -> Any:
-        try:
-            return value if isinstance(value, also) else check_plain(value, where)
-        except NotPlainError:
-            raise TypeError(
-                f"{argument} holds a {type(value).__name__} that is not plain data; "
-                "send numbers, strings, NumPy arrays of those, and lists, tuples, sets or dicts"
-            ) from None
-
-    return rebuild(data, check)
+def sendable(argument: str, data: Any) -> Any:
+    """A copy of `data`, which must be able to travel as a pickle."""
+    try:
+        return pickle.loads(pickle.dumps(data, pickle.HIGHEST_PROTOCOL))
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise TypeError(f"{argument} cannot be pickled, so it cannot be sent: {error}") from None

@@ -29,10 +29,18 @@ class GradientAverager:
     to expect it, so without `expect_unused` there is a warning.
     """
 
-    def __init__(self, parameters: Iterable[tuple[str, Tensor]], bucket_bytes: float, expect_unused: bool):
+    def __init__(
+        self,
+        parameters: Iterable[tuple[str, Tensor]],
+        bucket_bytes: float,
+        expect_unused: bool,
+        task: str = "",
+    ) -> None:
         self._parameters = dict(parameters)
         self._bucket_bytes, self._expect_unused = bucket_bytes, expect_unused
-        self._task = f"the gradient averaging of model {next(_numbers)}"  # tells two of one shape apart
+        self._task = (
+            task or f"the gradient averaging of model {next(_numbers)}"
+        )  # tells two of one shape apart
         self._hooks: list[HookHandle] = []
         self._used: set[str] = set()
         self._averaged = False  # since the latest forward pass
@@ -49,13 +57,13 @@ class GradientAverager:
             for name, parameter in self._trainable().items():
                 self._hooks.append(add_hook(parameter, functools.partial(self._on_parameter, name)))
             for output in filter(edge_to, _tensors_in(outputs)):
-                hook = add_hook(output, lambda grad: after_backward(self._average))
+                hook = add_hook(output, lambda grad: after_backward(self.average))
                 if is_leaf(output):  # any other's hook goes with its graph
                     self._hooks.append(hook)
 
     def _on_parameter(self, name: str, grad: Tensor) -> None:
         self._used.add(name)
-        after_backward(self._average)
+        after_backward(self.average)
 
     def _unhook(self) -> None:
         while self._hooks:
@@ -65,7 +73,8 @@ class GradientAverager:
     def _trainable(self) -> dict[str, Tensor]:
         return {name: p for name, p in self._parameters.items() if edge_to(p) is not None}
 
-    def _average(self) -> None:
+    def average(self) -> None:
+        """Do it now."""
         parameters = self._trainable()
         layout = [f"trainable {name} {_grad_format(p).name}{list(p.shape)}" for name, p in parameters.items()]
         held = {name for name, p in parameters.items() if p._grad is not None}

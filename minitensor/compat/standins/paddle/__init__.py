@@ -1,6 +1,6 @@
 """`paddle` is `minitensor` itself, and each module inside it is minitensor's own, never a second copy."""
 
-import importlib
+import importlib.util
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -35,6 +35,11 @@ class _Aliases:
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
+
+    def get_code(self, name: str) -> Any:
+        """For `python -m`."""
+        spec: Any = importlib.util.find_spec(name.replace("paddle", "minitensor", 1))
+        return spec.loader.get_code(spec.name)
 
     def exec_module(self, blank: Any) -> None:
         sys.modules[blank.__name__] = module = importlib.import_module(blank.__spec__.loader_state)

@@ -1,4 +1,4 @@
-"""Data-parallel training, on the ranks that `mpiexec` starts. MPI carries every backend's messages."""
+"""Data-parallel training, on the ranks that a launcher starts. MPI carries every backend's messages."""
 
 from .._missing import getattr_of
 from ._communication import *

@@ -6,7 +6,7 @@ from typing import Any
 
 from minitensor import _world
 from minitensor._common.distributed import collectives
-from minitensor._common.distributed.arguments import check_list, plain, rank_of
+from minitensor._common.distributed.arguments import check_list, rank_of, sendable
 
 from .._tensor import Tensor
 from ._group import ProcessGroup, require_group
@@ -140,7 +140,7 @@ def barrier(
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Group = None) -> None:
-    """Put each rank's `obj`, which holds tensors and plain data, into its place in `object_list`."""
+    """Put each rank's `obj` into its place in `object_list`."""
     require_group(group)
     check_list("all_gather_object: object_list", object_list)
     if len(object_list) < _world.size():
@@ -148,7 +148,7 @@ def all_gather_object(object_list: list[Any], obj: Any, group: Group = None) -> 
             f"all_gather_object: object_list must have a place for each of {_world.size()} ranks"
         )
     object_list[: _world.size()] = _world.gathered(
-        plain("all_gather_object: obj", obj, Tensor), "all_gather_object()"
+        sendable("all_gather_object: obj", obj), "all_gather_object()"
     )
 
 
@@ -201,5 +201,5 @@ def broadcast_object_list(
     require_group(group)
     source = 0 if src is group_src is None else _either("broadcast_object_list", "src", src, group_src)
     check_list("broadcast_object_list: object_list", object_list)
-    data = plain("broadcast_object_list: object_list", object_list, Tensor) if _world.rank() == source else []
+    data = sendable("broadcast_object_list: object_list", object_list) if _world.rank() == source else []
     object_list[:] = _world.gathered(data, f"broadcast_object_list() from rank {source}")[source]

@@ -6,7 +6,6 @@ from typing import Any
 
 from minitensor import _world
 from minitensor._errors import UpstreamWarning, warn
-from minitensor.compat._standins import torchrun_variables
 
 from .. import _device
 from .._missing import lacks
@@ -15,7 +14,7 @@ from .._tensor import Tensor
 __all__ = [
     "Backend", "ProcessGroup", "destroy_process_group", "get_backend", "get_rank", "get_world_size", "group",
     "init_process_group", "is_available", "is_gloo_available", "is_hccl_available", "is_initialized",
-    "is_nccl_available", "new_group",
+    "is_nccl_available", "is_torchelastic_launched", "new_group",
 ]  # fmt: skip
 
 _CARRIES = {"gloo": ("cpu", "cuda"), "nccl": ("cuda",), "hccl": ("npu",), "mpi": ("cpu", "cuda")}
@@ -92,20 +91,20 @@ def init_process_group(
     pg_options: Any = None,
     device_id: Any = None,
 ) -> None:
-    """Connect to the other ranks of an `mpiexec` launch. A single process is a group of one.
+    """Connect to the other ranks of a launch. A single process is a group of one.
 
     `world_size` and `rank` must be the launcher's. The arguments that say how to connect have no effect.
     """
     if group.WORLD is not None:
         raise ValueError("trying to initialize the default process group twice!")
-    chosen, launched = _group_for(backend), torchrun_variables()
+    chosen, launched = _group_for(backend), _world.torch_variables()
     for name, given in ("WORLD_SIZE", world_size), ("RANK", rank):
         wanted = os.environ.get(name, launched[name]) if given == -1 else given
         if int(wanted) != int(launched[name]):
             raise RuntimeError(
                 f"init_process_group: {name.lower()} is {wanted}, but this is rank {_world.rank()} of "
-                f"{_world.size()}. Start N ranks with `mpiexec -n N minitensor run train.py`; each then "
-                "finds RANK, LOCAL_RANK and WORLD_SIZE in its environment."
+                f"{_world.size()}. Start N ranks with `minitensor run -m torch.distributed.run "
+                "--nproc-per-node N train.py`, or with mpiexec; each then finds RANK and WORLD_SIZE set."
             )
     _world.join()
     for name, value in launched.items():  # with no launcher, they are not there yet
@@ -148,6 +147,11 @@ def is_nccl_available() -> bool:
 def is_hccl_available() -> bool:
     """Whether there is an "npu" device."""
     return _device.is_installed("npu")
+
+
+def is_torchelastic_launched() -> bool:
+    """Whether torchrun started this process."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 def is_initialized() -> bool:
