@@ -14,6 +14,7 @@ from minitensor.amp.policy import last_dtype
 from minitensor.core import random as engine_random
 from minitensor.core.mode import fresh_mode
 from minitensor.device import DeviceLike, block, deterministic, simulate
+from minitensor.distributed import fleet
 
 from ._arguments import check_count
 
@@ -42,7 +43,7 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
     """Give a `with` block or decorated function a fresh start, so that tests cannot affect each other.
 
     Inside, the float status is clear, `auto_cast` and deterministic mode are off, the default dtype is
-    float32, parameter names count from 0, and APEX is not initialized. All is put back afterwards.
+    float32, parameter names count from 0, and fleet and APEX are not initialized. All is put back afterwards.
 
     Args:
         profile: The device to run on, as for `device.simulate`. By default it stays the current one.
@@ -62,6 +63,7 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
         stack.callback(last_dtype.reset, last_dtype.set("float16"))
         for context in simulate(profile, order_seed=seed), deterministic(False), guard(), fresh_mode():
             stack.enter_context(context)
+        stack.enter_context(fleet.uninitialized())
         for adapter in ADAPTERS:
             stack.callback(adapter.set_aside())
         stack.callback(_reset_dialects)

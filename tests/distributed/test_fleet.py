@@ -11,12 +11,6 @@ from minitensor.distributed.fleet.meta_optimizers import HybridParallelOptimizer
 from minitensor.distributed.fleet.utils import mix_precision_utils
 
 
-@pytest.fixture(autouse=True)
-def _before_init():
-    yield
-    vars(fleet.fleet).clear()
-
-
 def test_before_init_there_is_no_hcg():
     assert not hasattr(fleet.fleet, "_hcg")
     for call in fleet.get_hybrid_communicate_group, fleet.worker_num, lambda: fleet.distributed_model(None):

@@ -3,6 +3,7 @@
 from . import meta_optimizers, meta_parallel, recompute, utils
 from ._fleet import (
     Fleet, PaddleCloudRoleMaker, distributed_model, distributed_optimizer, distributed_scaler, fleet,
+    uninitialized,
 )  # fmt: skip
 from ._strategy import DistributedStrategy
 from ._topology import HybridCommunicateGroup

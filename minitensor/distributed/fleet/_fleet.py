@@ -1,7 +1,9 @@
 """Paddle's fleet in its collective use: another way to call `init_parallel_env` and `DataParallel`."""
 
+import contextlib
 import copy
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from minitensor import _world
@@ -14,6 +16,7 @@ from .._data_parallel import DataParallel
 from ._strategy import DistributedStrategy, check_strategy
 from ._topology import HybridCommunicateGroup
 from .meta_optimizers import HybridParallelOptimizer
+from .meta_parallel import RNGStatesTracker, get_rng_state_tracker
 
 
 class PaddleCloudRoleMaker:
@@ -99,6 +102,18 @@ class Fleet:
 
 
 fleet = Fleet()
+
+
+@contextlib.contextmanager
+def uninitialized() -> Iterator[None]:
+    """For the test kit: a block that begins before `init`, with no named streams."""
+    tracker = get_rng_state_tracker()
+    before = fleet.__dict__, tracker.__dict__
+    fleet.__dict__, tracker.__dict__ = {}, vars(RNGStatesTracker())
+    try:
+        yield
+    finally:
+        fleet.__dict__, tracker.__dict__ = before
 
 
 def distributed_model(model: Layer) -> Layer:
