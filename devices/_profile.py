@@ -84,15 +84,16 @@ class Profile:
 
 
 CPU = Profile("cpu", kind="cpu", count=1, amp=False, float_status=False)
+_GPU_WITHOUT_HALVES = (
+    *("nll_loss", "sigmoid_cross_entropy_with_logits"),
+    *("affine_grid", "grid_sampler", "unpool", "unpool3d", "deformable_conv_v1", "roi_align", "nms"),
+)
 GPU = Profile(
     "gpu",
     kind="gpu",
     float_status=False,
     missing_kernels={
-        ("nll_loss", "float16"),
-        ("nll_loss", "bfloat16"),
-        ("sigmoid_cross_entropy_with_logits", "float16"),
-        ("sigmoid_cross_entropy_with_logits", "bfloat16"),
+        *((op, half) for op in _GPU_WITHOUT_HALVES for half in ("float16", "bfloat16")),
         ("mean", "bfloat16"),
         ("softmax_with_cross_entropy", "bfloat16"),
     },

@@ -48,7 +48,7 @@ def _check_weight(x: Tensor, weight: Tensor, groups: int, last: bool, transposed
         )
 
 
-def _add_bias(out: Tensor, bias: Tensor | None, last: bool) -> Tensor:
+def add_bias(out: Tensor, bias: Tensor | None, last: bool) -> Tensor:
     """A step of its own, as in Paddle: so under O1, a float32 bias makes the result float32."""
     if bias is None:
         return out
@@ -78,7 +78,7 @@ def convolve(
     has_depthwise = rank == 2 or "depthwise_conv1d" not in x._device.profile.composed_ops
     depthwise = has_depthwise and groups > 1 and weight.shape[1] == 1
     op = _conv3d if rank == 3 else _depthwise if depthwise else _conv2d
-    out = _add_bias(op(x, weight, plan=(window, groups, last)), bias, last)
+    out = add_bias(op(x, weight, plan=(window, groups, last)), bias, last)
     return squeezed(out) if rank == 1 else out
 
 
@@ -130,7 +130,7 @@ def convolve_transposed(
     window, size = _transposed_window(window, spatial_size(x.shape, last), output_padding, output_size)
     depthwise = rank == 2 and groups > 1 and weight._array.shape[:2] == (groups, 1)
     op = _conv3d_transpose if rank == 3 else _depthwise_transpose if depthwise else _conv2d_transpose
-    return _add_bias(op(x, weight, plan=(window, groups, last), size=size), bias, last)
+    return add_bias(op(x, weight, plan=(window, groups, last), size=size), bias, last)
 
 
 @api()

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from minitensor._errors import one_of
+from minitensor._errors import UpstreamWarning, one_of, warn
+from minitensor.core.op import Op
 from minitensor.core.promotion import Targets, any_floats, same
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.typing import Tensor
@@ -40,3 +41,14 @@ def channel_axis(op: str, x: Tensor, data_format: str) -> int:
     if x.ndim < 2:
         raise ValueError(f"x must have a batch axis and a channel axis, but its shape is {list(x.shape)}")
     return 1 if data_format[1] == "C" else x.ndim - 1
+
+
+def noting_kernel(op: Op, out: Tensor) -> Tensor:
+    """The op's result, with a warning if Paddle has no kernel for it. Only `auto_cast` steers round that."""
+    if (op.name, out._format.name) in out._device.profile.missing_kernels:
+        warn(
+            f"{op.label}: Paddle has no {out._format.name} kernel for it on {out._device}; "
+            "convert the inputs to float32, or run under auto_cast",
+            UpstreamWarning,
+        )
+    return out

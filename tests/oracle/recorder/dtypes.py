@@ -38,6 +38,32 @@ OF_TWO_MATRICES = [
     *["F.mse_loss(x, y)", "F.l1_loss(x, y)", "F.smooth_l1_loss(x, y)"],
     "F.binary_cross_entropy_with_logits(x, y)",
 ]
+SIGNS = "paddle.ones([4], 'int64')"
+MARGINS = [
+    *[
+        "F.sigmoid_focal_loss(x, y)",
+        "F.margin_ranking_loss(x, x, y, 0.5)",
+        "F.soft_margin_loss(x, y, 'none')",
+    ],
+    *[
+        "F.hinge_embedding_loss(x, y)",
+        "F.multi_label_soft_margin_loss(x, y)",
+        "F.triplet_margin_loss(x, y, y)",
+    ],
+    *[f"F.multi_margin_loss(x, {LABELS}, weight=y[0])", "F.npair_loss(x[:1], y[:1], paddle.zeros([1]))"],
+    *[
+        "F.pairwise_distance(x, y)",
+        f"F.cosine_embedding_loss(x.astype('float32'), y, {SIGNS}, reduction='none')",
+    ],
+]
+OF_SCORES = [
+    f"F.multi_margin_loss(x, {LABELS})",
+    f"F.dice_loss(x.astype('float32'), {LABELS}[:, None])",
+]
+UNPOOLINGS = [
+    f"F.max_unpool{rank}d({x}, paddle.zeros({x}.shape, 'int32'), 2)"
+    for rank, x in [(1, "x[0]"), (2, "x"), (3, "x[None]")]
+]
 BATCH_NORM = "F.batch_norm(x, paddle.zeros([4]), paddle.ones([4]), y, z, training=True)"
 EXPRESSIONS = [  # the shapes of x, y and z, and the expressions that take them
     ([MATRIX], [f"paddle.{name}(x)" for name in FUNCTIONS.split()]),
@@ -55,6 +81,13 @@ EXPRESSIONS = [  # the shapes of x, y and z, and the expressions that take them
     ([IMAGES, FILTERS, [2]], ["F.conv2d(x, y, z)"]),
     ([MATRIX, [4], [4]], ["F.layer_norm(x, [4], y, z)"]),
     ([IMAGES, [4], [4]], [BATCH_NORM, "F.group_norm(x, 2, weight=y, bias=z)"]),
+    ([MATRIX, MATRIX], MARGINS),
+    ([MATRIX], OF_SCORES),
+    ([IMAGES], UNPOOLINGS),
+    ([[2, 2, 3]], ["F.affine_grid(x, [2, 1, 4, 4])"]),
+    ([IMAGES, [2, 3, 3, 2]], ["F.grid_sample(x, y)"]),
+    ([IMAGES, MATRIX], ["paddle.vision.ops.roi_align(x, y, paddle.to_tensor([1, 3], 'int32'), 2)"]),
+    ([IMAGES, [2, 18, 2, 2], FILTERS], ["paddle.vision.ops.deform_conv2d(x, y, z)"]),
 ]
 LISTED = [  # an expression, its shapes, and the names to try in a custom list
     ("x + y", [MATRIX, MATRIX], ["elementwise_add", "add"]),
@@ -70,10 +103,12 @@ LISTED = [  # an expression, its shapes, and the names to try in a custom list
 ]
 
 # Ops above that lack a half kernel in the CUDA 2.6.2 wheel. A CUDA build treats them as black-listed.
-NO_CUDA_KERNEL = {
-    F16: {"nll_loss", "sigmoid_cross_entropy_with_logits"},
-    BF16: {"nll_loss", "sigmoid_cross_entropy_with_logits", "mean", "softmax_with_cross_entropy"},
+# For those of vision, that is from the kernels' registrations in Paddle's source.
+NO_HALVES = {
+    *("nll_loss", "sigmoid_cross_entropy_with_logits"),
+    *("affine_grid", "grid_sampler", "unpool", "unpool3d", "deformable_conv_v1", "roi_align"),
 }
+NO_CUDA_KERNEL = {F16: NO_HALVES, BF16: {*NO_HALVES, "mean", "softmax_with_cross_entropy"}}
 
 
 def case(expr, shapes, dtypes, level, dtype=F16, use_promote=True):
