@@ -117,20 +117,16 @@ def ordered_product(a: Array, b: Array) -> Array:
         return a @ b
     sums, terms = np.zeros((*a.shape[:-1], b.shape[-1]), a.dtype), a.shape[-1]
     a, b = a.astype(np.float64), b.astype(np.float64)
+    # How a float64 ends if it lies midway between two of float32. Among subnormals, the 1 comes earlier.
+    least = math.prod(np.abs(each).min(where=each != 0, initial=np.inf) for each in (a, b))
+    low_bits, tie = (0x1FFFFFFF, 0x10000000) if least >= 2.0**-126 else (0x0FFFFFFF, 0)
     for k in np.roll(np.arange(terms), -_start(terms, ONE_BLOCK)):
         products = a[..., :, k, None] * b[..., None, k, :]
         wide = sums + products
-        if sums.dtype == np.float32 and (ties := _may_be_ties(wide)).any():
+        if sums.dtype == np.float32 and (ties := wide.view(np.int64) & low_bits == tie).any():
             # Rounding to float64 may have made a tie that the exact sum is not. What it lost breaks the tie.
             part = wide - sums
             lost = (sums - (wide - part)) + (products - part)
             wide = np.where(ties & (lost != 0), np.nextafter(wide, np.copysign(np.inf, lost)), wide)
         sums[...] = wide
     return sums
-
-
-def _may_be_ties(wide: Array) -> Array:
-    """Which float64 values lie midway between two of float32. Among its subnormals, a few more are named."""
-    bits = wide.view(np.int64)
-    ties, tiny = bits & 0x1FFFFFFF == 0x10000000, np.abs(wide) < 2.0**-126
-    return ties | tiny & (bits & 0x1FFFFFFF == 0) & (wide != 0) if tiny.any() else ties

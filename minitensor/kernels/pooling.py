@@ -14,28 +14,26 @@ from .lanes import read, write
 
 @kernel
 def _forward(x: Any, size: Any, places: Any, out: Any, winners: Any, first: Any, last: Any) -> None:
-    """Each element gets an integer key: its value above, its place below, so the first of equals wins.
-
-    In the value, -0 counts as 0. Its sign waits in the lowest bit, where it decides nothing.
-    """
+    """Each element gets an integer key: its value above, its place below, so the first of equals wins."""
     steps, taps = places.shape
     keys, best = np.empty(size, np.int64), np.empty(steps, np.int64)
     for n in range(first, last):
+        lowest = np.int32(0)  # as an integer, -0 is lower than any other float
         for i in range(size):
-            value = np.float32(load(x, n * size + i))
-            bits = (
-                np.float32(value + np.float32(0)).view(np.int32) if value == value else np.int32(0x7FC00000)
-            )
-            write(keys, i, np.int64(ordered(bits)) << 32 | (size - i) << 1 | (value.view(np.int32) < 0))
+            lowest = min(lowest, np.float32(load(x, n * size + i)).view(np.int32))
+            value = load(x, n * size + i) + np.float32(0)  # which makes -0 equal to 0
+            bits = np.float32(value).view(np.int32) if value == value else np.int32(0x7FC00000)
+            write(keys, i, np.int64(ordered(bits)) << 32 | size - i)
         for i in range(steps):
             write(best, i, read(keys, read(places, i * taps)))
         for tap in range(1, taps):
             for i in range(steps):
                 write(best, i, max(read(best, i), read(keys, read(places, i * taps + tap))))
         for i in range(steps):
-            key = read(best, i)
-            store(out, n * steps + i, np.int32(ordered(np.int32(key >> 32)) | key << 31).view(np.float32))
-            write(winners, n * steps + i, size - (key >> 1 & 0x7FFFFFFF))
+            store(out, n * steps + i, np.int32(ordered(np.int32(read(best, i) >> 32))).view(np.float32))
+            write(winners, n * steps + i, size - (read(best, i) & 0xFFFFFFFF))
+        for i in range(n * steps, (n + 1) * steps if lowest == -(2**31) else 0):  # the keys lost its sign
+            write(out, i, read(x, n * size + read(winners, i)))
 
 
 @kernel

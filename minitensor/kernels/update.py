@@ -24,7 +24,9 @@ def _compiled(update: Callable[..., Any]) -> Any:
             w, g = load(weight, i), load(grad, i)
             if l1 or l2:
                 seen = round_like(grad, w)
-                sign = np.sign(seen + np.float32(0))  # that of -0 is 0 in NumPy, and -0 in numba
+                sign = np.float32(seen > 0) - np.float32(
+                    seen < 0
+                )  # numba's np.sign, unlike NumPy's, keeps -0
                 g = round_like(grad, g + round_like(grad, l1 * sign + l2 * seen))
             w, a, b, c = update(rule, w, g, load(first, i), load(second, i), load(third, i))
             overflow |= store(weight, i, w) | store(copy, i, w)

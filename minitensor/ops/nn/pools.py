@@ -70,8 +70,8 @@ def max_pool(x: Array, *, pool: Pool, channels_last: bool, as_mask: bool) -> tup
         so_far, best = best, np.maximum(best, channels.take(place, 2))
         wins = (best != so_far) & (so_far == so_far)  # the first of equals stays, and so does the first NaN
         np.maximum(winner, wins * place, out=winner)  # a new element always has a higher index
-    # The winner's own value, since it is up to the CPU whether the maximum of 0 and -0 has a sign.
-    best = np.take_along_axis(channels, winner.reshape(*x.shape[:2], places[0].size), 2).reshape(best.shape)
+    if not best.all() and np.signbit(channels).any():  # the CPU chooses between 0 and -0, so ask the winner
+        best = np.take_along_axis(channels, winner.reshape(*x.shape[:2], -1), 2).reshape(best.shape)
     best[:, :, places[0] < 0], winner[:, :, places[0] < 0] = np.finfo(np.float32).min, -1
     return in_format(best, channels_last), winner
 
