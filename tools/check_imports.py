@@ -24,7 +24,8 @@ LAYERS = [  # lowest first
     ["nn", "io", "metric"],
     ["optimizer", "jit", "static", "vision", "incubate"],
     ["amp"],
-    ["distributed"],
+    ["distributed", "callbacks"],
+    ["hapi"],
     ["doctor", "base", "cuda"],
     ["testing", "compat", "__main__"],
 ]

@@ -430,6 +430,34 @@ def gradients_can_be_averaged_by_hand():
     assert (model.weight.item(), model.weight.grad.item(), model.bias.grad.item()) == (1, 1.5, 1)
 
 
+# ---- Model
+
+
+@check()
+def a_fit_on_ranks_is_one_on_their_batches_together():
+    paddle.seed(0)
+    x, y, seen = paddle.randn([8, 3]), paddle.randint(0, 2, [8, 1]), []
+    whole, loss = nn.Linear(3, 2), nn.CrossEntropyLoss()
+    model = paddle.Model(copy.deepcopy(whole))
+    model.prepare(paddle.optimizer.SGD(0.5, model.parameters()), loss, paddle.metric.Accuracy())
+    model.fit(paddle.io.TensorDataset([x, y]), batch_size=2, shuffle=False, verbose=0)
+    optimizer = paddle.optimizer.SGD(0.5, whole.parameters())
+    for part in slice(4), slice(4, 8):
+        loss(whole(x[part]), y[part]).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    assert_allclose(model.network.weight.numpy(), whole.weight.numpy(), atol=1e-6)
+    assert same_bits_everywhere(model.parameters())
+
+    odd, counter = paddle.io.TensorDataset([x[:7], y[:7]]), paddle.callbacks.Callback()  # so one is padding
+    counter.on_eval_batch_end = lambda step, logs: seen.append(logs["batch_size"])
+    stopper = paddle.callbacks.EarlyStopping(verbose=0)
+    with pytest.warns(paddle.UpstreamWarning, match="goes by rank 0's loss"):
+        scores = model.evaluate(odd, batch_size=2, verbose=0, callbacks=[counter, stopper])
+    assert seen == [4, 3] and scores["acc"] == np.mean(whole(x[:7]).numpy().argmax(1) == y[:7, 0].numpy())
+    assert len(set(_world.gathered(stopper.best_value))) == 1
+
+
 if __name__ == "__main__":
     dist.init_parallel_env()
     run(*sys.argv[1:])
