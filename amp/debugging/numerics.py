@@ -151,9 +151,8 @@ class _Checker(Observer):
         mode = current_mode()
         if not mode.derivative_of:  # no device sees the inner steps of a derivative
             op = getattr(mode.node, "op", call.op)
-            self._look_at(
-                call.outputs[0], op.name if mode.node is None else f"{op.name}_grad", op.name, op.label
-            )
+            for out in call.results:
+                self._look_at(out, op.name if mode.node is None else f"{op.name}_grad", op.name, op.label)
 
     def on_fill(self, tensor: AnyTensor) -> None:
         if tensor._format.is_float and not all_finite(tensor._array):  # a finite constant is no news

@@ -10,7 +10,7 @@ from minitensor.device import is_deterministic
 
 from .basics import as_type, cast, clone, sum_to
 from .formats import FORMAT_OF, float32
-from .graph import Node, Output, attach, freed_error
+from .graph import Node, Output, attach, edge_to, freed_error
 from .mode import current_mode, switch
 from .observers import Call, notify, observers
 from .op import Op
@@ -20,11 +20,30 @@ from .summation import varying
 from .tensor import Tensor
 
 
+class _NoSecondOrder(Node):
+    """Stands between a gradient and all that it depends on, so that no term is silently left out."""
+
+    def __init__(self, result: Tensor, call: OpNode, grad: Any) -> None:
+        super().__init__(result)
+        self.label = call.op.label
+        self.edges = call, *map(edge_to, grad.values() if call.outputs else [grad])
+
+    def backward(self, grad: Any, wanted: Sequence[bool]) -> Sequence[Any]:
+        raise NotImplementedError(
+            f"backward: {self.label} has no second derivative, so a gradient that came through it cannot be "
+            "differentiated. Detach that gradient, or compute the op from smaller ones, such as RNN cells."
+        )
+
+
 def run_derivatives(node: OpNode, grad: Any, wanted: Sequence[object]) -> list[Tensor | None]:
     """The gradient of each wanted input of a recorded op. With several outputs, `grad` is a dict of them."""
     op, saved = node.op, node.saved
     if saved is None:
         raise freed_error(op.label)
+    if op.first_order and current_mode().grad_enabled:
+        with switch(grad_enabled=False):
+            found = run_derivatives(node, grad, wanted)
+        return [each if each is None else attach(each, _NoSecondOrder(each, node, grad)) for each in found]
     values = {**node.known, "grad": grad}
     for name in saved:
         values[name] = value = saved[name].restore(op.label)
@@ -52,7 +71,7 @@ def run_derivatives(node: OpNode, grad: Any, wanted: Sequence[object]) -> list[T
                 wide.update({key: _widened(values[key]) for key in derivative.arguments if key not in wide})
                 exact = joint or derivative.function(*map(wide.__getitem__, derivative.arguments))
                 if node.outputs:
-                    joint, exact = exact, exact[position]
+                    joint, exact = exact, exact[position]() if callable(exact[position]) else exact[position]
                 exact = exact if exact._array.shape == edge.shape else sum_to(exact, shape=edge.shape)
                 if position in op.kernels and not exact._array.flags.c_contiguous:  # as the kernel's is
                     exact = clone(exact)

@@ -64,7 +64,8 @@ def compute(op: "Op", plan: Plan, arrays: list[Any], attrs: dict[str, Any], mode
     """The op's results, from its rule on widened inputs, or from a kernel, which also rounds them."""
     if plan.narrowed_to:
         for i in plan.tensors:
-            arrays[i] = saturate_and_flag(round_nearest(arrays[i], plan.narrowed_to), plan.device)
+            if arrays[i].dtype.kind == "f":
+                arrays[i] = saturate_and_flag(round_nearest(arrays[i], plan.narrowed_to), plan.device)
     varies = (mode.derivative_of or op.name) in plan.varying_ops and not is_deterministic()
     result = None
     if None in op.kernels and kernels.should_use_kernel(kernel := op.kernels[None], arrays[0], varies):
@@ -75,7 +76,7 @@ def compute(op: "Op", plan: Plan, arrays: list[Any], attrs: dict[str, Any], mode
         result = (varying(op.rule) if varies else op.rule)(*arrays, **attrs, **plan.settings)
     results = [*map(np.asarray, result if op.returns_several else (result,))]
     for observer in () if op.moves else observers:  # an injected fault, if any
-        results[0] = observer.alter(op, results[0])
+        results[: len(op.outputs)] = observer.alter(op, results[: len(op.outputs)])
     return results
 
 

@@ -22,23 +22,33 @@ class Call(NamedTuple):
     outputs: Sequence[Tensor]
     flagged: bool  # it raised the device's float status
 
+    @property
+    def results(self) -> Sequence[Tensor]:
+        """The outputs without the extras. They all have one format."""
+        return self.outputs[: len(self.op.outputs)]
+
     @ignore_float_errors
     def exact(self, wide: type = np.float32) -> Array:
-        """The result as it was before rounding, computed again in at least this precision."""
+        """The result as it was before rounding, computed again in at least this precision.
+
+        Several results are laid end to end.
+        """
         arrays = [x._array if isinstance(x, Tensor) else x for x in self.inputs]
-        return self.rerun([_at_least(x, wide) if isinstance(x, np.ndarray) else x for x in arrays])
+        results = self.rerun([_at_least(x, wide) if isinstance(x, np.ndarray) else x for x in arrays])
+        return np.concatenate(results, None) if results[1:] else results[0]
 
     @ignore_float_errors
-    def rerun(self, arrays: Sequence[Any]) -> Array:
-        """What the op's rule makes of other inputs."""
+    def rerun(self, arrays: Sequence[Any]) -> list[Array]:
+        """The results that the op's rule makes of other inputs."""
         settings = {"unit": self.outputs[0]._device.matrix_unit} if self.op.takes_unit else {}
         result = self.op.rule(*arrays, **self.attrs, **settings)
-        return np.asarray(result[0] if self.op.returns_several else result)
+        return [*map(np.asarray, result[: len(self.op.outputs)] if self.op.returns_several else [result])]
 
     def overflowed(self) -> bool:
-        """Whether the result is inf or NaN, or would have been on a device that does not saturate."""
-        out = self.outputs[0]
-        return self.flagged or (out._format.is_float and not all_finite(out._array))
+        """Whether a result is inf or NaN, or would have been on a device that does not saturate."""
+        return self.flagged or any(
+            out._format.is_float and not all_finite(out._array) for out in self.results
+        )
 
 
 def _at_least(array: Array, wide: type) -> Array:
@@ -56,9 +66,9 @@ class Observer:
     def __exit__(self, *exception: object) -> None:
         observers.remove(self)
 
-    def alter(self, op: "Op", result: Array) -> Array:
+    def alter(self, op: "Op", results: list[Array]) -> list[Array]:
         """What an op's arithmetic shall have given, before it is rounded. Only fault injection changes it."""
-        return result
+        return results
 
     def on_op(self, call: Call) -> None:
         """An op has run. `current_mode().node` says whose derivative it is part of, if any."""

@@ -34,10 +34,11 @@ class Op:
         rule: The mathematics, and nothing else.
         promote: What to do about inputs of different formats.
         moves: The rule only moves elements, so nothing is widened or rounded. It may return a view.
-        matrix: The op is one matrix product, so a chip with no float32 matrix unit narrows it.
+        matrix: The op's work is matrix products, so a chip with no float32 matrix unit narrows it.
         outputs: Names of the rule's results. Each is rounded and gets a gradient, so each is a float.
         extras: Names of further results, which are not rounded and get none.
         autocast: Whether the cast policy applies.
+        first_order: Its derivative leans on extras, so to differentiate a gradient again is an error.
     """
 
     __call__ = run_op
@@ -53,12 +54,14 @@ class Op:
         outputs: tuple[str, ...] = ("out",),
         extras: tuple[str, ...] = (),
         autocast: bool = True,
+        first_order: bool = False,
     ) -> None:
         if moves and outputs[1:]:
             raise ValueError(f"{id}: an op that only moves elements has one output; call it for each")
         self.name, self.label = id.partition(":")[0], id.rpartition(":")[2]
         self.rule, self.promote, self.outputs, self.extras = rule, promote, outputs, extras
         self.moves, self.matrix, self.autocast, self._rule_id = moves, matrix, autocast, self.label
+        self.first_order = first_order
         self.output_positions, self.returns_several = range(len(outputs)), len(outputs + extras) > 1
         code = inspect.getfullargspec(rule)
         self.inputs, self.variadic = [*code.args, *filter(None, [code.varargs])], code.varargs
@@ -89,7 +92,8 @@ class Op:
         a single op anyway, or only moves data: it then runs on the halves.
 
         An op with several outputs has one function for all its inputs, which runs once. Its `grad` is a
-        list, with zeros for an output that was not used, and it returns a gradient for each input.
+        list, with zeros for an output that was not used, and it returns for each input a gradient, or a
+        function that computes it if it is wanted.
         """
 
         def register(function: F) -> F:

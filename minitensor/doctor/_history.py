@@ -102,7 +102,8 @@ class History(Observer):
             and not mode.derivative_of
             and not isinstance(mode.node, Leaf)
         ):
-            self.count(site, call.outputs[0]._array)
+            for out in call.results:
+                self.count(site, out._array)
 
     def on_step(self, optimizer: Any) -> None:
         self._last_step, self.idle = self._tracker.step, False

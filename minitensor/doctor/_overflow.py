@@ -87,10 +87,11 @@ class Overflows(Observer):
         if not out._format.is_float:
             return
         cause, unrounded = self._cause_among(call.inputs), call.op.moves or current_mode().derivative_of
-        if not unrounded and not (cause and cause.saturates):
+        # A step of a derivative raises the flag only where the matrix unit has narrowed it.
+        if (call.flagged or not unrounded) and not (cause and cause.saturates):
             cause = (cause or self._new_cause(call)) if call.overflowed() else None
         if cause is not None:
-            self._causes[out._memory] = cause
+            self._causes.update({each._memory: cause for each in call.results})
             self._spoil(current_mode().node, cause)
         self._latest = call.op.name, weakref.ref(out._array), cause
         if current_mode().derivative_of:

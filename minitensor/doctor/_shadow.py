@@ -44,13 +44,17 @@ class Shadow(Observer):
         if exact_already or not out._format.is_float or current_mode().node or call.op.name == "set_value":
             return
         real = [widen(x._array) if isinstance(x, Tensor) else x for x in call.inputs]
-        shadow = call.rerun([x if each is None else each for x, each in zip(real, shadows, strict=True)])
+        results = call.rerun([x if each is None else each for x, each in zip(real, shadows, strict=True)])
+        for out, shadow in zip(call.results, results, strict=True):
+            self._follow(call, out, shadow, shadows[0] is None)
+
+    def _follow(self, call: Call, out: Tensor, shadow: Array, from_exact: bool) -> None:
         if shadow.shape != out._array.shape or call.flagged:
             return
         site = self._tracker.site(call.op)
         # A few sums that nearly cancel have a large relative error in any healthy model.
         few_sums = shadow.size < 16 and (call.op.matrix or call.op.name in _SUMS)
-        if call.op.name == "cast" and shadows[0] is None and self._collides(site, shadow, out._array):
+        if call.op.name == "cast" and from_exact and self._collides(site, shadow, out._array):
             return
         if call.op.moves or not self._parts(None if few_sums else site, shadow, out):
             self._keep(out._array, out._memory.version, shadow.astype(np.float32, copy=False))

@@ -142,9 +142,11 @@ class Tracker(Observer):
             self._resume()
         out = call.outputs[0]
         self._kind, self.profile = out._plain, out._device.profile
-        node: Any = out._node
-        if node is not None:
-            node.site = self.site(call.op)
+        if out._node is not None:
+            site = self.site(call.op)
+            joint = out._node.edges if call.results[1:] else ()  # the one node behind several outputs
+            for node in *(each._node for each in call.results), *joint:
+                vars(node)["site"] = site
 
     # ---- Steps
 

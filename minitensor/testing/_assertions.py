@@ -147,7 +147,8 @@ class _Checksums(Tracker):
     def on_op(self, call: Call) -> None:
         super().on_op(call)
         if not current_mode().derivative_of:  # its inner steps are gone once a kernel has taken over
-            self.ops.append((self.site(call.op), zlib.crc32(comparable_bytes(call.outputs[0]._array))))
+            bits = b"".join(comparable_bytes(out._array) for out in call.results)
+            self.ops.append((self.site(call.op), zlib.crc32(bits)))
 
 
 def assert_deterministic(function: Callable[[], Any], runs: int = 5) -> None:

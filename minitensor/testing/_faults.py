@@ -37,24 +37,24 @@ class _Fault(Tracker):
             if name is not None
         )
 
-    def alter(self, op: Op, result: Array) -> Array:
+    def alter(self, op: Op, results: list[Array]) -> list[Array]:
         self._resume()
         mode, done = current_mode(), [hit.step for hit in self.hits]
         due = not done if self._steps is None else self.step in self._steps and self.step not in done
-        if not due or mode.derivative_of or not result.size or result.dtype.kind in "biu":
-            return result
+        if not due or mode.derivative_of or not results[0].size or results[0].dtype.kind in "biu":
+            return results
         site = self.site(op)
         if site.phase != self._phase:
-            return result
+            return results
         self.seen["ops"][site.op] = self.seen["layers"][site.layer] = None
         if self._op not in (None, site.op, getattr(mode.node, "op", op).label):
-            return result
+            return results
         if self._op is None and site.op == "cast" and site.phase == "forward":
-            return result  # it would spoil an input or a weight's copy, not a layer's work
+            return results  # it would spoil an input or a weight's copy, not a layer's work
         if self._layer is not None and not self._in_layer(site):
-            return result
+            return results
         self.hits.append(site)
-        return np.full_like(result, np.inf)
+        return [np.full_like(each, np.inf) for each in results]
 
 
 @block

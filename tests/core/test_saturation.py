@@ -104,7 +104,7 @@ class Judge(Observer):
             with np.errstate(all="ignore"):
                 halves = [x if x is None else x._array.astype(np.float16) for x in call.inputs]
             clamped = [x if x is None else np.nan_to_num(x).astype(np.float32) for x in halves]
-            ieee = widen(round_to(call.rerun(clamped), float16))
+            ieee = widen(round_to(call.rerun(clamped)[0], float16))
             overflows = not all(all_finite(x) for x in (*halves, ieee) if x is not None)
             limit = MAX16
         else:
