@@ -83,6 +83,8 @@ class Profile:
                 )
 
 
+_NO_HALF_KERNEL = {(op, half) for op in ("rnn", "warpctc") for half in ("float16", "bfloat16")}
+
 CPU = Profile("cpu", kind="cpu", count=1, amp=False, float_status=False)
 _GPU_WITHOUT_HALVES = (
     *("nll_loss", "sigmoid_cross_entropy_with_logits"),
@@ -93,6 +95,7 @@ GPU = Profile(
     kind="gpu",
     float_status=False,
     missing_kernels={
+        *_NO_HALF_KERNEL,
         *((op, half) for op in _GPU_WITHOUT_HALVES for half in ("float16", "bfloat16")),
         ("mean", "bfloat16"),
         ("softmax_with_cross_entropy", "bfloat16"),
@@ -104,12 +107,14 @@ GPU = Profile(
 _ASCEND_VARYING = (
     *("reduce_sum", "reduce_mean", "mean", "var", "std", "cumsum", "trace"),
     *("matmul_v2", "linear_v2", "bmm", "dot", "mv", "addmm", "einsum", "conv2d_grad"),
-    *("batch_norm", "layer_norm", "nll_loss", "prelu", "pool2d", "fold", "unfold"),
+    *("batch_norm", "layer_norm", "nll_loss", "warpctc", "prelu", "pool2d", "fold", "unfold"),
     *("nearest_interp_v2", "linear_interp_v2", "bilinear_interp_v2", "bicubic_interp_v2"),
     *("lookup_table_v2", "index_put"),
 )
 ASCEND_910B = Profile(
-    "ascend910b", varying_ops=_ASCEND_VARYING, missing_kernels={("softmax_with_cross_entropy", "bfloat16")}
+    "ascend910b",
+    varying_ops=_ASCEND_VARYING,
+    missing_kernels={*_NO_HALF_KERNEL, ("softmax_with_cross_entropy", "bfloat16")},
 )
 ASCEND_910B_SATURATE = replace(ASCEND_910B, name="ascend910b-saturate", saturates=True)
 ASCEND_910A = replace(ASCEND_910B_SATURATE, name="ascend910a", bfloat16=False, matmul_dtype="float16")

@@ -14,6 +14,8 @@ from minitensor.core import rounding
 from minitensor.core.formats import as_format
 from minitensor.device import resolve
 from minitensor.nn import functional as F
+from minitensor.ops.nn.cells import CELLS
+from minitensor.ops.nn.recurrent import rnn_op
 from minitensor.optimizer import rules, update
 
 # Around the widths of vectors and tiles, and the lengths at which NumPy changes its way of adding.
@@ -60,6 +62,25 @@ def dtypes_of(profile):
 
 def tensor(array):
     return paddle.Tensor._wrap(array, resolve(None))  # any public way would copy an awkward layout
+
+
+# ---- Sequences
+
+
+def recurrent(draw):
+    mode = draw.one(*CELLS)
+    time, batch, features, units = draw.shape(FEW, (3, 1, 9, 0), SOME, (5, 1, 17, 70, 0))
+    width = draw.one(units, units, 3) if mode == "LSTM" else units
+    rows, reverse = CELLS[mode].gates * units, draw.one(False, True)
+    lengths = draw.one(None, np.array([draw.random.randint(0, time) for _ in range(batch)], np.int64))
+
+    def function(*inputs):
+        return rnn_op(*inputs, None if lengths is None else tensor(lengths), mode=mode, reverse=reverse)
+
+    states = draw.one(None, (batch, width)), (batch, units) if mode == "LSTM" else None
+    weights = (rows, features), (rows, width), *(draw.one(None, (rows,)) for _ in range(2))
+    projection = None if width == units else (width, units)
+    return draw.both_passes(function, (time, batch, features), *states, *weights, projection)
 
 
 # ---- Elementwise
@@ -231,6 +252,6 @@ CASES = {
     for case in (
         *(arithmetic, arithmetic_with_a_number, activation, dropout),
         *(sum_of_a_broadcast, softmax, cross_entropy, layer_norm, batch_norm, group_norm, max_pool),
-        *(matmul, linear, one_row, convolution, convert, scan, unscale),
+        *(matmul, linear, one_row, convolution, recurrent, convert, scan, unscale),
     )
 } | {kind.__name__: _updating(kind, STATES[kind]) for kind in typing.get_args(rules.Rule)}

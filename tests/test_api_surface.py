@@ -77,7 +77,7 @@ def test_a_near_miss_is_named():
 
 
 def test_asking_whether_a_name_exists_still_works():
-    assert not hasattr(minitensor, "fft") and getattr(minitensor.nn, "LSTM", None) is None
+    assert not hasattr(minitensor, "fft") and getattr(minitensor.nn, "RNNTLoss", None) is None
 
 
 @pytest.mark.parametrize("module", NAMESPACES)

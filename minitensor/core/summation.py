@@ -16,7 +16,7 @@ from minitensor import kernels
 from minitensor.device import MatrixUnit, order_stream
 
 from .formats import FORMAT_OF
-from .rounding import Array, round_to, widen
+from .rounding import Array, round_nearest, round_to, widen
 
 starting_point = ContextVar("minitensor_starting_point", default=0.0)  # as a share of the terms
 
@@ -106,6 +106,30 @@ def contract(
             a = a.astype(np.promote_types(a.dtype, unit.accumulator), copy=False)
         sums = ordered_product(a, b) if bias is None else ordered_product(a, b) + widen(bias)
         out[...] = round_to(sums, FORMAT_OF[out.dtype]).reshape(out.shape)
+
+
+def repeated_product(
+    unit: MatrixUnit, b: Array, bias: Array | None, rows: int, times: int
+) -> Callable[[Array], Array]:
+    """`contract` as a function of `a` alone, for a matrix `b` that many `a` of so many rows will meet.
+
+    Each `a` is rounded to the format of `b`, and the result is left in the format that that computes in.
+    """
+    format, k, fast = FORMAT_OF[b.dtype], len(b), None
+    b, bias = widen(b), None if bias is None else widen(bias)
+    plain = b.dtype == np.float32 and unit == MatrixUnit(unit.float32_as) and not point_for(k, ONE_BLOCK)
+    if plain and times > 1 and rows * b.size and kernels.worth_compiling("repeated", times * k * 5000):
+        fast = kernels.repeated.product_with(b, bias)
+
+    def product(a: Array) -> Array:
+        a, out = widen(round_nearest(a, format)), np.empty((*a.shape[:-1], b.shape[1]), b.dtype)
+        if fast:
+            fast(a, out)
+        else:
+            contract(unit, a, b, out, 0, 1, bias)
+        return out
+
+    return product
 
 
 def ordered_product(a: Array, b: Array) -> Array:

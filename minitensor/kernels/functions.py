@@ -1,4 +1,4 @@
-"""exp and erfc as plain arithmetic, which the compiler can vectorize where it could not a library call.
+"""exp and its kin as plain arithmetic, which the compiler can vectorize where it could not a library call.
 
 They work in float64 and are good to about 1e-16, so that rounded to float32 they equal what the NumPy rules
 get from `in_float64`. Only a result that is all but a tie can tell them apart: see the tests of near ties.
@@ -16,6 +16,7 @@ from .compiler import inlined
 from .lanes import Emitter, emitted
 
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_TAYLOR_TAIL = _TAYLOR[:-1]
 _LN2_HIGH, _LN2_LOW = (
     0.6931471803691238,
     1.9082149292705877e-10,
@@ -62,14 +63,42 @@ def _polynomial(typing: Any, coefficients: Any, t: Any) -> Any:
 
 
 @inlined
-def exp(x: Any) -> Any:
-    """2**k * exp(r), with k whole and r small. Beyond 700 either way, float32 has long been 0 or inf."""
+def _reduced(x: Any) -> Any:
+    """2**k and a small r, with exp(x) = 2**k * exp(r). Beyond 700 either way, float32 is 0 or inf."""
     near = -700.0 if x < -700 else 700.0 if x > 700 else np.float64(x)
     shifted = near * math.log2(math.e) + _ROUNDER
     k = shifted - _ROUNDER
     r = near - k * _LN2_HIGH - k * _LN2_LOW
-    power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64), r
+
+
+@inlined
+def exp(x: Any) -> Any:
+    power, r = _reduced(x)
     return _polynomial(_TAYLOR, r) * power
+
+
+@inlined
+def expm1(x: Any) -> Any:
+    """The series is summed without its first term, so that nothing cancels near 0."""
+    power, r = _reduced(x)
+    return _polynomial(_TAYLOR_TAIL, r) * r * power + (power - 1)
+
+
+@inlined
+def sigmoid(x: Any) -> Any:
+    return np.float32(1 / (2 + expm1(-x)))
+
+
+@inlined
+def tanh(x: Any) -> Any:
+    less_one = expm1(2 * abs(np.float64(x)))
+    return math.copysign(np.float32(less_one / (less_one + 2)), x)
+
+
+@inlined
+def relu(x: Any) -> Any:
+    return np.float32(0) if x <= 0 else x
 
 
 @inlined

@@ -2,15 +2,15 @@
 
 from minitensor._errors import one_of
 from minitensor.ops.arguments import api
-from minitensor.ops.nn import losses
+from minitensor.ops.nn import ctc, losses
 from minitensor.ops.nn.operands import REDUCTIONS
 from minitensor.ops.typing import Tensor
 
 from ._layer import Layer
 
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "KLDivLoss", "L1Loss", "MSELoss", "NLLLoss",
-    "SmoothL1Loss",
+    "BCELoss", "BCEWithLogitsLoss", "CTCLoss", "CrossEntropyLoss", "KLDivLoss", "L1Loss", "MSELoss",
+    "NLLLoss", "SmoothL1Loss",
 ]  # fmt: skip
 
 
@@ -153,3 +153,23 @@ class BCEWithLogitsLoss(_Loss):
         return losses.binary_cross_entropy_with_logits(
             logit, label, self.weight, self.reduction, self.pos_weight
         )
+
+
+class CTCLoss(_Loss):
+    """The loss of labels whose places in a sequence are not known. See `functional.ctc_loss`."""
+
+    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
+        super().__init__(reduction)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def forward(
+        self,
+        log_probs: Tensor,
+        labels: Tensor,
+        input_lengths: Tensor,
+        label_lengths: Tensor,
+        norm_by_times: bool = False,
+    ) -> Tensor:
+        """The loss of logits of shape [time, batch, classes]."""
+        options = self.blank, self.reduction, norm_by_times, self.zero_infinity
+        return ctc.ctc_loss(log_probs, labels, input_lengths, label_lengths, *options)

@@ -3,6 +3,7 @@
 from minitensor.ops.nn.activations import *
 from minitensor.ops.nn.attention import *
 from minitensor.ops.nn.convolution import *
+from minitensor.ops.nn.ctc import *
 from minitensor.ops.nn.dense import *
 from minitensor.ops.nn.gates import *
 from minitensor.ops.nn.losses import *
@@ -19,10 +20,10 @@ __all__ = [
     "adaptive_max_pool2d", "adaptive_max_pool3d", "affine_grid", "avg_pool1d", "avg_pool2d", "avg_pool3d",
     "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits", "celu", "channel_shuffle",
     "conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose",
-    "cosine_embedding_loss", "cosine_similarity", "cross_entropy", "dice_loss", "dropout", "dropout2d",
-    "dropout3d", "elu", "embedding", "fold", "gelu", "glu", "grid_sample", "group_norm", "hardsigmoid",
-    "hardswish", "hardtanh", "hinge_embedding_loss", "instance_norm", "interpolate", "kl_div", "l1_loss",
-    "label_smooth", "layer_norm", "leaky_relu", "linear", "log_sigmoid", "log_softmax",
+    "cosine_embedding_loss", "cosine_similarity", "cross_entropy", "ctc_loss", "dice_loss", "dropout",
+    "dropout2d", "dropout3d", "elu", "embedding", "fold", "gelu", "glu", "grid_sample", "group_norm",
+    "hardsigmoid", "hardswish", "hardtanh", "hinge_embedding_loss", "instance_norm", "interpolate", "kl_div",
+    "l1_loss", "label_smooth", "layer_norm", "leaky_relu", "linear", "log_sigmoid", "log_softmax",
     "margin_cross_entropy", "margin_ranking_loss", "max_pool1d", "max_pool2d", "max_pool3d", "max_unpool1d",
     "max_unpool2d", "max_unpool3d", "mish", "mse_loss", "multi_label_margin_loss",
     "multi_label_soft_margin_loss", "multi_margin_loss", "nll_loss", "normalize", "npair_loss", "one_hot",

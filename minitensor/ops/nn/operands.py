@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from minitensor._errors import UpstreamWarning, one_of, warn
 from minitensor.core.op import Op
 from minitensor.core.promotion import Targets, any_floats, same
+from minitensor.core.rounding import Array
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.typing import Tensor
 
@@ -52,3 +55,14 @@ def noting_kernel(op: Op, out: Tensor) -> Tensor:
             UpstreamWarning,
         )
     return out
+
+
+def checked_lengths(argument: str, lengths: Array, batch: int, most: int) -> Array:
+    """The length of each sequence of a batch that is padded to `most`."""
+    if lengths.dtype.kind not in "iu":
+        raise TypeError(f"{argument} must hold integers, got {lengths.dtype}")
+    if lengths.size != batch:
+        raise ValueError(f"{argument} must have {batch} elements, one for each sequence, got {lengths.size}")
+    if batch and not 0 <= lengths.min() <= int(lengths.max()) <= most:
+        raise ValueError(f"{argument} must be from 0 to {most}, got {lengths.min()} to {lengths.max()}")
+    return lengths.ravel().astype(np.int64)
