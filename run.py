@@ -1,7 +1,8 @@
-"""Run the tests or the digits example, first installing what they need into .venv.
+"""Run the tests or an example, first installing what they need into .venv.
 
 usage: python run.py test [pytest arguments]
        python run.py digits [--data DIR] [--epochs N] [--seed N] [--device PROFILE] [--init-loss-scaling S]
+       python run.py crnn [--level L] [--dtype D] [--steps N] [--seed N] [--device PROFILE]
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 SOURCES = ["minitensor", "amp", "devices", "optim"]
-EXTRAS = {"test": "test", "digits": "examples"}
+EXTRAS = {"test": "test", "digits": "examples", "crnn": "examples"}
 IN_PARALLEL = ["-n=auto", "--maxprocesses=4", "--dist=loadfile"]  # more would each compile the same kernels
 
 # Git on Windows checks symbolic links out as text files, and an sdist has none. The package cannot be
@@ -83,8 +84,8 @@ def main(arguments: list[str]) -> int:
 
     command, *rest = arguments
     install(EXTRAS[command])
-    if command == "digits":  # stays in the caller's folder, so that a relative --data works
-        return subprocess.run([PYTHON, ROOT / "examples" / "digits.py", *rest]).returncode
+    if command != "test":  # stays in the caller's folder, so that a relative --data works
+        return subprocess.run([PYTHON, ROOT / "examples" / f"{command}.py", *rest]).returncode
     # Keep a tree without links off sys.path, where it would hide the installed copy.
     environment = os.environ if HAS_LINKS else {**os.environ, "PYTHONSAFEPATH": "1"}
     pytest = [PYTHON, "-m", "pytest", *(rest or IN_PARALLEL)]
