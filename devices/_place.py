@@ -38,11 +38,18 @@ class Place:
         """The device's type, such as "npu"."""
         return self._kind
 
+    def is_xpu_place(self) -> bool:
+        """False: there is no such simulated device."""
+        return False
+
+    is_cuda_pinned_place = is_ipu_place = is_xpu_place
     custom_device_id = get_device_id = gpu_device_id
     get_device_type = custom_device_type
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Place) and self._label == other._label
+
+    _equals = __eq__
 
     def __hash__(self) -> int:
         return hash(self._label)
@@ -56,6 +63,10 @@ class CPUPlace(Place):
 
     def __init__(self) -> None:
         super().__init__("cpu")
+
+
+class CUDAPinnedPlace(CPUPlace):
+    """The host, all of whose memory counts as pinned."""
 
 
 class CUDAPlace(Place):

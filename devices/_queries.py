@@ -43,11 +43,21 @@ def is_compiled_with_custom_device(device_type: str) -> bool:
 
 
 def is_compiled_with_rocm() -> bool:
-    """False: there is no such simulated device."""
+    """False: that is not simulated."""
     return False
 
 
-is_compiled_with_xpu = is_compiled_with_rocm
+is_compiled_with_cinn = is_compiled_with_ipu = is_compiled_with_xpu = is_compiled_with_rocm
+
+
+def is_compiled_with_distribute() -> bool:
+    """True: ranks talk over MPI."""
+    return True
+
+
+def get_cudnn_version() -> int | None:
+    """A nominal version while the current device is a GPU."""
+    return 90501 if is_compiled_with_cuda() else None
 
 
 def synchronize(device: DeviceLike = None) -> None:

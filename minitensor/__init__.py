@@ -2,7 +2,7 @@
 
 from . import (
     amp, autograd, base, callbacks, cuda, device, distributed, incubate, io, jit, linalg, metric, nn, npu,
-    optimizer, regularizer, static, utils, vision,
+    optimizer, regularizer, static, utils, version, vision,
 )  # fmt: skip
 from ._errors import UpstreamWarning
 from ._files import load, save
@@ -14,6 +14,7 @@ from ._tensor.dtypes import (
     set_default_dtype, uint8,
 )  # fmt: skip
 from ._tensor.dtypes import bool_ as bool
+from ._tensor.generator import *
 from ._tensor.missing import close_namespaces as _close_namespaces
 from ._tensor.printing import set_printoptions
 from ._tensor.random import *
@@ -22,11 +23,11 @@ from .amp import (
     autocast, get_autocast_cpu_dtype, get_autocast_dtype, get_autocast_gpu_dtype, is_autocast_enabled,
 )  # fmt: skip
 from .autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
-from .base import disable_static, get_flags, in_dynamic_mode, set_flags
-from .core.random import get_cuda_rng_state, get_rng_state, seed, set_cuda_rng_state, set_rng_state
+from .base import disable_signal_handler, disable_static, get_flags, in_dynamic_mode, set_flags
 from .device import (
-    CPUPlace, CUDAPlace, CustomPlace, get_device, is_compiled_with_cuda, is_compiled_with_custom_device,
-    is_compiled_with_rocm, is_compiled_with_xpu, set_device,
+    CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, get_cudnn_version, get_device, is_compiled_with_cinn,
+    is_compiled_with_cuda, is_compiled_with_custom_device, is_compiled_with_distribute, is_compiled_with_rocm,
+    is_compiled_with_xpu, set_device,
 )  # fmt: skip
 from .distributed import DataParallel
 from .hapi import Model, flops, summary
@@ -55,53 +56,54 @@ from .ops.trigonometry import *
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
 
 __all__ = [
-    "CPUPlace", "CUDAPlace", "CustomPlace", "DataParallel", "Model", "ParamAttr", "Size", "Tensor",
-    "UpstreamWarning", "abs", "abs_", "acos", "acos_", "acosh", "acosh_", "add", "add_n", "addmm", "addmm_",
-    "all", "allclose", "amax", "amin", "amp", "any", "arange", "argmax", "argmin", "argsort", "argwhere",
-    "as_tensor", "asin", "asin_", "asinh", "asinh_", "assign", "atan", "atan2", "atan_", "atanh", "atanh_",
-    "autocast", "autograd", "baddbmm", "baddbmm_", "base", "bernoulli", "bernoulli_", "bfloat16", "bincount",
-    "bitwise_and", "bitwise_and_", "bitwise_left_shift", "bitwise_not", "bitwise_not_", "bitwise_or",
-    "bitwise_or_", "bitwise_right_shift", "bitwise_xor", "bitwise_xor_", "bmm", "bool", "broadcast_shape",
-    "broadcast_tensors", "broadcast_to", "bucketize", "callbacks", "cast", "cast_", "cat", "cdist", "ceil",
-    "chunk", "clamp", "clip", "clone", "concat", "concatenate", "cos", "cos_", "cosh", "cosh_",
-    "count_nonzero", "create_parameter", "cuda", "cumprod", "cumprod_", "cumsum", "cumsum_", "deg2rad",
-    "device", "diag", "diag_embed", "diagonal", "diff", "disable_static", "dist", "distributed", "div",
-    "div_", "divide", "divide_", "dot", "double", "dtype", "e", "einsum", "empty", "empty_like",
-    "enable_grad", "eq", "equal", "equal_all", "erf", "erf_", "erfinv", "exp", "expand", "expand_as", "expm1",
-    "expm1_", "eye", "finfo", "flatten", "flatten_", "flip", "float", "float16", "float32", "float64",
-    "floor", "floor_divide", "floor_divide_", "floor_mod", "floor_mod_", "flops", "fmax", "fmin", "frac",
-    "frac_", "from_dlpack", "from_numpy", "full", "full_like", "gather", "gather_nd", "ge",
-    "get_autocast_cpu_dtype", "get_autocast_dtype", "get_autocast_gpu_dtype", "get_cuda_rng_state",
-    "get_default_dtype", "get_device", "get_flags", "get_rng_state", "grad", "greater", "greater_equal",
-    "greater_than", "group_norm", "gt", "half", "hstack", "hypot", "hypot_", "iinfo", "in_dynamic_mode",
-    "increment", "incubate", "index_add", "index_add_", "index_fill", "index_fill_", "index_put",
-    "index_put_", "index_sample", "index_select", "inf", "inner", "int", "int8", "int16", "int32", "int64",
-    "inverse", "io", "is_autocast_enabled", "is_compiled_with_cuda", "is_compiled_with_custom_device",
-    "is_compiled_with_rocm", "is_compiled_with_xpu", "is_complex", "is_empty", "is_floating_point",
-    "is_grad_enabled", "is_integer", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
-    "isposinf", "jit", "kthvalue", "layer_norm", "le", "lerp", "less", "less_equal", "less_than", "linalg",
-    "linspace", "load", "log", "log1p", "log1p_", "log2", "log2_", "log10", "log10_", "log_", "logaddexp",
-    "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_xor",
-    "logical_xor_", "logit", "logit_", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill",
-    "masked_fill_", "masked_scatter", "masked_scatter_", "masked_select", "matmul", "matrix_transpose", "max",
-    "maximum", "mean", "median", "meshgrid", "metric", "min", "minimum", "mm", "mod", "mod_", "moveaxis",
-    "mul", "multinomial", "multiply", "multiply_", "mv", "nan", "nan_to_num", "nan_to_num_", "nanmean",
-    "nansum", "narrow", "ne", "neg", "neg_", "negative", "newaxis", "nn", "no_grad", "nonzero", "norm",
-    "normal", "normal_", "not_equal", "npu", "numel", "ones", "ones_like", "optimizer", "outer", "permute",
-    "pi", "pow", "pow_", "prod", "put_along_axis", "rad2deg", "rand", "rand_like", "randint", "randint_like",
-    "randn", "randn_like", "randperm", "rank", "ravel", "reciprocal", "regularizer", "remainder",
-    "remainder_", "repeat_interleave", "reshape", "reshape_", "roll", "rot90", "round", "rsqrt", "save",
-    "scale", "scatter", "scatter_", "scatter_add", "scatter_add_", "scatter_nd", "scatter_nd_add",
-    "searchsorted", "seed", "set_cuda_rng_state", "set_default_dtype", "set_device", "set_flags",
-    "set_grad_enabled", "set_printoptions", "set_rng_state", "shape", "short", "sigmoid", "sign", "sin",
-    "sin_", "sinh", "sinh_", "slice", "softmax", "sort", "split", "sqrt", "square", "square_", "squeeze",
-    "squeeze_", "stack", "standard_normal", "static", "std", "strided_slice", "sub", "sub_", "subtract",
-    "subtract_", "sum", "summary", "swapaxes", "swapdims", "t", "t_", "take_along_axis", "take_along_dim",
-    "tan", "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "tile", "to_dlpack", "to_tensor",
-    "tolist", "topk", "trace", "transpose", "transpose_", "tril", "tril_", "tril_indices", "triu", "triu_",
-    "triu_indices", "true_divide", "trunc", "trunc_", "uint8", "unbind", "unflatten", "uniform", "unique",
-    "unsqueeze", "unsqueeze_", "unstack", "utils", "var", "view", "view_as", "vision", "vstack", "where",
-    "zeros", "zeros_like",
+    "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "DataParallel", "Generator", "LazyGuard",
+    "Model", "ParamAttr", "Size", "Tensor", "UpstreamWarning", "abs", "abs_", "acos", "acos_", "acosh",
+    "acosh_", "add", "add_n", "addmm", "addmm_", "all", "allclose", "amax", "amin", "amp", "any", "arange",
+    "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin", "asin_", "asinh", "asinh_", "assign",
+    "atan", "atan2", "atan_", "atanh", "atanh_", "autocast", "autograd", "baddbmm", "baddbmm_", "base",
+    "bernoulli", "bernoulli_", "bfloat16", "bincount", "bitwise_and", "bitwise_and_", "bitwise_left_shift",
+    "bitwise_not", "bitwise_not_", "bitwise_or", "bitwise_or_", "bitwise_right_shift", "bitwise_xor",
+    "bitwise_xor_", "bmm", "bool", "broadcast_shape", "broadcast_tensors", "broadcast_to", "bucketize",
+    "callbacks", "cast", "cast_", "cat", "cdist", "ceil", "chunk", "clamp", "clip", "clone", "concat",
+    "concatenate", "cos", "cos_", "cosh", "cosh_", "count_nonzero", "create_parameter", "cuda", "cumprod",
+    "cumprod_", "cumsum", "cumsum_", "deg2rad", "device", "diag", "diag_embed", "diagonal", "diff",
+    "disable_signal_handler", "disable_static", "dist", "distributed", "div", "div_", "divide", "divide_",
+    "dot", "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "equal_all",
+    "erf", "erf_", "erfinv", "exp", "expand", "expand_as", "expm1", "expm1_", "eye", "finfo", "flatten",
+    "flatten_", "flip", "float", "float16", "float32", "float64", "floor", "floor_divide", "floor_divide_",
+    "floor_mod", "floor_mod_", "flops", "fmax", "fmin", "frac", "frac_", "from_dlpack", "from_numpy", "full",
+    "full_like", "gather", "gather_nd", "ge", "get_autocast_cpu_dtype", "get_autocast_dtype",
+    "get_autocast_gpu_dtype", "get_cuda_rng_state", "get_cudnn_version", "get_default_dtype", "get_device",
+    "get_flags", "get_rng_state", "grad", "greater", "greater_equal", "greater_than", "group_norm", "gt",
+    "half", "hstack", "hypot", "hypot_", "iinfo", "in_dynamic_mode", "increment", "incubate", "index_add",
+    "index_add_", "index_fill", "index_fill_", "index_put", "index_put_", "index_sample", "index_select",
+    "inf", "inner", "int", "int8", "int16", "int32", "int64", "inverse", "io", "is_autocast_enabled",
+    "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device",
+    "is_compiled_with_distribute", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_complex", "is_empty",
+    "is_floating_point", "is_grad_enabled", "is_integer", "is_tensor", "isclose", "isfinite", "isin", "isinf",
+    "isnan", "isneginf", "isposinf", "jit", "kthvalue", "layer_norm", "le", "lerp", "less", "less_equal",
+    "less_than", "linalg", "linspace", "load", "log", "log1p", "log1p_", "log2", "log2_", "log10", "log10_",
+    "log_", "logaddexp", "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or",
+    "logical_or_", "logical_xor", "logical_xor_", "logit", "logit_", "logspace", "logsumexp", "long", "lt",
+    "manual_seed", "masked_fill", "masked_fill_", "masked_scatter", "masked_scatter_", "masked_select",
+    "matmul", "matrix_transpose", "max", "maximum", "mean", "median", "meshgrid", "metric", "min", "minimum",
+    "mm", "mod", "mod_", "moveaxis", "mul", "multinomial", "multiply", "multiply_", "mv", "nan", "nan_to_num",
+    "nan_to_num_", "nanmean", "nansum", "narrow", "ne", "neg", "neg_", "negative", "newaxis", "nn", "no_grad",
+    "nonzero", "norm", "normal", "normal_", "not_equal", "npu", "numel", "ones", "ones_like", "optimizer",
+    "outer", "permute", "pi", "pow", "pow_", "prod", "put_along_axis", "rad2deg", "rand", "rand_like",
+    "randint", "randint_like", "randn", "randn_like", "randperm", "rank", "ravel", "reciprocal",
+    "regularizer", "remainder", "remainder_", "repeat_interleave", "reshape", "reshape_", "roll", "rot90",
+    "round", "rsqrt", "save", "scale", "scatter", "scatter_", "scatter_add", "scatter_add_", "scatter_nd",
+    "scatter_nd_add", "searchsorted", "seed", "set_cuda_rng_state", "set_default_dtype", "set_device",
+    "set_flags", "set_grad_enabled", "set_printoptions", "set_rng_state", "shape", "short", "sigmoid", "sign",
+    "sin", "sin_", "sinh", "sinh_", "slice", "softmax", "sort", "split", "sqrt", "square", "square_",
+    "squeeze", "squeeze_", "stack", "standard_normal", "static", "std", "strided_slice", "sub", "sub_",
+    "subtract", "subtract_", "sum", "summary", "swapaxes", "swapdims", "t", "t_", "take_along_axis",
+    "take_along_dim", "tan", "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "tile",
+    "to_dlpack", "to_tensor", "tolist", "topk", "trace", "transpose", "transpose_", "tril", "tril_",
+    "tril_indices", "triu", "triu_", "triu_indices", "true_divide", "trunc", "trunc_", "uint8", "unbind",
+    "unflatten", "uniform", "unique", "unsqueeze", "unsqueeze_", "unstack", "utils", "var", "version", "view",
+    "view_as", "vision", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 _close_namespaces(__name__)

@@ -66,9 +66,9 @@ def test_a_method_that_we_lack_points_to_the_list_and_leaves_its_name_free():
     x = minitensor.ones([1])
     with pytest.raises(AttributeError, match=r"does not have paddle\.Tensor\.lgamma\..* docs/api\.md"):
         x.lgamma()
-    assert not hasattr(x, "value")
-    x.value = 3
-    assert x.value == 3
+    assert not hasattr(x, "rows")
+    x.rows = 3
+    assert x.rows == 3
 
 
 def test_a_near_miss_is_named():

@@ -18,7 +18,7 @@ LAYERS = [  # lowest first
     ["device", "kernels"],
     ["core"],
     ["ops"],
-    ["_common", "npu", "linalg"],
+    ["_common", "npu", "linalg", "version"],
     ["_tensor"],
     ["autograd", "regularizer", "utils", "_files"],
     ["nn", "io", "metric"],
@@ -31,6 +31,7 @@ LAYERS = [  # lowest first
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 LINKED_FOLDERS = {"amp": "amp", "devices": "device", "optim": "optimizer"}
+PADDLE_STANDIN = ["compat", "standins", "paddle"]  # it gives our private names upstream's private paths
 KERNELS_ONLY = {"numba", "llvmlite"}
 
 
@@ -110,7 +111,7 @@ def check(root: Path) -> list[str]:
         tree, package = ast.parse(path.read_bytes(), shown), parts[:-1]
         members = [use for use in attributes(tree, package) if tuple(use[1][:-1]) in known]
         for line, used in (*imports(tree, package), *members):
-            if is_private(source, used):
+            if is_private(source, used) and parts[1:4] != PADDLE_STANDIN:
                 problems.append(f"{shown}:{line}: {'.'.join(used)} is private to {used[1]}")
         for line, imported in imports(tree, package):
             if reason := objection(source, imported):

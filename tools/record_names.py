@@ -4,7 +4,8 @@ usage: python tools/record_names.py paddle
 
 It needs the real package, and writes minitensor/compat/upstream/<package>.txt.xz. Each line there is a
 module, then its names. After a name may come `/` for a module, `!` for an exception, `?` for a constant, and
-`=` with other paths to the same object. Only names are recorded: no code, signatures or documentation.
+`=` with other paths to the same object, or with a constant's value if that is a flag, a number or a word.
+No code, signatures or documentation are recorded.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import importlib
 import io
 import lzma
 import pkgutil
+import re
 import sys
 import warnings
 from collections import defaultdict
@@ -70,17 +72,19 @@ def record(root: str) -> str:
         if isinstance(value, ModuleType):
             known = value.__name__ if value.__name__ in modules else f"{module}.{name}"
             return f"{name}/" + f"={known}" * (known != f"{module}.{name}")
-        best = [] if isinstance(value, PLAIN) else [each[-1] for each in sorted(paths[id(value)])[:3]]
+        if isinstance(value, PLAIN):
+            simple = type(value) in PLAIN and re.fullmatch(
+                r"None|True|False|[\d.e-]+|'[\w.:+-]{0,32}'", repr(value)
+            )
+            return f"{name}?" + f"={value!r}" * bool(simple)
+        best = [each[-1] for each in sorted(paths[id(value)])[:3]]
+        parent = module.rpartition(".")[0]
+        if getattr(value, "__module__", "") == module and callable(modules.get(parent, {}).get(name)):
+            best.append(f"{parent}.{name}")  # a faster form of it, which the package offers in its place
         defined = f"{getattr(value, '__module__', '')}.{name}" if callable(value) else ""
-        homes = dict.fromkeys(
-            best + [defined] * any(each[-1] == defined for each in paths[id(value)] if best)
-        )
-        mark = (
-            "?"
-            if isinstance(value, PLAIN)
-            else "!" * (isinstance(value, type) and issubclass(value, BaseException))
-        )
-        return name + mark + ("" if list(homes) in ([], [f"{module}.{name}"]) else f"={','.join(homes)}")
+        homes = dict.fromkeys(best + [defined] * any(each[-1] == defined for each in paths[id(value)]))
+        mark = "!" * (isinstance(value, type) and issubclass(value, BaseException))
+        return name + mark + ("" if list(homes) == [f"{module}.{name}"] else f"={','.join(homes)}")
 
     return "\n".join(
         " ".join([module, *(entry(module, *pair) for pair in sorted(names.items()))])

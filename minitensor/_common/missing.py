@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from .placeholders import AbsentModule, KeepsItsNames, Upstream
+from .placeholders import ABSENT, AbsentModule, KeepsItsNames, Upstream
 
 
 @dataclass(eq=False)
@@ -58,7 +58,7 @@ class MissingNames:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         ours = name.partition(".")[0] in self.packages.values()
         if name in self.empty_modules or (ours and self.upstream and self.upstream.has_module(name)):
-            return ModuleSpec(name, self)  # type: ignore[arg-type]
+            return ModuleSpec(name, self, origin=ABSENT)  # type: ignore[arg-type]
         return self.refuse(name) if name.partition(".")[0] in self.packages else None
 
     def refuse(self, name: str) -> Any:
@@ -75,6 +75,8 @@ class MissingNames:
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module).setdefault("__getattr__", self.getattr_of(module.__name__))
+        if self.upstream and isinstance(module, AbsentModule):
+            vars(module).update(self.upstream.real_names(module.__name__))
 
     def cover(self, package: str) -> None:
         """Answer for each module of a package that has been imported, unless it does so itself."""

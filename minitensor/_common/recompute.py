@@ -9,7 +9,7 @@ from typing import Any
 
 from minitensor.core.graph import Saved
 from minitensor.core.mode import current_mode, switch
-from minitensor.core.random import get_rng_state, set_rng_state
+from minitensor.core.random import get_state, set_state
 from minitensor.core.rounding import Array
 from minitensor.ops.typing import Tensor
 
@@ -20,7 +20,7 @@ class _Region:
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any, same_random: bool) -> None:
         self._function, self._kwargs = function, kwargs
         self._args = [Saved(each) if isinstance(each, Tensor) else each for each in args]
-        self._policy, self._random = current_mode().policy, get_rng_state() if same_random else None
+        self._policy, self._random = current_mode().policy, get_state() if same_random else None
         self._layouts: list[Any] = []
         self._arrays: dict[int, Array] = {}
 
@@ -36,14 +36,14 @@ class _Region:
     def _repeat(self) -> None:
         tensors: list[Tensor] = []
         args = [each.restore("recompute") if isinstance(each, Saved) else each for each in self._args]
-        now = get_rng_state()
-        set_rng_state(self._random or now)
+        now = get_state()
+        set_state(self._random or now)
         try:
             with switch(grad_enabled=True, policy=self._policy, save=tensors.append):
                 self._function(*args, **self._kwargs)
         finally:
             if self._random:
-                set_rng_state(now)
+                set_state(now)
         if [(each._array.shape, each._format) for each in tensors] != self._layouts:
             raise RuntimeError("recompute: the function ran other ops the second time; it must repeat itself")
         self._arrays = {position: each._array for position, each in enumerate(tensors)}

@@ -17,6 +17,7 @@ from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Size, Tensor
 from minitensor._tensor.creation import to_tensor
 from minitensor._tensor.dtypes import DType
+from minitensor._tensor.generator import foreign_state
 from minitensor._tensor.tensor import Count
 from minitensor.core.formats import FORMAT_OF
 from minitensor.core.rounding import Array
@@ -77,7 +78,7 @@ FUNCTIONS = {
     "paddle.dtype": pickled_class(_dtype),
     "paddle.base.libpaddle.Size": list,
     "paddle.base.dygraph.math_op_patch.TensorSize": pickled_class(lambda count, state=None: int(count)),
-    "paddle.base.libpaddle.GeneratorState": UnsupportedError("the state of Paddle's random generator"),
+    "paddle.base.libpaddle.GeneratorState": pickled_class(foreign_state),
 }
 
 

@@ -23,7 +23,8 @@ class Parameter(Tensor):
 
     persistable = True
     regularizer: Any = None
-    need_clip = True
+    need_clip = do_model_average = True
+    is_distributed = False
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         if data is None:
@@ -41,6 +42,18 @@ class Parameter(Tensor):
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self._requires_grad = bool(trainable)
+
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, **kwargs: Any) -> "Parameter":
+        """A parameter on the memory of `tensor`. The keywords are attributes to set, such as `name`."""
+        parameter = cls()
+        parameter.data = tensor
+        for name, value in kwargs.items():
+            setattr(parameter, name, value)
+        return parameter
+
+    def initialize(self) -> None:
+        """No effect: it got its values when it was made, even under `LazyGuard`."""
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

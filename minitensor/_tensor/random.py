@@ -9,7 +9,6 @@ import numpy as np
 
 from minitensor.core.formats import DTypeLike, as_format, format_or_default
 from minitensor.core.random import coin_flips, draw_normal, draw_uniform, generator
-from minitensor.core.random import seed as manual_seed
 from minitensor.core.rounding import round_to
 from minitensor.core.tensor import Number
 from minitensor.device import DeviceLike
@@ -21,8 +20,8 @@ from .fills import bernoulli_, multinomial, normal_
 from .tensor import Tensor
 
 __all__ = [
-    "bernoulli", "bernoulli_", "manual_seed", "multinomial", "normal", "normal_", "rand", "rand_like",
-    "randint", "randint_like", "randn", "randn_like", "randperm", "standard_normal", "uniform",
+    "bernoulli", "bernoulli_", "multinomial", "normal", "normal_", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "randperm", "standard_normal", "uniform",
 ]  # fmt: skip
 
 

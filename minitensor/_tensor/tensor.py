@@ -23,6 +23,7 @@ from minitensor.device import Device, DeviceLike, Place, of_kind, resolve
 from minitensor.ops.arguments import api, check_tensor
 
 from .conversion import parse_destination
+from .dense import Beneath
 from .dtypes import PADDLE, DType
 from .methods import Methods
 from .missing import MISSING
@@ -84,7 +85,7 @@ def _run_hook(hook: Callable[[Any], Any], grad: Any) -> Any:
     return result
 
 
-class Tensor(Methods, TensorBase):
+class Tensor(Methods, Beneath, TensorBase):
     """An array on a simulated device, which can record how it was computed. Make one with `to_tensor`."""
 
     _dialect = PADDLE

@@ -71,6 +71,10 @@ def in_dynamic_mode() -> bool:
     return True
 
 
+def disable_signal_handler() -> None:
+    """No effect: minitensor installs none."""
+
+
 def disable_static(place: DeviceLike = None) -> None:
     """There is no static mode to leave. If `place` is given, it becomes the current device."""
     set_device(place)

@@ -1,6 +1,5 @@
 """The one stream of random numbers, shared by every device."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,17 @@ from .formats import Format, float64
 from .rounding import Array, round_to, widen
 
 generator = np.random.Generator(np.random.PCG64())
+last_seed = 0
 
 
 def seed(seed: int) -> None:
     """Restart the stream behind initializers, dropout, shuffling and the random functions."""
+    global last_seed
     try:
-        whole = int(seed)  # as upstream, which so takes time.time() and "42"
+        last_seed = int(seed)  # as upstream, which so takes time.time() and "42"
     except (TypeError, ValueError, OverflowError):
         raise TypeError(f"seed: the seed must be an integer, got {seed!r}") from None
-    generator.bit_generator.state = np.random.PCG64(whole % 2**64).state
+    generator.bit_generator.state = np.random.PCG64(last_seed % 2**64).state
     # Shuffling follows whichever was seeded last, so drop the trace of np.random.seed. Its numbers stay.
     numpys: Any = np.random
     if numpys.get_bit_generator().seed_seq is None:
@@ -26,28 +27,13 @@ def seed(seed: int) -> None:
         numpys.set_state(state)
 
 
-def get_rng_state(device: str | None = None) -> list[Any]:
-    """The stream's position, as plain data that `save` accepts. `device` has no effect."""
-    return [generator.bit_generator.state]
+def get_state() -> Any:
+    """The stream's position, as plain data."""
+    return generator.bit_generator.state
 
 
-def set_rng_state(state_list: Sequence[Any], device: str | None = None) -> None:
-    """Go back to a position from `get_rng_state`. `device` has no effect."""
-    try:
-        (state,) = state_list
-        generator.bit_generator.state = state
-    except (KeyError, TypeError, ValueError):
-        raise ValueError(f"set_rng_state: expected what get_rng_state returned, got {state_list!r}") from None
-
-
-def get_cuda_rng_state() -> list[Any]:
-    """`get_rng_state`, since the GPUs have no stream of their own."""
-    return get_rng_state()
-
-
-def set_cuda_rng_state(state_list: Sequence[Any]) -> None:
-    """`set_rng_state`, since the GPUs have no stream of their own."""
-    set_rng_state(state_list)
+def set_state(state: Any) -> None:
+    generator.bit_generator.state = state
 
 
 def _draw_dtype(dtype: Format) -> Any:

@@ -10,7 +10,7 @@ from minitensor._errors import one_of
 from minitensor.amp.policy import forced_black
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, notify
-from minitensor.core.random import get_rng_state, set_rng_state
+from minitensor.core.random import get_state, set_state
 from minitensor.core.tensor import Tensor
 from minitensor.device import deterministic, devices
 
@@ -75,7 +75,7 @@ class _Trial(Tracker):
         self.consumers: dict[tuple[Any, ...], str] = {}  # the op that each cast was for
         self.half_ops: list[str] = []  # in order of first use
         self.half_work, self.facts = 0, {"dtype": "float16", "device": "cuda"}
-        self._undo.callback(set_rng_state, get_rng_state())
+        self._undo.callback(set_state, get_state())
         self._undo.callback(forced_black.reset, forced_black.set(frozenset(ops)))
         for device in devices.values():
             self._undo.callback(setattr, device, "overflowed", device.overflowed)

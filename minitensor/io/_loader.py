@@ -88,6 +88,9 @@ class DataLoader(CheckedInit):
         self._device = None if places is None else resolve(places)
         self.dataset, self.batch_sampler, self.batch_size = dataset, batch_sampler, batch_size
         self.drop_last, self.collate_fn, self.num_workers = drop_last, collate_fn, num_workers
+        self.places, self.feed_list, self.return_list = [resolve(places).place], feed_list, return_list
+        self.use_buffer_reader, self.use_shared_memory = use_buffer_reader, use_shared_memory
+        self.prefetch_factor, self.timeout, self.worker_init_fn = prefetch_factor, timeout, worker_init_fn
 
     def __len__(self) -> int:
         if isinstance(self.dataset, IterableDataset):

@@ -96,6 +96,13 @@ class MultiHeadAttention(Layer):
             key, value = key._like(empty), key._like(empty)
         return self.Cache(key, value)
 
+    def _prepare_qkv(self, query: Tensor, key: Tensor, value: Tensor, cache: Any = None) -> tuple[Any, ...]:
+        q = self._heads(self.q_proj(query))
+        k, v = cache if isinstance(cache, self.StaticCache) else self.compute_kv(key, value)
+        if isinstance(cache, self.Cache):
+            k, v = cache = self.Cache(ops.concat([cache.k, k], 2), ops.concat([cache.v, v], 2))
+        return (q, k, v) if cache is None else (q, k, v, cache)
+
     @api(torch_names=False)
     def forward(
         self,
@@ -112,14 +119,8 @@ class MultiHeadAttention(Layer):
         """
         if cache is not None and not isinstance(cache, self.Cache | self.StaticCache):
             raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got {type(cache).__name__}")
-        q = self._heads(self.q_proj(query))
-        if isinstance(cache, self.StaticCache):
-            k, v = cache
-        else:
-            k, v = self.compute_kv(query if key is None else key, query if value is None else value)
-        if isinstance(cache, self.Cache):
-            k, v = cache = self.Cache(ops.concat([cache.k, k], 2), ops.concat([cache.v, v], 2))
-
+        key, value = query if key is None else key, query if value is None else value
+        q, k, v, *caches = self._prepare_qkv(query, key, value, cache)
         scores = ops.matmul(q * self.head_dim**-0.5, k, transpose_y=True)
         if (mask := additive_mask(attn_mask, scores._format)) is not None:
             scores = scores + mask
@@ -127,5 +128,5 @@ class MultiHeadAttention(Layer):
         mixed = ops.transpose(ops.matmul(weights, v), [0, 2, 1, 3])
         out = self.out_proj(ops.reshape(mixed, [*mixed.shape[:2], self.embed_dim]))
 
-        extras = ([weights] if self.need_weights else []) + ([] if cache is None else [cache])
+        extras = ([weights] if self.need_weights else []) + caches
         return (out, *extras) if extras else out

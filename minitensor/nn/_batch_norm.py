@@ -44,6 +44,7 @@ class _RunningNorm(Layer):
         dtype = format_or_default(dtype)
         super().__init__(dtype="float32" if dtype is float16 else dtype.name)
         self._momentum, self._epsilon = momentum, epsilon
+        self._weight_attr, self._bias_attr = attrs
         vector = functools.partial(self.create_parameter, [channels], dtype=self._dtype)
         self.weight = vector(attrs[0], default_initializer=Constant(1.0))
         self.bias = vector(attrs[1], is_bias=True)
@@ -117,6 +118,7 @@ class BatchNorm(_RunningNorm):
     ) -> None:
         names = moving_mean_name, moving_variance_name
         super().__init__(num_channels, momentum, epsilon, (param_attr, bias_attr), names, dtype)
+        self._param_attr, self._is_test = param_attr, is_test
         self._act = one_of("BatchNorm", "act", act, _ACTS)
         self._data_layout = one_of("BatchNorm", "data_layout", data_layout, ("NCHW", "NHWC"))
         self._use_global_stats, self._trainable_statistics = use_global_stats, trainable_statistics
@@ -129,8 +131,8 @@ class BatchNorm(_RunningNorm):
 
 
 class _BatchNormBase(_RunningNorm):
-    _ranks: ClassVar[tuple[int, ...]]
-    _formats: ClassVar[tuple[str, ...]]
+    _ranks: ClassVar[tuple[int, ...]] = (2, 3, 4, 5)
+    _formats: ClassVar[tuple[str, ...]] = ("NC", "NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC")
 
     def __init__(
         self,
@@ -150,8 +152,14 @@ class _BatchNormBase(_RunningNorm):
 
     def forward(self, input: Tensor) -> Tensor:
         """Normalize by the batch's statistics in training, and by the running ones in eval mode."""
-        check_rank(self, input, self._ranks)
+        self._check_input_dim(input)
         return self._normalize(input, self._data_format, self._use_global_stats)
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        check_rank(self, input, self._ranks)
+
+    def _check_data_format(self, input: str) -> None:
+        one_of(type(self).__name__, "data_format", input, self._formats)
 
     def extra_repr(self) -> str:
         """The main options."""

@@ -1,7 +1,7 @@
 """Convolution layers."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from minitensor._errors import one_of
 from minitensor.core.formats import DTypeLike, format_or_default
@@ -61,7 +61,8 @@ class _ConvNd(Layer):
             raise TypeError(
                 f"{layer}: with padding_mode={padding_mode!r}, padding must be an int, got {padding!r}"
             )
-        paddings(padding, rank, is_channels_last(data_format, FORMATS[rank]))  # a bad one fails now
+        last = is_channels_last(data_format, FORMATS[rank])
+        sides = paddings(padding, rank, last)  # a bad one fails now
 
         self._in_channels, self._out_channels, self._groups = in_channels, out_channels, groups
         self._kernel_size = list(per_axis("kernel_size", kernel_size, rank))
@@ -69,6 +70,12 @@ class _ConvNd(Layer):
         self._dilation = list(per_axis("dilation", dilation, rank))
         self._padding, self._padding_mode, self.output_padding = padding, padding_mode, output_padding
         self._param_attr, self._bias_attr, self._data_format = weight_attr, bias_attr, data_format
+        # For subclasses that call Paddle's `_conv_nd`.
+        self._channel_dim, self._op_type, self._use_cudnn = rank + 1 if last else 1, f"conv{rank}d", False
+        self._padding_algorithm = padding.upper() if isinstance(padding, str) else "EXPLICIT"
+        pairs: Any = [(0, 0) if side == "SAME" else side for side in sides]
+        even = all(before == after for before, after in pairs)
+        self._updated_padding = [side for pair in pairs for side in pair[: 1 if even else 2]]
 
         if self._transposed:
             channels, initializer = (in_channels, out_channels // groups), None

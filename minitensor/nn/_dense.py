@@ -99,7 +99,8 @@ class Embedding(Layer):
         if padding is not None:
             with no_grad():
                 self.weight[padding] = 0
-        self._num_embeddings, self._embedding_dim = shape
+        self._num_embeddings, self._embedding_dim = self._size = list(shape)
+        self._weight_attr = weight_attr
         self._padding_idx, self._max_norm, self._norm_type = padding_idx, max_norm, norm_type
         self._sparse, self._scale_grad_by_freq, self._name = sparse, scale_grad_by_freq, name
 

@@ -14,10 +14,13 @@ from minitensor._tensor.conversion import parse_destination
 from minitensor._tensor.dtypes import DType, bfloat16, float16, float32, float64, get_default_dtype
 from minitensor._tensor.names import generate
 from minitensor.core.formats import DTypeLike, as_format
-from minitensor.device import Device, DeviceLike, of_kind
+from minitensor.core.mode import no_grad
+from minitensor.core.mutation import convert
+from minitensor.device import Device, DeviceLike, of_kind, resolve
 from minitensor.ops.annotations import CheckedInit
 from minitensor.ops.arguments import Ints, api
 
+from ._alias import alias
 from ._loading import load_state
 from .initializer import Initializer
 from .parameters import AttrLike, new_parameter
@@ -49,13 +52,8 @@ class Layer(ModuleBase, CheckedInit):
         self._full_name = generate(_snake_case(type(self).__name__) if name_scope is None else name_scope)
         self._dtype = dtype
 
-    @property
-    def _sub_layers(self) -> dict[str, Any]:
-        return self._modules
-
-    @_sub_layers.setter
-    def _sub_layers(self, layers: dict[str, Any]) -> None:
-        self._modules = layers
+    _sub_layers = alias("_modules")
+    _non_persistable_buffer_names_set = alias("_non_persistent_buffers_set")
 
     def full_name(self) -> str:
         """A name that is unique in the process, such as linear_0."""
@@ -246,6 +244,38 @@ class Layer(ModuleBase, CheckedInit):
                 UpstreamWarning,
             )
         return self._convert_layers(layers, dtype, place)
+
+    def _to_impl(
+        self,
+        device: DeviceLike = None,
+        dtype: DTypeLike | None = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
+        include_sublayers: bool = True,
+        floating_only: bool = False,
+    ) -> Self:
+        """Paddle's `amp.decorate` casts with this, as trainers do. Only floats are ever cast here."""
+        layers = self.sublayers(True) if include_sublayers else [self]
+        return self._convert_layers(layers, dtype, None if device is None else resolve(device))
+
+    _to = _to_impl
+
+    def _apply(
+        self, func: Callable[..., Any], device: Any, dtype: Any, blocking: Any, include_sublayers: bool = True
+    ) -> None:
+        """`func` changes each parameter and gradient in place, and returns what replaces each buffer."""
+        for layer in self.sublayers(True) if include_sublayers else [self]:
+            own = [each for each in layer._parameters.values() if each is not None]
+            with no_grad():
+                for tensor in own + [each.grad for each in own if each.grad is not None]:
+                    func(tensor, device, dtype, blocking)
+            for name, buffer in layer._buffers.items():
+                layer._buffers[name] = buffer if buffer is None else func(buffer, device, dtype, blocking)
+            layer._dtype = dtype
+
+    def _transform(self, t: Tensor, device: DeviceLike, dtype: DTypeLike | None, blocking: Any) -> Tensor:
+        convert(t, None if dtype is None else as_format(dtype), None if device is None else resolve(device))
+        return t
 
     def _convert_layers(
         self, layers: list["Layer"], dtype: DTypeLike | None, device: Device | None = None

@@ -6,6 +6,7 @@ from minitensor.ops.nn import ctc, losses
 from minitensor.ops.nn.operands import REDUCTIONS
 from minitensor.ops.typing import Tensor
 
+from ._alias import alias
 from ._layer import Layer
 
 __all__ = [
@@ -15,6 +16,9 @@ __all__ = [
 
 
 class _Loss(Layer):
+    name = _name = None  # the argument has no effect
+    _reduction = alias("reduction")
+
     def __init__(self, reduction: str, choices: tuple[str, ...] = REDUCTIONS) -> None:
         super().__init__()
         self.reduction = one_of(type(self).__name__, "reduction", reduction, choices)

@@ -32,6 +32,7 @@ def _ones_and_zeros(
     device: DeviceLike = None,
 ) -> tuple[Any, Any]:
     """A weight and a bias that start as the identity. Either is None if its attr is False."""
+    layer._weight_attr, layer._bias_attr = weight_attr, bias_attr
     vector = functools.partial(layer.create_parameter, [length], dtype=dtype, device=device)
     return (
         vector(weight_attr, default_initializer=Constant(1.0)),
@@ -131,7 +132,7 @@ class _InstanceNormBase(Layer):
             raise ValueError(
                 f"{type(self).__name__}: weight_attr and bias_attr must be False together, or neither"
             )
-        self._num_features, self._epsilon = num_features, epsilon
+        self._num_features, self._epsilon, self._momentum = num_features, epsilon, momentum
         self._data_format = one_of(type(self).__name__, "data_format", data_format, DATA_FORMATS)
         self.scale, self.bias = _ones_and_zeros(self, num_features, weight_attr, bias_attr)
 

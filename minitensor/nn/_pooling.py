@@ -161,7 +161,7 @@ class AvgPool3D(_Pool):
 
 
 class _AdaptivePool(Layer):
-    _output_size = alias("output_size")
+    _output_size, _name = alias("output_size"), alias("name")
 
     def __init__(self, output_size: OutputSize, name: str | None = None) -> None:
         super().__init__()
@@ -204,7 +204,7 @@ class AdaptiveAvgPool3D(_AdaptivePool):
 
 
 class _AdaptiveMaxPool(_AdaptivePool):
-    return_indices = alias("return_mask")
+    return_indices = _return_mask = alias("return_mask")
 
     @api(return_indices="return_mask")
     def __init__(self, output_size: OutputSize, return_mask: bool = False, name: str | None = None) -> None:

@@ -169,6 +169,8 @@ class _Shuffle(Layer):
 class PixelShuffle(_Shuffle):
     """`functional.pixel_shuffle` as a layer."""
 
+    _upscale_factor = alias("_count")
+
     def __init__(self, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__("upscale_factor", upscale_factor, data_format, name)
 
@@ -179,6 +181,8 @@ class PixelShuffle(_Shuffle):
 class PixelUnshuffle(_Shuffle):
     """`functional.pixel_unshuffle` as a layer."""
 
+    _downscale_factor = alias("_count")
+
     def __init__(self, downscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__("downscale_factor", downscale_factor, data_format, name)
 
@@ -188,6 +192,8 @@ class PixelUnshuffle(_Shuffle):
 
 class ChannelShuffle(_Shuffle):
     """`functional.channel_shuffle` as a layer."""
+
+    _groups = alias("_count")
 
     def __init__(self, groups: int, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__("groups", groups, data_format, name)

@@ -1,5 +1,6 @@
 """Making parameters."""
 
+import contextlib
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -16,7 +17,14 @@ from minitensor.regularizer import WeightDecayRegularizer
 
 from .initializer import Constant, Initializer, XavierUniform, _check_initializer, _global_initializers
 
-__all__ = ["ParamAttr", "create_parameter"]
+__all__ = ["LazyGuard", "ParamAttr", "create_parameter"]
+
+
+class LazyGuard(contextlib.nullcontext[None]):
+    """A `with` block that has no effect. In Paddle, parameters made inside have no values until loaded."""
+
+    def __init__(self) -> None:
+        super().__init__()
 
 
 @dataclass(eq=False)

@@ -21,14 +21,14 @@ from ._arguments import check_count
 
 def random_states() -> dict[str, Any]:
     return {
-        "paddle": engine_random.get_rng_state(),
+        "paddle": engine_random.get_state(),
         "NumPy": np.random.get_state(),
         "Python": random.getstate(),
     }
 
 
 def set_random_states(states: dict[str, Any]) -> None:
-    engine_random.set_rng_state(states["paddle"])
+    engine_random.set_state(states["paddle"])
     np.random.set_state(states["NumPy"])
     random.setstate(states["Python"])
 

@@ -49,13 +49,57 @@ for use in lambda x: x * 2, lambda x: paddle.ones([1]) + x, list, float:
         use(paddle.complex64)
 with pytest.raises(TypeError, match="unsupported dtype <paddle.complex64, which minitensor lacks>"):
     paddle.ones([1], paddle.complex64)
-with lacks("paddle.version.with_mkl"):
-    bool(paddle.version.with_mkl)
+with lacks("paddle.dataset.common.DATA_HOME"):
+    bool(paddle.dataset.common.DATA_HOME)
 try:
     1 / 0
 except (EnforceNotMet, ZeroDivisionError):
     pass
 assert "fft" not in [*dir(paddle), *paddle.__all__, *vars(paddle)]
+""",
+    "a placeholder never stops an import": """
+import pathlib, tempfile
+from paddle.distributed.fleet.meta_parallel import PipelineLayer
+from paddle.utils.cpp_extension import CUDA_HOME
+from paddle.vision.datasets.flowers import DATA_MD5
+
+class Tracked(paddle.nn.Layer, metaclass=type("Meta", (type,), {})): ...
+class Piped(Tracked, PipelineLayer): ...
+
+assert issubclass(Piped, PipelineLayer) and not issubclass(Tracked, PipelineLayer)
+assert not CUDA_HOME and len(DATA_MD5) == 32
+with tempfile.TemporaryDirectory() as folder:
+    pathlib.Path(folder, "lib.py").write_text("import paddle\\n@paddle.static.name_scope('a')\\ndef f(): ...")
+    with pytest.MonkeyPatch.context() as patch, lacks("paddle.static.name_scope"):
+        patch.syspath_prepend(folder)
+        import lib
+        imported = True
+        lib.f()
+assert imported
+""",
+    "trainers find the internals that they use": """
+import importlib.metadata
+import numpy as np
+from paddle.common_ops_import import convert_dtype
+from paddle.framework import core
+from paddle.nn.functional.conv import _conv_nd
+
+assert vars(paddle.nn.layer.activation)["ReLU"] is paddle.nn.ReLU
+assert "RReLU" not in dir(paddle.nn.layer.activation) or "RReLU" in dir(paddle.nn)
+assert importlib.metadata.version("paddlepaddle") == paddle.version.full_version == "3.3.1"
+assert list(map(convert_dtype, (paddle.bfloat16, np.dtype("uint16"), "int8"))) == ["uint16", "uint16", "int8"]
+assert isinstance(paddle.framework._current_expected_place(), paddle.CUDAPlace)
+assert isinstance(paddle.nn.BatchNorm2D(1), paddle.nn.layer.norm._BatchNormBase)
+
+states, first = paddle.get_rng_state(), paddle.rand([3]).tolist()
+assert len(states) == core.get_cuda_device_count()
+for index, state in enumerate(states):
+    core.default_cuda_generator(index).set_state(state)
+assert paddle.rand([3]).tolist() == first
+
+conv, x = paddle.nn.Conv2D(2, 2, 3, padding="same"), paddle.rand([1, 2, 4, 4])
+y = _conv_nd(x, conv.weight, conv.bias, 1, conv._updated_padding, conv._padding_algorithm)
+assert y.equal_all(conv(x))
 """,
     "a name that Paddle lacks fails here too": """
 assert not hasattr(paddle.nn, "Linaer") and not hasattr(paddle.static, "Porgram")

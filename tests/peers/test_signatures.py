@@ -26,7 +26,9 @@ OUR_OWN = [
     "device.*deterministic",
     "device.*_float_status",
     *("device.Profile", "device.profiles", "device.register", "device.simulate"),
-    *("base.disable_static", "base.in_dynamic_mode"),
+    *("base.disable_s*", "base.in_dynamic_mode"),
+    # Only Paddle's build for CUDA has these, or they are written in C++.
+    *("device.empty_cache", "device.memory_*", "device.cuda.Event.*", "device.cuda.Stream.*", "Generator.*"),
     "optimizer.*.clear_gradients",
     *("optimizer.NpuFused*", "optimizer.*combine*_tensor*"),
 ]
@@ -39,6 +41,8 @@ DIFFERENT = {
     "*enable_grad": "as `no_grad`",
     "jit.TranslatedLayer": "only `jit.load` makes one",
     "jit.TranslatedLayer.train": "it takes `mode`, as every Layer does",
+    "autograd.*.backward": "a subclass may have any signature",
+    "device.cuda.stream_guard": "it is `device.stream_guard`, whose stream is optional",
     "device.device_count": "it also counts the devices of a given kind",
     "distributed.fleet.HybridCommunicateGroup": "only `fleet.init` makes one",
     "metric.Metric.update": "a subclass may add keywords",

@@ -26,7 +26,7 @@ class RNGStatesTracker:
             raise ValueError(f"seed {seed} already exists")
         if name in self.states_:
             raise ValueError(f"state {name} already exists")
-        self.states_[name] = random.get_rng_state()
+        self.states_[name] = random.get_state()
         with self.rng_state(name):
             random.seed(seed)
         self.seeds_.add(seed)
@@ -39,20 +39,20 @@ class RNGStatesTracker:
         """Move streams that have been added to these positions."""
         for name, state in states.items():
             with self.rng_state(name):
-                random.set_rng_state(state)
+                random.set_state(state)
 
     @contextlib.contextmanager
     def rng_state(self, name: str = "model_parallel_rng") -> Iterator[None]:
         """In a `with` block, draw from this stream, and leave the main one where it is."""
         if name not in self.states_:
             raise ValueError(f"state {name} does not exist; add it first")
-        main = random.get_rng_state()
-        random.set_rng_state(self.states_[name])
+        main = random.get_state()
+        random.set_state(self.states_[name])
         try:
             yield
         finally:
-            self.states_[name] = random.get_rng_state()
-            random.set_rng_state(main)
+            self.states_[name] = random.get_state()
+            random.set_state(main)
 
 
 _TRACKER = RNGStatesTracker()

@@ -1,5 +1,6 @@
 """`paddle` is `minitensor` itself, and each module inside it is minitensor's own, never a second copy."""
 
+import contextlib
 import importlib.util
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -7,10 +8,12 @@ from types import ModuleType
 from typing import Any
 
 import minitensor
-from minitensor._common.placeholders import AbsentModule, Upstream
+from minitensor._common.placeholders import KeepsItsNames, Upstream
 from minitensor._tensor.missing import MISSING
 
-_INTERNAL = ("compat", "core", "kernels", "ops")
+from ._internals import INTERNALS
+
+_ENGINE = ("compat", "core", "kernels", "ops")
 
 
 class _Aliases:
@@ -22,7 +25,7 @@ class _Aliases:
         owner, _, child = name.rpartition(".")
         parent = sys.modules[owner]
         module = vars(parent).get(child)
-        public = not child.startswith("_") and not (parent is minitensor and child in _INTERNAL)
+        public = not child.startswith("_") and not (parent is minitensor and child in _ENGINE)
         if public and isinstance(module, ModuleType) and module.__name__.startswith("minitensor."):
             return ModuleSpec(name, self, loader_state=module.__name__)  # type: ignore[arg-type]
         if public and (
@@ -46,18 +49,27 @@ class _Aliases:
         MISSING.exec_module(module)
 
 
-class _TensorModule(AbsentModule):
+class _TensorModule(KeepsItsNames):
     """`paddle.tensor` is a function, and a package too."""
 
     __call__ = staticmethod(minitensor.tensor)
 
 
+# Paddle imports these, and scripts count on it: setuptools, for one, cannot be imported after pip.
+for _name in "setuptools", "PIL.Image":
+    with contextlib.suppress(ImportError):
+        importlib.import_module(_name)
+
 sys.meta_path.insert(0, _Aliases())
 sys.modules["paddle"] = minitensor
-MISSING.upstream = Upstream(MISSING.explain)
-MISSING.cover("minitensor")
-vars(minitensor)["__version__"] = "3.3.1"  # trainers branch on it, so it is that of the Paddle we follow
+MISSING.upstream = Upstream(MISSING.explain, (), INTERNALS)
+MISSING.exec_module(minitensor)
+for _name in minitensor.__all__:
+    MISSING.cover(f"minitensor.{_name}")
+vars(minitensor)["__version__"] = minitensor.version.full_version  # trainers branch on it
+vars(minitensor)["__git_commit__"] = minitensor.version.commit
 
 _tensor = sys.modules["paddle.tensor"] = _TensorModule("paddle.tensor")
-vars(_tensor).update(vars(minitensor.tensor), __getattr__=MISSING.getattr_of("paddle.tensor"))
+vars(_tensor).update(vars(minitensor.tensor))
+MISSING.exec_module(_tensor)
 vars(minitensor)["tensor"] = _tensor

@@ -1,63 +1,19 @@
 """The queries that `torch.cuda` and `torch.npu` have in common."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any
 
 from minitensor import device as simulated
+from minitensor.device import MEMORY, Event, Stream
 
 from . import _creation, _device, _environment, _random
 from ._device import DeviceLike
 
-_MEMORY = 32 * 2**30  # a nominal size, for scripts that print it or choose a batch size by it
-
 
 class OutOfMemoryError(RuntimeError):
     """For scripts that catch it. Nothing here raises it."""
-
-
-class Stream:
-    """Ops run at once and in order, so a stream has no effect, and there is never anything to wait for."""
-
-    def __init__(self, device: DeviceLike = None, priority: int = 0) -> None:
-        pass
-
-    def synchronize(self) -> None:
-        """Return at once."""
-
-    def wait_stream(self, stream: "Stream") -> None:
-        """Return at once."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        pass
-
-
-class Event:
-    """A moment on the host's clock."""
-
-    def __init__(
-        self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
-    ) -> None:
-        self._timing = enable_timing
-        self._seconds: float | None = None
-
-    def record(self, stream: Stream | None = None) -> None:
-        """Note the time."""
-        self._seconds = time.perf_counter() if self._timing else None
-
-    def synchronize(self) -> None:
-        """Return at once."""
-
-    def elapsed_time(self, end_event: "Event") -> float:
-        """The milliseconds from this event to another. They say nothing about a real device."""
-        if self._seconds is None or end_event._seconds is None:
-            raise ValueError("Both events must be created with enable_timing=True, and recorded")
-        return (end_event._seconds - self._seconds) * 1000
 
 
 class Accelerator:
@@ -113,11 +69,11 @@ class Accelerator:
 
     def get_device_properties(self, device: DeviceLike = None) -> SimpleNamespace:
         """The device's `name`, and a nominal `total_memory`."""
-        return SimpleNamespace(name=self.get_device_name(device), total_memory=_MEMORY)
+        return SimpleNamespace(name=self.get_device_name(device), total_memory=MEMORY)
 
     def mem_get_info(self, device: DeviceLike = None) -> tuple[int, int]:
         """The free and the total bytes, which are the same nominal number."""
-        return _MEMORY, _MEMORY
+        return MEMORY, MEMORY
 
     def is_bf16_supported(self, including_emulation: bool = True) -> bool:
         """Whether the device can hold bfloat16. `including_emulation` has no effect."""

@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+from minitensor import device as simulated
+
 from .._accelerator import Accelerator
 from .._device import DeviceLike, of_type
 from .._missing import getattr_of
@@ -13,7 +15,7 @@ globals().update(_gpu.namespace())
 
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
     """That of the first GPUs with what the profile has: (8, 0) with bfloat16, and (7, 0) without."""
-    return (8, 0) if of_type("cuda", device).profile.bfloat16 else (7, 0)
+    return simulated.get_device_capability(of_type("cuda", device))
 
 
 def get_device_properties(device: DeviceLike = None) -> SimpleNamespace:
