@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from minitensor.core.rounding import Array
 from minitensor.ops.typing import Tensor
 
 Size = int | Sequence[int]
+Uniform = Callable[[float, float], float]
 
 
 def is_pil(img: Any) -> bool:
@@ -53,19 +54,29 @@ def pair(where: str, size: Any) -> tuple[int, int]:
     return int(sides.flat[0]), int(sides.flat[-1])
 
 
+def _rectangles(
+    uniform: Uniform, whole: int, scale: Sequence[float], ratio: Sequence[float]
+) -> Iterator[tuple[int, int]]:
+    """Ten tries at two sides. `scale` bounds their share of the area; `ratio`, the second over the first."""
+    for _ in range(10):
+        area = uniform(scale[0], scale[1]) * whole
+        aspect = math.exp(uniform(math.log(ratio[0]), math.log(ratio[1])))
+        yield round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+
+
 def draw_crop_size(
-    uniform: Callable[[float, float], float],
-    rows: int,
-    columns: int,
-    scale: Sequence[float],
-    ratio: Sequence[float],
+    uniform: Uniform, rows: int, columns: int, scale: Sequence[float], ratio: Sequence[float]
 ) -> tuple[int, int, bool]:
     """A height, a width, and whether they were drawn: ten misses give the largest that `ratio` allows."""
-    narrowest, widest = ratio
-    for _ in range(10):
-        area = uniform(scale[0], scale[1]) * (rows * columns)
-        aspect = math.exp(uniform(math.log(narrowest), math.log(widest)))
-        height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+    for height, width in _rectangles(uniform, rows * columns, scale, ratio):
         if 0 < height <= rows and 0 < width <= columns:
             return height, width, True
-    return min(rows, round(columns / narrowest)), min(columns, round(rows * widest)), False
+    return min(rows, round(columns / ratio[0])), min(columns, round(rows * ratio[1])), False
+
+
+def draw_erased_size(
+    uniform: Uniform, rows: int, columns: int, scale: Sequence[float], ratio: Sequence[float]
+) -> tuple[int, int] | None:
+    """A height and a width that are less than the image's, or None after ten misses."""
+    tries = _rectangles(uniform, rows * columns, scale, ratio)
+    return next(((height, width) for width, height in tries if height < rows and width < columns), None)

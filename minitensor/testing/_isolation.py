@@ -15,6 +15,7 @@ from minitensor.core import random as engine_random
 from minitensor.core.mode import fresh_mode
 from minitensor.device import DeviceLike, block, deterministic, simulate
 from minitensor.distributed import fleet
+from minitensor.vision import get_image_backend, set_image_backend
 
 from ._arguments import check_count
 
@@ -60,6 +61,7 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.callback(set_random_states, random_states())
         stack.callback(set_default_dtype, get_default_dtype())
+        stack.callback(set_image_backend, get_image_backend())
         stack.callback(last_dtype.reset, last_dtype.set("float16"))
         for context in simulate(profile, order_seed=seed), deterministic(False), guard(), fresh_mode():
             stack.enter_context(context)
@@ -68,6 +70,7 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
             stack.callback(adapter.set_aside())
         stack.callback(_reset_dialects)
         set_default_dtype("float32")
+        set_image_backend("pil")
         random.seed(seed)
         np.random.seed(seed)
         engine_random.seed(seed)

@@ -1,4 +1,4 @@
-"""Transforms and MNIST give Paddle's results. Paddle needs OpenCV for arrays."""
+"""Transforms and datasets give Paddle's results. Paddle needs OpenCV for arrays."""
 
 import gzip
 import random
@@ -6,6 +6,7 @@ import struct
 
 import numpy as np
 import pytest
+from cifar_files import write_cifar
 
 from minitensor import to_tensor, vision
 
@@ -87,6 +88,91 @@ def test_transform(kind, case):
 )
 def test_options_of_one_kind(kind, case):
     compare(kind, case)
+
+
+PICTURES = {
+    **{kind: KINDS[kind] for kind in ("pil", "uint8 array")},
+    "tensor": lambda tensor: tensor(RGB.transpose(2, 0, 1) / 255, "float32"),
+}
+RARE = {
+    **KINDS,
+    "rgba pil": lambda tensor: Image.fromarray(RGB).convert("RGBA"),
+    "grey tensor": lambda tensor: tensor(RGB[None, ..., 0] / 255, "float32"),
+}
+AUGMENTATIONS = [
+    *[
+        "BrightnessTransform(0.6)",
+        "ContrastTransform(0.6)",
+        "SaturationTransform([0.2, 3])",
+        "HueTransform(0.5)",
+    ],
+    *["ColorJitter(0.4, 1.5, None, 0)", "ColorJitter((0.5, 0.6), 0, 0.4)", "RandomRotation(90)"],
+    *[
+        "RandomRotation([10, 170], 'bilinear', True, (3, 4), 9)",
+        "RandomRotation(40, expand=True, fill=(1, 2, 3))",
+    ],
+    *["RandomErasing(0.7)", "RandomErasing(1, (0.5, 1), (0.2, 1), (1, 2, 3))"],
+]
+
+
+@pytest.mark.parametrize(
+    ("image", "expr"),
+    [
+        *((image, expr) for image in PICTURES.values() for expr in AUGMENTATIONS),
+        *((RARE[kind], "ColorJitter(0.4, 0.4, 0.4, 0.2)") for kind in ("pil", "grey pil", "grey tensor")),
+        *(
+            (RARE[kind], "RandomRotation(50, 'bicubic')")
+            for kind in ("rgba pil", "palette pil", "float array")
+        ),
+        *((RARE[kind], "RandomErasing(1, value='random')") for kind in ("pil", "float array")),
+        *((RARE[kind], "SaturationTransform(0.5)") for kind in ("tensor", "float array")),
+        (RARE["tensor"], "HueTransform(0.5)"),
+    ],
+)
+def test_augmentation(image, expr):
+    def results(transforms, tensor):
+        random.seed(0)
+        np.random.seed(0)
+        return [eval(expr, vars(transforms).copy())(image(tensor)) for _ in range(6)]
+
+    both = results(vision.transforms, to_tensor), results(paddle.vision.transforms, paddle.to_tensor)
+    for ours, theirs in zip(*both, strict=True):
+        assert type(ours).__name__ == type(theirs).__name__
+        is_bytes = isinstance(ours, np.ndarray) and ours.dtype == np.uint8
+        tolerance = 1 if is_bytes else 2e-3
+        ours, theirs = np.asarray(ours), np.asarray(theirs)
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_allclose(ours.astype(float), theirs.astype(float), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("backend", ["pil", "cv2"])
+@pytest.mark.parametrize("mode", ["train", "test"])
+@pytest.mark.parametrize("classes", [10, 100])
+def test_cifar(tmp_path, classes, mode, backend):
+    path, _ = write_cifar(tmp_path, classes)
+    ours, theirs = (
+        getattr(v.datasets, f"Cifar{classes}")(str(path), mode, download=False, backend=backend)
+        for v in (vision, paddle.vision)
+    )
+    assert (len(ours), ours.data_url, ours.data_md5) == (len(theirs), theirs.data_url, theirs.data_md5)
+    for i in range(len(ours)):
+        for mine, real in zip(ours[i], theirs[i], strict=True):
+            np.testing.assert_array_equal(np.asarray(mine), np.asarray(real), strict=True)
+
+
+@pytest.mark.parametrize("backend", ["pil", "cv2"])
+@pytest.mark.parametrize("name", ["DatasetFolder", "ImageFolder"])
+def test_folders(tmp_path, monkeypatch, name, backend):
+    for i, file in enumerate(["dog/deep/b.PNG", "dog/a.bmp", "cat/c.png", "cat/d.gif", "e.png"]):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(RGB[i:] if i else RGB[..., 0]).save(tmp_path / file)
+    vision.set_image_backend(backend)
+    monkeypatch.setattr(paddle.vision.image, "_image_backend", backend)
+    ours, theirs = (
+        getattr(v.datasets, name)(str(tmp_path), transform=np.array) for v in (vision, paddle.vision)
+    )
+    np.testing.assert_equal([ours.samples, *ours], [theirs.samples, *theirs])
+    np.testing.assert_array_equal(*(v.image_load(str(tmp_path / "e.png")) for v in (vision, paddle.vision)))
 
 
 @pytest.mark.parametrize("backend", ["pil", "cv2"])

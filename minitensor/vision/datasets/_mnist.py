@@ -1,21 +1,18 @@
 """MNIST and Fashion-MNIST."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minitensor._common.files.atomic import PathLike
-from minitensor._common.files.download import cache_path, fetch, is_intact
 from minitensor._common.files.idx import read_idx
-from minitensor._errors import UpstreamWarning, one_of, warn
-from minitensor._tensor.dtypes import get_default_dtype
 from minitensor.core.rounding import Array
-from minitensor.io import Dataset
+
+from ._stored import Stored, Transform
 
 
-class MNIST(Dataset[tuple[Any, Array]]):
+class MNIST(Stored):
     """Handwritten digits (LeCun, Cortes and Burges). A sample is an image and an int64 label of shape [1].
 
     Args:
@@ -23,7 +20,7 @@ class MNIST(Dataset[tuple[Any, Array]]):
         mode: Which files to use where no path is given: "train" or "test".
         transform: Applied to each image.
         download: Fetch the files into ~/.cache/paddle/dataset if they are not there. It needs tqdm.
-        backend: "pil", the default, gives PIL images and needs Pillow; "cv2", float arrays from 0 to 255.
+        backend: "pil" gives PIL images; "cv2", float arrays from 0 to 255. By default, `get_image_backend()`.
     """
 
     NAME = "mnist"
@@ -42,15 +39,14 @@ class MNIST(Dataset[tuple[Any, Array]]):
         image_path: PathLike | None = None,
         label_path: PathLike | None = None,
         mode: str = "train",
-        transform: Callable[[Any], Any] | None = None,
+        transform: Transform = None,
         download: bool = True,
         backend: str | None = None,
     ) -> None:
-        self.mode = one_of(type(self).__name__, "mode", mode.lower(), ("train", "test"))
-        self.backend = one_of(type(self).__name__, "backend", backend or "pil", ("pil", "cv2"))
-        self.transform, self.dtype = transform, get_default_dtype()
-        self.image_path = self._cached("image", download) if image_path is None else image_path
-        self.label_path = self._cached("label", download) if label_path is None else label_path
+        super().__init__(mode, transform, backend)
+        sources = {f"{part}_path": self._source(part) for part in ("image", "label")}
+        self.image_path = self._cached("image_path", sources, download) if image_path is None else image_path
+        self.label_path = self._cached("label_path", sources, download) if label_path is None else label_path
         images, labels = read_idx(self.image_path, 3), read_idx(self.label_path, 1)
         if len(images) != len(labels):
             raise ValueError(
@@ -65,39 +61,8 @@ class MNIST(Dataset[tuple[Any, Array]]):
         prefix = f"{self.mode}_{part}".upper()
         return getattr(self, f"{prefix}_URL"), getattr(self, f"{prefix}_MD5")
 
-    def _cached(self, part: str, download: bool) -> str:
-        url, md5 = self._source(part)
-        path, name = cache_path(f"dataset/{self.NAME}", url), type(self).__name__
-        found = path if is_intact(path, md5) else path.with_suffix("")  # or a copy that the user has unpacked
-        if found.is_file():
-            if not download:
-                warn(
-                    f"{name}: with download=False, Paddle ignores its cache and needs {part}_path",
-                    UpstreamWarning,
-                )
-            return str(found)
-        problem = f"{path} is {'damaged (its checksum is wrong)' if path.exists() else 'missing'}"
-        urls = " and ".join(self._source(each)[0] for each in ("image", "label"))
-        advice = f"Put {urls} into {path.parent}, or pass image_path and label_path."
-        if not download:
-            raise FileNotFoundError(f"{name}: {problem}, and download is False. {advice}")
-        try:
-            fetch(url, path, md5)
-        except (OSError, ImportError) as error:
-            raise RuntimeError(f"{name}: {problem}, and the download failed: {error}. {advice}") from error
-        return str(path)
-
     def __getitem__(self, idx: int) -> tuple[Any, Array]:
-        image: Any = np.array(self.images[idx]).reshape(self._image_shape)
-        if self.backend == "pil":
-            from PIL import Image
-
-            image = Image.fromarray(image.astype(np.uint8))
-        if self.transform is not None:
-            image = self.transform(image)
-        if self.backend == "cv2":
-            image = image.astype(self.dtype)
-        return image, np.array(self.labels[idx], np.int64)
+        return self._sample(np.reshape(self.images[idx], self._image_shape), self.labels[idx])
 
     def __len__(self) -> int:
         return len(self.labels)

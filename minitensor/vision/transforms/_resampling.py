@@ -1,6 +1,7 @@
 """Resizing an array as OpenCV does, since Paddle leaves arrays to it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,16 @@ def as_pixels(values: Array, dtype: np.dtype) -> Array:
     if dtype.kind in "iu":
         values = np.clip(np.floor(values + 0.5), np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype)
+
+
+def pil_like(array: Any, like: Any) -> Any:
+    """An array as a PIL image, in the mode and palette of another."""
+    from PIL import Image
+
+    image = Image.fromarray(array)
+    if like.mode == "P":
+        image.putpalette(like.getpalette())
+    return image if image.mode == like.mode else Image.frombytes(like.mode, image.size, array.tobytes())
 
 
 def resample(image: Array, size: tuple[int, int], interpolation: str) -> Array:

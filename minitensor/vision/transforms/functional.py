@@ -18,9 +18,13 @@ from minitensor.nn import functional as F
 from minitensor.ops.arguments import api
 from minitensor.ops.typing import Tensor
 
-from ._resampling import as_pixels, resample
+from ._augmenting import adjust_brightness, adjust_contrast, adjust_hue, adjust_saturation, erase, rotate
+from ._resampling import as_pixels, pil_like, resample
 
-__all__ = ["center_crop", "crop", "hflip", "normalize", "pad", "resize", "to_grayscale", "to_tensor", "vflip"]
+__all__ = [
+    "adjust_brightness", "adjust_contrast", "adjust_hue", "adjust_saturation", "center_crop", "crop", "erase",
+    "hflip", "normalize", "pad", "resize", "rotate", "to_grayscale", "to_tensor", "vflip",
+]  # fmt: skip
 
 _INTERPOLATIONS = {
     "pil": ("nearest", "bilinear", "bicubic", "box", "lanczos", "hamming"),
@@ -172,16 +176,7 @@ def pad(img: Any, padding: int | Sequence[int], fill: Any = 0, padding_mode: str
     else:
         padded = [np.pad(plane, border, mode) for plane in planes]
     array = padded[0] if np.ndim(img) == 2 else np.dstack(padded)
-    return array if kind == "array" else _pil_like(array, img)
-
-
-def _pil_like(array: Any, like: Any) -> Any:
-    from PIL import Image
-
-    image = Image.fromarray(array)
-    if like.mode == "P":
-        image.putpalette(like.getpalette())
-    return image if image.mode == like.mode else Image.frombytes(like.mode, image.size, array.tobytes())
+    return array if kind == "array" else pil_like(array, img)
 
 
 @api()
