@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 from minitensor import _world
 from minitensor._errors import one_of
 from minitensor.core.formats import DTypeLike, float16, format_or_default
+from minitensor.core.mode import current_mode
 from minitensor.ops.arguments import check_tensor
 from minitensor.ops.nn import activations
 from minitensor.ops.nn.normalization import batch_norm, update_running
 from minitensor.ops.nn.operands import DATA_FORMATS, channel_axis, check_lengths
-from minitensor.ops.nn.synchronized import sync_batch_norm
+from minitensor.ops.nn.synchronized import by_amp_lists, sync_batch_norm
 from minitensor.ops.typing import Tensor
 
 from ._layer import Layer
@@ -246,6 +247,7 @@ class SyncBatchNorm(_BatchNormBase):
 
     def forward(self, x: Tensor) -> Tensor:
         """Plain batch norm in eval mode, in a single process, and before `init_parallel_env`."""
+        x = by_amp_lists(x) if current_mode().policy and isinstance(x, Tensor) else x
         if not (self.training and _world.joined()):
             return super().forward(x)
         check_rank(self, x, self._ranks)

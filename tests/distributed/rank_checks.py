@@ -375,6 +375,14 @@ def sync_batch_norm_matches_the_whole_batch(layout):
     assert same_bits_everywhere(together.parameters())
 
 
+@check()
+def sync_batch_norm_follows_the_lists_under_its_own_name():
+    for layer in nn.SyncBatchNorm(2), nn.SyncBatchNorm(2).eval():
+        for which, given, expected in ("white", "float32", "float16"), ("black", "float16", "float32"):
+            with paddle.amp.auto_cast(**{f"custom_{which}_list": ["sync_batch_norm"]}):
+                assert layer(paddle.ones([3, 2], given)).dtype == getattr(paddle, expected)
+
+
 # ---- Groups and fleet
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from minitensor import _world
-from minitensor.core.basics import as_type, cast
+from minitensor.core.basics import as_type, cast, clone
 from minitensor.core.formats import float32
 from minitensor.core.graph import Node, attach, edge_to
 from minitensor.core.mode import is_grad_enabled, no_grad, switch
@@ -17,6 +17,7 @@ from minitensor.ops.elementary import rsqrt, square
 from minitensor.ops.layout import with_shape
 from minitensor.ops.typing import Tensor
 
+by_amp_lists = clone.named("sync_batch_norm")  # its input, in the dtype that Paddle's lists give that name
 _rounded = cast.named("batch_norm", label="sync_batch_norm")
 
 
