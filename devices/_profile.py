@@ -98,6 +98,8 @@ GPU = Profile(
         *_NO_HALF_KERNEL,
         *((op, half) for op in _GPU_WITHOUT_HALVES for half in ("float16", "bfloat16")),
         ("mean", "bfloat16"),
+        ("fused_rms_norm_ext", "float16"),
+        ("fused_softmax_mask", "bfloat16"),
         ("softmax_with_cross_entropy", "bfloat16"),
     },
     composed_ops=(),
@@ -106,7 +108,7 @@ GPU = Profile(
 # The vendor's list, under Paddle's op names. Convolution is on it for its backward pass only.
 _ASCEND_VARYING = (
     *("reduce_sum", "reduce_mean", "mean", "var", "std", "cumsum", "trace"),
-    *("matmul_v2", "linear_v2", "bmm", "dot", "mv", "addmm", "einsum", "conv2d_grad"),
+    *("matmul_v2", "linear_v2", "bmm", "dot", "mv", "addmm", "einsum", "flash_attn", "conv2d_grad"),
     *("batch_norm", "layer_norm", "nll_loss", "warpctc", "prelu", "pool2d", "fold", "unfold"),
     *("nearest_interp_v2", "linear_interp_v2", "bilinear_interp_v2", "bicubic_interp_v2"),
     *("lookup_table_v2", "index_put"),

@@ -1,5 +1,6 @@
 """Layers on fused ops (`paddle.incubate.nn`)."""
 
 from . import functional
+from ._layers import FusedDropoutAdd, FusedLinear
 
-__all__ = ["functional"]
+__all__ = ["FusedDropoutAdd", "FusedLinear", "functional"]

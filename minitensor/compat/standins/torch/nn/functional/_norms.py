@@ -4,14 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from minitensor import ops
-from minitensor.core.formats import float32
 from minitensor.ops.arguments import integers
 from minitensor.ops.nn import normalization as engine
 from minitensor.ops.nn.operands import channel_axis, check_lengths
+from minitensor.ops.nn.root_mean_square import rms_norm_op
 
 from ..._device import check_same_device
-from ..._dtypes import finfo
 from ..._missing import torch_refuses
 from ..._tensor import Tensor
 from ._calls import invalid, public
@@ -137,8 +138,6 @@ def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
     """Divide by the root of the mean square of the last axes, then scale. Halves are rounded once."""
-    axes = list(range(_first_axis(input, normalized_shape, weight), input.ndim))
-    x = input.to(float32) if input._format.is_narrow else input
-    eps = finfo(x.dtype).eps if eps is None else eps
-    out = x * ops.rsqrt(ops.mean(x * x, axes, keepdim=True) + eps)
-    return (out if weight is None else out * weight).to(input._format)
+    start = _first_axis(input, normalized_shape, weight)
+    eps = np.finfo(input._format.compute).eps.item() if eps is None else float(eps)
+    return rms_norm_op(input, weight, None, start=start, epsilon=eps, dtype=None)[0]

@@ -1,0 +1,28 @@
+"""Softmax of attention's scores, with the scaling and masking inside, where they cannot overflow a half."""
+
+import numpy as np
+
+from minitensor.core.formats import bool_
+from minitensor.core.op import define_op
+from minitensor.core.promotion import any_floats
+from minitensor.core.rounding import Array
+from minitensor.ops.selection import select
+from minitensor.ops.typing import Tensor
+
+from .softmax import _softmax, _softmax_dx
+
+
+@define_op("fused_softmax_mask:masked_softmax", promote=any_floats)
+def masked_softmax(x: Array, mask: Array | None, *, scale: float) -> Array:
+    """A mask of floats is added, one of bools puts -10000 where it is True, and None is the causal mask."""
+    if mask is None:
+        scores = np.where(np.tri(*x.shape[-2:]), x * scale, -np.inf)
+    else:
+        scores = np.where(mask, -1e4, x * scale) if mask.dtype == bool else x * scale + mask.astype(x.dtype)
+    return _softmax.rule(scores, axis=-1)
+
+
+@masked_softmax.derivative("x")
+def _masked_softmax_dx(grad: Tensor, out: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    grad = _softmax_dx(grad, out, -1) * scale
+    return select(mask, 0.0, grad) if mask is not None and mask._format is bool_ else grad
