@@ -68,7 +68,7 @@ OP_OF_FUNCTION = {
 @functools.cache
 def complaint_about(name: str) -> str | None:
     """Why listing `name` changes nothing, or None if it is an op's name."""
-    ops = {op.name: op.name for op in EVERY_OP}
+    ops = {op.name: op.name for op in EVERY_OP} | {"sync_batch_norm": "batch_norm"}  # one op is both here
     if name in ops or (name in WHITE["float16"] | BLACK["O1"] and name not in OP_OF_FUNCTION):
         return None
     known = {op.label: op.name for op in reversed(EVERY_OP)} | OP_OF_FUNCTION | ops
