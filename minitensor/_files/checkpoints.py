@@ -2,12 +2,12 @@
 
 import os
 import pickle
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 from minitensor._common.files.atomic import PathLike
-from minitensor._common.files.plain import NotPlainError
 from minitensor._common.files.streams import is_path, name_of, reading, writing
-from minitensor._common.files.unpickling import UnsupportedError, unpickle
+from minitensor._common.files.vocabulary import RefusedError, UnsupportedError
 from minitensor._errors import one_of, warn
 
 from . import layouts, safetensor_files
@@ -33,9 +33,9 @@ def save(
     pickle_protocol: int | None = None,
     use_binary_format: bool = False,
 ) -> None:
-    """Write tensors and plain data, nested in any way, to a path or a binary file, in Paddle's format.
+    """Write any object that can be pickled, but no `Layer`, to a path or a binary file, in Paddle's format.
 
-    What `load` would refuse is refused here, and a save that fails leaves the old file as it was.
+    It warns of what `load` would refuse, and a save that fails leaves the old file as it was.
 
     Args:
         protocol: The pickle protocol, from 2 to 4. `pickle_protocol` is an old name for it.
@@ -45,16 +45,17 @@ def save(
     protocol = one_of("save", "protocol", protocol if pickle_protocol is None else pickle_protocol, (2, 3, 4))
     one_of("save", "use_binary_format", use_binary_format, (False,))
     try:
-        data = safetensor_files.serialize(obj) if safetensors else layouts.encode(obj)
-    except NotPlainError as error:
-        raise NotPlainError(f"save: {error}. Nothing was written to {name_of(path)}.") from None
+        writer = None if safetensors else layouts.Writer(obj, protocol)
+        pieces = writer.pieces() if writer else [safetensor_files.serialize(obj)]
+    except RefusedError as error:
+        raise RefusedError(f"save: {error}. Nothing was written to {name_of(path)}.") from None
     if not safetensors and name_of(path).endswith(".safetensors"):
         warn(f"save: {name_of(path)} will be a pickle, as in Paddle; pass safetensors=True for that format")
     with writing("save", path) as file:
-        if safetensors:
-            file.write(data)
-        else:
-            pickle.dump(data, file, protocol)
+        for piece in pieces:
+            file.write(piece)
+    if writer:
+        writer.warn("save", name_of(path))
 
 
 def load(
@@ -63,14 +64,20 @@ def load(
     return_numpy: bool = False,
     keep_name_table: bool = False,
     safetensors: bool = False,
+    safe_globals: Iterable[Any] = (),
 ) -> Any:
-    """Read what `save` or Paddle wrote, with tensors on the current device. Nothing in the file is run.
+    """Read what `save` or Paddle wrote, with tensors on the current device.
+
+    It runs no code but that of the classes that you list.
 
     Args:
         return_numpy: Give arrays in place of tensors, with bfloat16 as uint16 bits.
         keep_name_table: Keep the entry in which a model's file lists the names of its tensors.
         safetensors: The file is in that format. A name that ends in .safetensors says so too.
+        safe_globals: Classes that the file may rebuild, or the dotted names of classes or whole modules.
     """
+    if isinstance(safe_globals, str | type) or not isinstance(safe_globals, Iterable):
+        raise TypeError(f"load: safe_globals must be a list of classes or names, got {safe_globals!r}")
     name = name_of(path)
     with reading("load", path) as file:
         head = _first_bytes(file, name)
@@ -79,10 +86,9 @@ def load(
             return safetensor_files.deserialize(name if on_disk else file, name, return_numpy)
         _refuse_foreign(head, name)
         try:
-            data = unpickle(file, name, layouts.FUNCTIONS)
+            return layouts.read(file, name, return_numpy, keep_name_table, safe_globals)
         except UnsupportedError as error:
             raise ValueError(f"{name} holds {error}, which minitensor lacks; save it without that") from None
-    return layouts.decode(data, return_numpy, keep_name_table)
 
 
 def _first_bytes(file: BinaryIO, name: str) -> bytes:

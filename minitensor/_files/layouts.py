@@ -1,49 +1,36 @@
 """How Paddle puts tensors into a pickle, which knows only arrays.
 
 Flat, for a dict of tensors and tensor-free dicts: each tensor is an array, and one more entry has the names.
-General, for everything else: each tensor is a call of `tuple((name, array))`.
+General, for everything else: each tensor is a call of `tuple((name, array))`. Paddle cannot tell that from a
+user's own tuple of a string and an array. We can, because we write the second as a call of `tuple` on a list.
 """
 
+import copyreg
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from minitensor._common.files.plain import NotPlainError, check_plain, rebuild
-from minitensor._common.files.unpickling import UnsupportedError, pickled_class
+from minitensor._common.files import pickling
+from minitensor._common.files.plain import replace, walk
+from minitensor._common.files.unpickling import CallersError, Plan
+from minitensor._common.files.vocabulary import RefusedError
+from minitensor._common.module import ModuleBase
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Size, Tensor
 from minitensor._tensor.creation import to_tensor
 from minitensor._tensor.dtypes import DType
-from minitensor._tensor.generator import foreign_state
 from minitensor._tensor.tensor import Count
-from minitensor.core.formats import FORMAT_OF
+from minitensor.core.formats import FORMAT_OF, bfloat16
 from minitensor.core.rounding import Array
+from minitensor.device import Place
+
+from .names import DTYPE_NUMBERS, PaddleNames
 
 _NAME_TABLE = "StructuredToParameterName@@"
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
-_DTYPES = {
-    1: "bool", 2: "uint8", 3: "int8", 5: "int16", 7: "int32", 9: "int64",
-    10: "float32", 11: "float64", 15: "float16", 16: "bfloat16",
-}  # fmt: skip
-_PADDLE_WALKS = (dict, OrderedDict, list, tuple, set, np.ndarray)  # it fails on other iterables but strings
-
-
-@dataclass(eq=False)
-class _Named:
-    """A tensor in the general layout, or a user's own tuple of a string and an array.
-
-    Paddle cannot tell them apart. We can, because the second is written as a call of `tuple` on a list.
-    """
-
-    name: str
-    array: Array
-    is_tensor: bool
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, ((self.name, self.array) if self.is_tensor else [self.name, self.array],)
+_PADDLE_ENTERS = (dict, OrderedDict, list, tuple, set)  # it fails on most other iterables in those
 
 
 def _is_pair(value: Any) -> bool:
@@ -55,85 +42,70 @@ def _is_pair(value: Any) -> bool:
     )
 
 
-def _call_of_tuple(items: Any = ()) -> Any:
-    return _Named(items[0], items[1], type(items) is tuple) if _is_pair(tuple(items)) else tuple(items)
+def _values(x: Tensor) -> Array:
+    array = np.asarray(x._read(), order="C")
+    return array.view(np.uint16) if x._format is bfloat16 else array
 
 
-def _dense_tensor(source: Any, names: Any = None) -> Array:
-    """Paddle pickles a static graph's tensor as `eval("data", {"data": array})`. Nothing is evaluated."""
-    if source != "data" or type(names) is not dict or type(names.get("data")) is not np.ndarray:
-        raise NotPlainError("it refers to builtins.eval, which is not plain data")
-    return names["data"]
+def _is_flat(obj: Any) -> bool:
+    def is_free(value: Any) -> bool:
+        return not any(isinstance(it, Tensor | ModuleBase) for it in walk(list(dict.values(value))))
+
+    return isinstance(obj, dict) and all(
+        isinstance(it, Tensor) or (isinstance(it, dict) and is_free(it)) for it in obj.values()
+    )
 
 
-def _dtype(number: Any = 10) -> DType:
-    if number not in _DTYPES:
-        raise UnsupportedError(f"Paddle's dtype number {number}")
-    return DType(_DTYPES[number])
+class Writer(pickling.Pickler):
+    """`obj`, pickled in the layout that Paddle would choose."""
 
+    def __init__(self, obj: Any, protocol: int) -> None:
+        super().__init__(PaddleNames(), protocol)
+        self._general, self._trouble = not _is_flat(obj), ""
+        self._pairs = {id(it) for it in walk(obj) if self._general and _is_pair(it)}
+        if not self._general:
+            tensors = {key: it for key, it in obj.items() if isinstance(it, Tensor)}
+            arrays = {id(it): _values(it) for it in tensors.values()}  # tied weights are written once
+            obj = {key: arrays.get(id(it), it) for key, it in obj.items()}
+            obj[_NAME_TABLE] = {key: it.name for key, it in tensors.items()}
+        self.dump(obj)
+        if self._trouble:
+            warn(f"save: Paddle {self._trouble}", UpstreamWarning)
 
-FUNCTIONS = {
-    "builtins.tuple": _call_of_tuple,
-    "builtins.eval": _dense_tensor,
-    "paddle.dtype": pickled_class(_dtype),
-    "paddle.base.libpaddle.Size": list,
-    "paddle.base.dygraph.math_op_patch.TensorSize": pickled_class(lambda count, state=None: int(count)),
-    "paddle.base.libpaddle.GeneratorState": pickled_class(foreign_state),
-}
+    def _note(self, trouble: str) -> None:
+        self._trouble = self._trouble or trouble.format(self.where())
 
-
-def _find(root: Any, wanted: Callable[[Any], bool]) -> list[tuple[Any, str]]:
-    """The values under `root` that are `wanted`, and where they are."""
-    found = []
-
-    def look(value: Any, where: str) -> Any:
-        if wanted(value):
-            found.append((value, where))
-        return value
-
-    rebuild(root, look)
-    return found
-
-
-def _stored(value: Any, where: str) -> Any:
-    if isinstance(value, Tensor):
-        return _Named(value.name, value.numpy(), is_tensor=True)
-    if isinstance(value, Size | Count):
-        return list(value) if isinstance(value, Size) else int(value)
-    if _is_pair(value):
-        return _Named(value[0], value[1], is_tensor=False)
-    return check_plain(np.asarray(value) if isinstance(value, np.memmap) else value, where)
-
-
-def _is_tensor(value: Any) -> bool:
-    return isinstance(value, _Named) and value.is_tensor
-
-
-def encode(obj: Any) -> Any:
-    """What to pickle for `obj`. It raises for anything that could not be loaded again."""
-    data = rebuild(obj, _stored)
-    if type(data) in (dict, OrderedDict) and all(
-        _is_tensor(value) or (isinstance(value, dict) and not _find(value, _is_tensor))
-        for value in data.values()
-    ):
-        tensors = {key: value for key, value in data.items() if _is_tensor(value)}
-        names = {key: tensor.name for key, tensor in tensors.items()}
-        return {**data, **{key: tensor.array for key, tensor in tensors.items()}, _NAME_TABLE: names}
-    for value, where in _find(data, _trips_paddle)[:1]:
-        if isinstance(value, _Named):
-            warn(
-                f"save: Paddle would load {where}, a (str, array) tuple, as one tensor; use a list",
-                UpstreamWarning,
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Size | Count):
+            return (list, (tuple(obj),)) if isinstance(obj, Size) else (int, (int(obj),))
+        seen = self._general and all(type(it) in _PADDLE_ENTERS for it in self.trail[:-1])  # by Paddle's walk
+        if isinstance(obj, Tensor):
+            if not seen:
+                self._note("would load {}, a tensor inside an object, as a tuple of its name and an array")
+            return tuple, ((obj.name, _values(obj)),)
+        if id(obj) in self._pairs:
+            self._note("would load {}, a (str, array) tuple, as one tensor; use a list")
+            return tuple, (list(obj),)
+        if isinstance(obj, DType):
+            return copyreg.__newobj__, (DType,), DTYPE_NUMBERS[obj._format.name]  # type: ignore[attr-defined]
+        if isinstance(obj, Place):
+            self._note("cannot save {}, a place; save its name")
+            if obj.is_custom_place():
+                return pickling.Name("paddle.CustomPlace"), (obj._kind, obj._index)
+            gpu = obj.is_gpu_place()
+            return pickling.Name("paddle.CUDAPlace" if gpu else "paddle.CPUPlace"), (obj._index,) * gpu
+        if seen and isinstance(obj, ModuleBase):
+            raise RefusedError(
+                f"is a {type(obj).__name__}, and Paddle does not save a Layer; save its state_dict()"
             )
-        else:
-            warn(f"save: Paddle cannot save or load {where}, a {type(value).__name__}", UpstreamWarning)
-    return data
-
-
-def _trips_paddle(value: Any) -> bool:
-    if isinstance(value, _Named):
-        return not value.is_tensor
-    return isinstance(value, Iterable) and type(value) not in _PADDLE_WALKS and not isinstance(value, str)
+        if (
+            seen
+            and isinstance(obj, Iterable)
+            and type(obj) not in _PADDLE_ENTERS
+            and not isinstance(obj, str | np.ndarray)
+        ):
+            self._note(f"cannot save or load {{}}, a {type(obj).__name__}")
+        return super().reducer_override(obj)
 
 
 def _tensor(array: Array, name: str | None = None) -> Any:
@@ -147,32 +119,37 @@ def _tensor(array: Array, name: str | None = None) -> Any:
 
 def _join_split_arrays(data: dict[Any, Any]) -> None:
     """Under protocols 2 and 3, Paddle cuts an array of over 1 GiB into several entries."""
-    for key, split in data.pop(_SPLIT_TABLE, {}).items():
+    for key, split in dict.pop(data, _SPLIT_TABLE, {}).items():
         data[key] = np.concatenate([data.pop(part) for part in split["slices"]]).reshape(split["OriginShape"])
 
 
-def decode(data: Any, return_numpy: bool, keep_name_table: bool) -> Any:
-    """What was saved, from what `unpickle` gave."""
-    names = None
-    if isinstance(data, dict):
-        _join_split_arrays(data)
-        names = data.get(_NAME_TABLE) if keep_name_table else data.pop(_NAME_TABLE, None)
-    general = names is None
-    # As in Paddle, the arrays of a file with no tensor in it are taken for tensors.
-    bare = general and not _find(data, lambda value: isinstance(value, _Named) or _is_pair(value))
+def read(
+    file: BinaryIO, name: str, return_numpy: bool, keep_name_table: bool, safe_globals: Iterable[Any]
+) -> Any:
+    """What was saved in the next pickle of `file`."""
+    calls: dict[int, Any] = {}  # what calls of `tuple` on a string and an array gave
 
     def tensor(array: Array, name: str | None = None) -> Any:
         return array if return_numpy else _tensor(array, name)
 
-    def restored(value: Any, where: str) -> Any:
-        if isinstance(value, _Named):
-            return tensor(value.array, value.name) if value.is_tensor else (value.name, value.array)
-        return tensor(value) if bare and isinstance(value, np.ndarray) else value
+    def call_of_tuple(items: Any = ()) -> Any:
+        if not _is_pair(result := tuple(items)):
+            return result
+        try:
+            result = tensor(result[1], result[0]) if type(items) is tuple else result
+        except TypeError as error:  # the device lacks its dtype
+            raise CallersError from error
+        return calls.setdefault(id(result), result)
 
-    if general:  # a checkpoint that went through pickle.load and pickle.dump has mere tuples
-        data = rebuild(data, lambda it, where: _Named(it[0], it[1], is_tensor=True) if _is_pair(it) else it)
-    data = rebuild(data, restored)
-    for key, name in (names or {}).items():
-        if isinstance(data.get(key), np.ndarray):
-            data[key] = tensor(data[key], name)
-    return data
+    data = Plan(file, name).build(PaddleNames({"builtins.tuple": call_of_tuple}, safe_globals))
+    if isinstance(data, dict):
+        _join_split_arrays(data)
+        if _NAME_TABLE in data:
+            for key, name in (data[_NAME_TABLE] if keep_name_table else data.pop(_NAME_TABLE)).items():
+                if isinstance(data.get(key), np.ndarray):
+                    data[key] = tensor(data[key], name)
+            return data
+    if calls or any(map(_is_pair, walk(data))):  # what went through pickle.load and dump has mere tuples
+        return replace(data, lambda it: tensor(it[1], it[0]) if _is_pair(it) and id(it) not in calls else it)
+    # As in Paddle, the arrays of a file with no tensor in it are taken for tensors.
+    return replace(data, lambda it: tensor(it) if isinstance(it, np.ndarray) else it)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from minitensor._common.conversion import to_array
-from minitensor._common.files.plain import NotPlainError
+from minitensor._common.files.vocabulary import RefusedError
 from minitensor._tensor import Tensor
 from minitensor._tensor.creation import leaf
 from minitensor.core.formats import FORMAT_OF, bfloat16
@@ -30,10 +30,10 @@ def _library() -> ModuleType:
 def serialize(obj: Any) -> bytes:
     """The file for a flat dict of tensors or arrays."""
     if not isinstance(obj, Mapping):
-        raise NotPlainError(f"safetensors holds a dict of tensors, got a {type(obj).__name__}")
+        raise RefusedError(f"safetensors holds a dict of tensors, got a {type(obj).__name__}")
     for key, value in obj.items():
         if not isinstance(key, str) or key == "__metadata__" or not isinstance(value, Tensor | np.ndarray):
-            raise NotPlainError(
+            raise RefusedError(
                 f"safetensors holds only tensors under names, so not checkpoint[{key!r}], a "
                 f"{type(value).__name__}; leave out safetensors=True"
             )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from minitensor import _world
 from minitensor._common.distributed.launcher import diagnosing_ranks
+from minitensor._common.files.safe_globals import VARIABLE
 from minitensor._version import __version__
 from minitensor.device import profiles, set_device
 from minitensor.doctor import diagnose
@@ -46,6 +47,13 @@ def program_command(
     parser.add_argument(
         "--device", metavar="PROFILE", help=f"the simulated device: one of {', '.join(profiles())}"
     )
+    parser.add_argument(
+        "--safe-globals",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="let loaded files rebuild this class, or all those that this module defines; may be repeated",
+    )
     kinds = parser.add_mutually_exclusive_group()
     kinds.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m does")
     kinds.add_argument("-c", dest="code", action="store_true", help="run a string, as python -c does")
@@ -65,6 +73,14 @@ def prepare(options: argparse.Namespace) -> Callable[[], None]:
         except ValueError as error:
             options.refuse(f"--device: {error}")
         os.environ["MINITENSOR_DEVICE"] = options.device  # for the processes that the program starts
+    if names := [name.strip() for each in options.safe_globals for name in each.split(",")]:
+        for name in names:
+            if not all(map(str.isidentifier, name.split("."))) or name.endswith(".py"):
+                options.refuse(
+                    f"--safe-globals: {name!r} is no dotted name, such as model.Net or model; "
+                    "the script itself is __main__"
+                )
+        os.environ[VARIABLE] = ",".join(filter(None, [os.environ.get(VARIABLE), *names]))
     return lambda: run_program(program[0], program[1:], module=options.module, code=options.code)
 
 

@@ -11,7 +11,6 @@ import stat
 import tracemalloc
 import types
 import zipfile
-from fractions import Fraction
 from pathlib import Path, PureWindowsPath
 
 import ml_dtypes
@@ -94,7 +93,7 @@ def test_pickles_of_the_newest_protocol_open(data):
 
 def test_tensors_are_found_in_any_container():
     x = paddle.ones([2])
-    with pytest.warns(paddle.UpstreamWarning, match=r"Paddle cannot save or load checkpoint\[1\], a deque"):
+    with pytest.warns(paddle.UpstreamWarning, match=r"Paddle would load checkpoint\[0\]\.x, a tensor inside"):
         a, b, c, shape = through(
             [argparse.Namespace(x=x), collections.deque([x]), ("x", x), (x.shape, x.size)]
         )
@@ -181,13 +180,13 @@ def test_a_pickle_that_calls_a_function_is_not_run(tmp_path):
         array_with_state((-1, -1), np.dtype("f8"), False, b"A" * 8),
         array_with_state((1,), np.dtype("f8"), False, [None]),
         Call(np.float64(0).__reduce__()[0], (np.dtype("f8"), b"A" * 8), {"value": 1}),
-        [list],
+        [eval],
         Call(tuple, ([np.dtype],)),
         Call(eval, ("1 + 1", {"data": np.ones(1)})),
     ],
 )
 def test_numpys_constructors_cannot_be_misused(data):
-    with pytest.raises(ValueError, match=r"was refused|damaged"):
+    with pytest.raises(ValueError, match=r"was refused|damaged|by itself"):
         paddle.load(io.BytesIO(pickle.dumps(data)))
 
 
@@ -196,32 +195,6 @@ def test_a_dtype_cannot_be_given_flags_or_fields():
     content = pickle.dumps(array_with_state((1,), forged, False, bytes(8)))
     loaded = paddle.load(io.BytesIO(content), return_numpy=True)
     assert (loaded.dtype, loaded.dtype.hasobject, loaded.tolist()) == (np.int64, False, [0])
-
-
-def cyclic():
-    items = []
-    items.append(items)
-    return items
-
-
-@pytest.mark.parametrize(
-    ("value", "message"),
-    [
-        (Fraction(1, 2), "Fraction, which is not plain data"),
-        (datetime.datetime(2020, 1, 2, tzinfo=datetime.tzinfo()), r"\.tzinfo is a tzinfo"),
-        (paddle.nn.Linear(1, 1), r"Linear, .* save its state_dict\(\)"),
-        (np.array([None]), "dtype object"),
-        (np.zeros(1, ml_dtypes.float8_e5m2), "dtype float8_e5m2"),
-        (collections.defaultdict(lambda: 0), "defaultdict that calls"),
-        (argparse.Namespace(run=print), r"\.run is a builtin"),
-        ({len: 1}, "builtin"),
-        (cyclic(), "refers back"),
-    ],
-)
-def test_save_refuses_what_load_would(tmp_path, value, message):
-    with pytest.raises(TypeError, match=r"checkpoint\['extra'\]\[2\].*" + message):
-        paddle.save({"extra": [0, 1, value]}, tmp_path / "new" / "file")
-    assert not list(tmp_path.iterdir())
 
 
 def zipped():
@@ -273,12 +246,11 @@ def test_bad_arguments(tmp_path):
 
 @pytest.mark.parametrize("error", [OSError("disk full"), KeyboardInterrupt()])
 def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, error):
-    def fail(data, file, protocol):
-        file.write(b"half")
+    def fail(descriptor):
         raise error
 
     paddle.save({"epoch": 1}, tmp_path / "run" / "last")
-    monkeypatch.setattr(pickle, "dump", fail)
+    monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(type(error)):
         paddle.save({"epoch": 2}, tmp_path / "run" / "last")
     assert paddle.load(tmp_path / "run" / "last") == {"epoch": 1}

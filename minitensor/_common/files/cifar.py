@@ -11,7 +11,8 @@ import numpy as np
 from minitensor.core.rounding import Array
 
 from .atomic import PathLike
-from .unpickling import unpickle
+from .unpickling import Plan
+from .vocabulary import Vocabulary
 
 
 def read_members(archive: PathLike, wanted: Callable[[str], bool]) -> dict[str, bytes]:
@@ -29,7 +30,7 @@ def read_members(archive: PathLike, wanted: Callable[[str], bool]) -> dict[str, 
 
 def read_entries(content: bytes, name: str) -> dict[str, Any]:
     """A pickled dict. Its keys are text if Python 2 wrote it, and often bytes if Python 3 did."""
-    entries = unpickle(io.BytesIO(content), name)
+    entries = Plan(io.BytesIO(content), name).build(Vocabulary({}))
     if not isinstance(entries, dict):
         raise ValueError(f"{name} is no CIFAR file: it holds {type(entries).__name__}, not a dict")
     return {key.decode("latin1") if isinstance(key, bytes) else key: value for key, value in entries.items()}

@@ -52,8 +52,8 @@ def test_only_an_npu_takes_int32_labels():
         F.cross_entropy(logits, labels)
 
 
-def test_a_type_that_was_declared_safe_loads_without_a_warning(monkeypatch):
-    monkeypatch.setattr(torch.serialization, "_weights_only", [])
+def test_a_type_that_was_declared_safe_loads_without_a_warning(request):
+    request.addfinalizer(torch.serialization.clear_safe_globals)
     torch.save(argparse.Namespace(lr=1), file := io.BytesIO())
     torch.serialization.add_safe_globals([argparse.Namespace])
     with warnings.catch_warnings(action="error"):

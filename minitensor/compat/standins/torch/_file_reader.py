@@ -1,31 +1,33 @@
 """Reading torch's formats. A pickle describes tensors as views of storages, whose bytes lie outside it."""
 
-import functools
-import inspect
 import io
 import pickle
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import ml_dtypes
 import numpy as np
 
-from minitensor._common.files.unpickling import UnsupportedError, pickled_class, unpickle
+from minitensor._common.files.unpickling import CallersError, Plan
+from minitensor._common.files.vocabulary import UnsupportedError
 from minitensor._errors import warn
 from minitensor.core.formats import FORMAT_OF
 from minitensor.core.rounding import Array
 from minitensor.device import Device
 
+from ._conversion import channels_last, contiguous_format, preserve_format, strided
 from ._device import HOST, device, resolve
 from ._dtypes import TYPE_NAMES, DType, dtype_of
-from ._file_writer import is_reserved
+from ._file_layers import HOOK_FUNCTIONS
+from ._file_names import TorchNames
 from ._tensor import Size, Tensor
 from .nn import Parameter
 from .version import _Version
 
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
+_FIELDS = {name for kind in Tensor.__mro__ for name in getattr(kind, "__annotations__", ())}
 
 # Dtypes that minitensor lacks, each with one that holds its values exactly.
 _FLOAT8 = "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"
@@ -38,7 +40,7 @@ _WIDER = {np.dtype(getattr(ml_dtypes, f"float8_{name}")): np.dtype("float32") fo
 _LACKING = {
     "a complex tensor or dtype": "ComplexFloatStorage ComplexDoubleStorage complex32 complex64 complex128",
     "a quantized tensor": "_utils._rebuild_qtensor",
-    "a sparse tensor, or a layout": "_utils._rebuild_sparse_tensor serialization._get_layout",
+    "a sparse tensor": "_utils._rebuild_sparse_tensor",
     "a nested tensor": "_utils._rebuild_nested_tensor",
     "a tensor on the meta device": "_utils._rebuild_meta_tensor_no_storage",
     "a dtype of packed bits": "float4_e2m1fn_x2 bits1x8 bits2x4 bits4x2 bits8 bits16",
@@ -53,15 +55,23 @@ class Foreign:
     dtype: np.dtype | None = None
 
 
-class MisplacedError(RuntimeError):
-    """The file is sound, but its tensors cannot go where they should."""
+def is_reserved(name: str) -> bool:
+    """Whether an attribute is one that tensors work with, and not one that a user added."""
+    return name in _FIELDS or name.startswith("__") or hasattr(Tensor, name)
 
 
 def located(where: Any) -> Device:
     try:
         return resolve(where)
     except (RuntimeError, TypeError) as error:
-        raise MisplacedError(f"torch.load: {error}. Pass map_location='cpu' to load onto the host.") from None
+        raise RuntimeError(f"torch.load: {error}. Pass map_location='cpu' to load onto the host.") from None
+
+
+def _located(where: Any) -> Device:
+    try:
+        return located(where)
+    except RuntimeError as error:
+        raise CallersError from error
 
 
 def representable(array: Array) -> Array:
@@ -91,6 +101,8 @@ class _Builder:
         _, kind, key, location, _, *part_of_another = identity
         if any(part_of_another):
             raise UnsupportedError("a view of a storage, as torch wrote before 0.4")
+        if not isinstance(kind, Foreign):
+            raise pickle.UnpicklingError("it has something else where a storage belongs")
         if kind.dtype is None:  # the tensors on it say what its bytes mean
             return _Untyped(kind.name, None, key, location)
         return self._flat(key, location, kind.dtype)
@@ -107,7 +119,7 @@ class _Builder:
         if callable(where) and (moved := where(x, location)) is not None:
             return moved
         where = where.get(location) if isinstance(where, Mapping) else None if callable(where) else where
-        return Tensor._wrap(x._array, located(location if where is None else where))
+        return Tensor._wrap(x._array, _located(location if where is None else where))
 
     def _untyped(self, storage: _Untyped, *facts: Any) -> Tensor:
         """A tensor of one of the newer dtypes, whose storage is mere bytes."""
@@ -121,15 +133,15 @@ class _Builder:
         """
         x = _tensor(*facts[:6])
         if not isinstance(self._map_location, str | device):
-            return Tensor._wrap(x._array, located("npu"), x._memory).requires_grad_(x.requires_grad)
+            return Tensor._wrap(x._array, _located("npu"), x._memory).requires_grad_(x.requires_grad)
         return x
 
     def _from_host(self, data: Any, dtype: DType, location: str, requires_grad: bool) -> Tensor:
         """A tensor of a device that has no storages, saved as a host tensor or an array."""
-        x = data if isinstance(data, Tensor) else Tensor._wrap(representable(np.array(data)), HOST)
+        x = Tensor._wrap(representable(data.copy()), HOST) if type(data) is np.ndarray else _checked(data)
         return self._placed(x.to(dtype), location).requires_grad_(requires_grad)
 
-    def names(self) -> dict[str, Any]:
+    def vocabulary(self) -> TorchNames:
         names = {
             "_utils._rebuild_tensor": _tensor,
             "_utils._rebuild_tensor_v2": _tensor,
@@ -139,27 +151,56 @@ class _Builder:
             "_utils._rebuild_parameter": _parameter,
             "_utils._rebuild_parameter_with_state": _parameter,
             "nn.parameter.Parameter": _parameter,
-            "_tensor._rebuild_from_type": _typed,
-            "_tensor._rebuild_from_type_v2": _typed,
-            "torch_version.TorchVersion": pickled_class(lambda text, state=None: _Version(text)),
+            "_tensor._rebuild_from_type": self._typed,
+            "_tensor._rebuild_from_type_v2": self._typed,
+            "torch_version.TorchVersion": lambda text, state=None: _Version(text),
+            "serialization._get_layout": _layout,
             "Size": Size,
             "device": device,
+            "_C._VariableFunctionsClass": None,  # it only leads to its functions
+            "storage.UntypedStorage": Foreign("storage.UntypedStorage"),
+            **{f"{name}Storage": Foreign(name, format.storage) for format, name in TYPE_NAMES.items()},
             **{name: UnsupportedError(what) for what, names in _LACKING.items() for name in names.split()},
             **{dtype.name: Foreign(dtype.name, dtype) for dtype in _WIDER},
-            **{dtype.name: dtype_of(format) for dtype, format in FORMAT_OF.items()},
         }
-        classes = [
-            Foreign("Tensor"),
-            Foreign("storage.UntypedStorage"),
-            *(Foreign(f"{name}Storage", format.storage) for format, name in TYPE_NAMES.items()),
-        ]
-        return {
-            **{f"torch.{name}": value for name, value in names.items()},
-            **{f"torch.{each.name}": each for each in classes},
-            "torch_npu.utils.storage._rebuild_npu_tensor": self._npu_tensor,
-            "torch_npu.npu._format.Format": int,
-            "torch_npu._C.device": device,
-        }
+        words = TorchNames(
+            {
+                **{f"torch.{name}": value for name, value in names.items()},
+                **HOOK_FUNCTIONS,
+                "torch_npu.utils.storage._rebuild_npu_tensor": self._npu_tensor,
+                "torch_npu.npu._format.Format": int,
+                "torch_npu._C.device": device,
+            }
+        )
+        constants = *map(dtype_of, FORMAT_OF.values()), channels_last, contiguous_format, preserve_format
+        words.values |= {prefix + repr(it): it for it in constants for prefix in ("", "torch.")}
+        return words
+
+    def _typed(self, function: Callable[..., Any], kind: Any, arguments: Any, attributes: Any) -> Tensor:
+        """A tensor with attributes, such as `nn.Buffer` makes, or of a class that the caller has listed."""
+        if function not in (_tensor, self._untyped, self._npu_tensor, self._from_host):
+            raise pickle.UnpicklingError("it has something else where a tensor belongs")
+        x = function(*arguments)
+        if not issubclass(kind, Tensor):
+            raise pickle.UnpicklingError("it has something else where a tensor's class belongs")
+        return _with_attributes(Tensor._make_subclass(kind, x, x.requires_grad), attributes)
+
+
+def vocabulary() -> TorchNames:
+    """What a file may name."""
+    return _Builder(lambda key: None, None).vocabulary()
+
+
+def _layout(name: str) -> Any:
+    if name != repr(strided):
+        raise UnsupportedError(f"the layout {name}, of a sparse tensor or the like")
+    return strided
+
+
+def _checked(x: Any) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise pickle.UnpicklingError("it has something else where a tensor belongs")
+    return x
 
 
 def _tensor(
@@ -171,7 +212,7 @@ def _tensor(
     hooks: Any = None,
     flags: Any = None,
 ) -> Tensor:
-    flat, size = storage._array, storage.element_size()
+    flat, size = _checked(storage)._array, storage.element_size()
     if not flat.flags.c_contiguous or min((offset, *shape, *strides)) < 0:
         raise pickle.UnpicklingError("a tensor has a negative size or stride, or no storage")
     if unknown := set(flags or ()) - {"neg", "conj"}:  # a real number is its own conjugate
@@ -191,16 +232,8 @@ def _parameter(data: Tensor, requires_grad: bool = True, hooks: Any = None, attr
     return _with_attributes(Parameter(data, requires_grad), attributes)
 
 
-def _typed(function: Callable[..., Any], kind: Any, arguments: Any, attributes: Any) -> Tensor:
-    """A tensor with attributes, such as `nn.Buffer` makes."""
-    x = function(*arguments)
-    if type(x) is not Tensor or kind not in (Foreign("Tensor"), _parameter):
-        raise pickle.UnpicklingError("it has something else where a tensor belongs")
-    return _with_attributes(Parameter(x, x.requires_grad) if kind is _parameter else x, attributes)
-
-
 def _with_attributes(x: Tensor, attributes: Any) -> Tensor:
-    for name, value in (attributes or {}).items():
+    for name, value in dict.items(attributes or {}):
         if is_reserved(name):
             raise UnsupportedError(f"a tensor with a {name!r} of its own")
         vars(x)[name] = value
@@ -212,7 +245,8 @@ def is_old_format(head: bytes) -> bool:
     return head.startswith(pickle.PROTO) and _OLD_MAGIC in head
 
 
-def read_zip(file: BinaryIO, name: str, map_location: Any, encoding: str) -> Any:
+def read_zip(file: BinaryIO, name: str, map_location: Any, encoding: str) -> tuple[Any, Collection[str]]:
+    """The checkpoint, and the names in its pickle."""
     archive = zipfile.ZipFile(file)
     records = {info.filename.partition("/")[2]: info for info in archive.infolist()}
     if "data.pkl" not in records or "constants.pkl" in records:
@@ -227,31 +261,27 @@ def read_zip(file: BinaryIO, name: str, map_location: Any, encoding: str) -> Any
     if order not in (b"little", b"big"):
         raise zipfile.BadZipFile(f"its byte order is {order!r:.40}")
     builder = _Builder(lambda key: read(f"data/{key}"), map_location, order == b"big")
-    return unpickle(io.BytesIO(read("data.pkl")), name, builder.names(), builder.storage, encoding)
+    plan = Plan(io.BytesIO(read("data.pkl")), name, encoding)
+    return plan.build(builder.vocabulary(), builder.storage), plan.names
 
 
-def read_old_format(file: BinaryIO, name: str, map_location: Any, encoding: str) -> Any:
-    """Three pickles of header, the checkpoint's, one of the storages' keys, and then the storages.
-
-    Only the checkpoint's pickle tells how long they are, so it is read twice: first without its tensors.
-    """
-    read = functools.partial(unpickle, file, name, encoding=encoding)
-    _, _, _, start = read(), read(), read(), file.tell()
-    sizes, data = dict[str, tuple[int, int]](), dict[str, bytes]()
+def read_old_format(
+    file: BinaryIO, name: str, map_location: Any, encoding: str
+) -> tuple[Any, Collection[str]]:
+    """Three pickles of header, the checkpoint's, one of the storages' keys, and then the storages."""
+    *_, plan, keys = (Plan(file, name, encoding) for _ in range(5))
+    data: dict[str, bytes] = {}
     builder = _Builder(data.__getitem__, map_location)
-    names = builder.names()
-
-    def measure(identity: Any) -> None:
-        sizes[identity[2]] = int(identity[4]), getattr(identity[1].dtype, "itemsize", 1)
-
-    read({key: (lambda *args: None) if inspect.isroutine(it) else it for key, it in names.items()}, measure)
-    for key in read():
-        count, size = sizes.get(key, (-1, 0))
-        if int.from_bytes(file.read(8), "little") == count:
-            data[key] = file.read(count * size)
-        if key not in data or len(data[key]) != count * size:
-            raise ValueError(f"{name} is cut short or damaged, in storage {key}")
-    end, _ = file.tell(), file.seek(start)
-    checkpoint = read(names, builder.storage)
-    file.seek(end)
-    return checkpoint
+    words = builder.vocabulary()
+    with plan.naming_the_file():
+        sizes = {key: (kind.path, int(count)) for _, kind, key, _, count, *_ in plan.outside}
+        for key in keys.build(words):
+            kind, count = sizes[key]
+            size = count * getattr(getattr(words.functions.get(kind), "dtype", None), "itemsize", 1)
+            if isinstance(error := words.functions.get(kind), UnsupportedError):
+                raise error
+            if int.from_bytes(file.read(8), "little") == count:
+                data[key] = file.read(size)
+            if key not in data or len(data[key]) != size:
+                raise EOFError(f"in storage {key}")
+    return plan.build(words, builder.storage), plan.names

@@ -1,30 +1,29 @@
-"""`save` and `load`, in torch's own format.
-
-They take tensors and plain data only. A pickled module is a program, and no file is ever run.
-"""
+"""`save` and `load`, in torch's own format, and the list of classes that a file may rebuild."""
 
 import os
 import pickle
 import zipfile
-from collections import Counter, OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, BinaryIO
 
-from minitensor._common.files.plain import NotPlainError, rebuild
+from minitensor._common.files.safe_globals import LISTED, by_name
 from minitensor._common.files.streams import is_path, name_of, reading, writing
-from minitensor._common.files.unpickling import UnsupportedError
-from minitensor._errors import UpstreamWarning, warn
+from minitensor._common.files.vocabulary import RefusedError, UnsupportedError, usual_name
+from minitensor._errors import UpstreamWarning, listed, warn
 from minitensor._files.safetensor_files import read_arrays
 
 from . import _file_reader
-from ._device import device
-from ._dtypes import DType
 from ._file_writer import Writer
 from ._missing import getattr_of, lacks
-from ._tensor import Size, Tensor
+from ._tensor import Tensor
 
 _LACKED = "which minitensor lacks. In real torch, convert it or leave it out, and save again."
-_weights_only = [dict, OrderedDict, Counter, list, tuple, set, Size, DType, device]  # real torch takes these
+# What real torch takes with weights_only=True, beside its tensors, storages and dtypes.
+_WEIGHTS_ONLY = {
+    "collections.OrderedDict", "collections.Counter", "builtins.set", "builtins.bytearray",
+    "builtins.complex", "_codecs.encode",
+}  # fmt: skip
+_TENSORS = "torch._utils.", "torch._tensor.", "torch.storage.", "torch.serialization.", "torch.nn.parameter."
 
 
 def save(
@@ -34,9 +33,9 @@ def save(
     pickle_protocol: int = 2,
     _use_new_zipfile_serialization: bool = True,
 ) -> None:
-    """Write tensors and plain data, nested in any way, to a path or a binary file. Real torch can read it.
+    """Write any object that can be pickled to a path or a binary file. Real torch can read it.
 
-    Tensors that share memory share it again when loaded. What `load` would refuse is refused here, and a
+    Tensors that share memory share it again when loaded. It warns of what `load` would refuse, and a
     save that fails leaves the old file as it was. The format is always the zip one.
     """
     if pickle_module is not pickle:
@@ -45,10 +44,11 @@ def save(
         raise RuntimeError(f"Parent directory {folder} does not exist.")
     try:
         writer = Writer(obj, pickle_protocol)
-    except NotPlainError as error:
-        raise NotPlainError(f"torch.save: {error}. Nothing was written.") from None
+    except RefusedError as error:
+        raise RefusedError(f"torch.save: {error}. Nothing was written.") from None
     with writing("torch.save", f) as file:
         writer.write_to(file)
+    writer.warn("torch.save", name_of(f))
 
 
 def load(
@@ -60,33 +60,24 @@ def load(
     mmap: bool | None = None,
     encoding: str = "utf-8",
 ) -> Any:
-    """Read tensors and plain data that `save`, real torch or torch_npu wrote. Nothing in the file is run.
+    """Read what `save`, real torch or torch_npu wrote.
+
+    It runs no code but that of the classes that you have listed: see `add_safe_globals`.
 
     Args:
         map_location: Where tensors go if not where they were: a device, a dict from one device's name to
             another's, or a function of a storage and its device's name that returns the storage, moved.
-        weights_only: Pickled classes, such as whole modules, are refused even with False. That only
-            silences the warning about plain data that real torch would refuse, such as NumPy's.
+        weights_only: False lists nothing. It only silences the warning about what real torch would refuse
+            without it, such as NumPy's arrays and torch's own layers.
         mmap: No effect.
         encoding: That of the strings in a file from Python 2.
     """
     if pickle_module not in (None, pickle):
         raise lacks("torch.load(pickle_module=...)")
     name = name_of(f)
-
-    def check(value: Any, where: str) -> Any:
-        if isinstance(value, _file_reader.Foreign):
-            raise pickle.UnpicklingError(f"torch.load: {where} of {name} is torch.{value.name}, {_LACKED}")
-        if weights_only is not False and not isinstance(value, Tensor) and type(value) not in _weights_only:
-            warn(
-                f"torch.load: {where} is a {type(value).__name__}, so real torch needs weights_only=False",
-                UpstreamWarning,
-            )
-        return value
-
     with reading("torch.load", f) as file:
         try:
-            data = _unpack(file, f, map_location, encoding)
+            data, names = _unpack(file, f, map_location, encoding)
         except zipfile.BadZipFile as error:
             raise RuntimeError(
                 f"torch.load: {name} is cut short, damaged or not in the zip format that torch writes, nor "
@@ -95,29 +86,70 @@ def load(
         except UnsupportedError as error:
             raise pickle.UnpicklingError(f"torch.load: {name} holds {error}, {_LACKED}") from None
         except ValueError as error:
-            if isinstance(error.__cause__, _file_reader.MisplacedError):
-                raise RuntimeError(*error.__cause__.args) from None
-            message = str(error).replace("pickle.load", "real torch")
-            raise pickle.UnpicklingError(f"torch.load: {message}") from None
-    return rebuild(data, check)
+            raise pickle.UnpicklingError(f"torch.load: {error}") from error.__cause__
+    if weights_only is not False and (others := _beyond_weights(names)):
+        warn(
+            f"torch.load: {name} holds {listed(others)}, so real torch needs weights_only=False",
+            UpstreamWarning,
+        )
+    return data
 
 
-def _unpack(file: BinaryIO, source: Any, map_location: Any, encoding: str) -> Any:
+def _beyond_weights(names: Collection[str]) -> list[str]:
+    taken = {*_WEIGHTS_ONLY, *map(usual_name, by_name(LISTED)[0])}
+    return [
+        name
+        for name in names
+        if name not in taken
+        and not name.startswith((*_TENSORS, "torch_npu."))
+        and name.rpartition(".")[0] != "torch"
+    ]
+
+
+def _unpack(file: BinaryIO, source: Any, map_location: Any, encoding: str) -> tuple[Any, Collection[str]]:
     name, start, head = name_of(source), file.tell(), file.read(32)
     file.seek(start)
     if _file_reader.is_old_format(head):
         return _file_reader.read_old_format(file, name, map_location, encoding)
     if is_path(source) and name.endswith(".safetensors") and not head.startswith(b"PK\3\4"):
         where = _file_reader.located("cpu" if map_location is None else map_location)
-        return {
-            key: Tensor._wrap(_file_reader.representable(it), where) for key, it in read_arrays(name, name)
-        }
+        arrays = read_arrays(name, name)
+        return {key: Tensor._wrap(_file_reader.representable(it), where) for key, it in arrays}, ()
     return _file_reader.read_zip(file, name, map_location, encoding)
 
 
 def add_safe_globals(safe_globals: Iterable[Any]) -> None:
-    """Note that real torch would now load these types. What is not plain data is still refused here."""
-    _weights_only.extend(safe_globals)
+    """Let files rebuild these classes from now on. Their code then runs on whatever a file gives it.
+
+    An entry may also be `(class, "the name in the file")`. A function is accepted and has no effect, so
+    NumPy's reconstructors stay our checked ones.
+    """
+    LISTED.extend([each for each in dict.fromkeys(safe_globals) if each not in LISTED])
+
+
+def get_safe_globals() -> list[Any]:
+    """What `add_safe_globals` and `safe_globals` have listed. The runner's option is not among it."""
+    return list(LISTED)
+
+
+def clear_safe_globals() -> None:
+    """Forget all that `get_safe_globals` gives."""
+    LISTED.clear()
+
+
+class safe_globals:
+    """`add_safe_globals` for the length of a `with` block."""
+
+    def __init__(self, safe_globals: Iterable[Any]) -> None:
+        self.safe_globals, self._added = list(safe_globals), list[list[Any]]()
+
+    def __enter__(self) -> None:
+        self._added.append([each for each in self.safe_globals if each not in LISTED])
+        add_safe_globals(self.safe_globals)
+
+    def __exit__(self, *exception: object) -> None:
+        added = self._added.pop()
+        LISTED[:] = [each for each in LISTED if each not in added]
 
 
 __getattr__ = getattr_of(__name__)

@@ -76,14 +76,16 @@ def test_a_device_that_is_not_there():
 @pytest.mark.parametrize("value", [np.float64(1.5), np.arange(1), argparse.Namespace(lr=0.1)])
 def test_plain_data_that_real_torch_would_refuse_warns(value, recwarn):
     assert torch.load(saved({"a": value}), weights_only=False) == {"a": value} and not recwarn
-    with pytest.warns(UpstreamWarning, match=r"checkpoint\['a'\].*weights_only=False"):
+    with pytest.warns(UpstreamWarning, match=r"holds (numpy|argparse)\..*weights_only=False"):
         assert torch.load(saved({"a": value})) == {"a": value}
 
 
 def test_a_refused_save_leaves_the_old_file(tmp_path):
     torch.save(1, path := tmp_path / "a.pt")
-    with pytest.raises(TypeError, match=r"checkpoint\['model'\] is a Linear.*state_dict\(\)"):
-        torch.save({"model": torch.nn.Linear(1, 1)}, path)
+    model = torch.nn.Linear(1, 1)
+    model.act = lambda x: x
+    with pytest.raises(TypeError, match=r"checkpoint\['model'\]\.act cannot be pickled"):
+        torch.save({"model": model}, path)
     with pytest.raises(RuntimeError, match="Parent directory"):
         torch.save(1, tmp_path / "absent" / "a.pt")
     assert torch.load(path) == 1 and list(tmp_path.iterdir()) == [path]

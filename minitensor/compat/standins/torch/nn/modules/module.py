@@ -69,6 +69,9 @@ class Module(ModuleBase):
             )
         super()._check_entry(registry, name, value)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # as pickle would, but a subclass's own method calls this one
+
     def _get_name(self) -> str:
         return type(self).__name__
 
