@@ -21,7 +21,7 @@ def reports():
     return run("-m", "minitensor", "run", "--device", "gpu", SCRIPT), run(SCRIPT)
 
 
-@pytest.mark.parametrize("part", ["state", "scaling", "meddling", "fused", "misuse"])
+@pytest.mark.parametrize("part", ["state", "scaling", "meddling", "fused", "recurrent", "misuse"])
 def test_agrees_with_torch(reports, part):
     ours, theirs = reports
     assert ours[part] == theirs[part]

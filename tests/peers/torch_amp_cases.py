@@ -144,6 +144,16 @@ def fused(kind, dtype, unscales):
     return trace
 
 
+def recurrent(kind, dtype):
+    """The dtype of the output. The batch is ragged, or else an LSTM's path would depend on the CPU."""
+    layer, x = getattr(torch.nn, kind)(3, 4), torch.ones(2, 3, dtype=dtype)
+    with torch.autocast("cpu"):
+        return str(layer(x if "Cell" in kind else torch.nn.utils.rnn.pack_sequence([x, x[:1]]))[0][0].dtype)
+
+
+RECURRENT = itertools.product(
+    ["RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell"], [torch.float32, torch.bfloat16]
+)
 FUSED = itertools.product(["SGD", "Adam", "AdamW", "Adagrad"], [torch.float32, torch.float16], [False, True])
 
 if __name__ == "__main__":
@@ -153,6 +163,7 @@ if __name__ == "__main__":
         "scaling": dict(enumerate(scaling())),
         "meddling": {calls: meddle(calls) for calls in MEDDLING.strip().splitlines()},
         "fused": {str(case): fused(*case) for case in FUSED},
+        "recurrent": {str(case): recurrent(*case) for case in RECURRENT},
         "misuse": {calls: misuse(calls) for calls in MISUSES.strip().splitlines()},
     }
     print(json.dumps(report))

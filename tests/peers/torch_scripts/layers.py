@@ -23,7 +23,9 @@ def values(tensor):
 
 
 def listed(result):
-    return [each for each in result if each is not None] if isinstance(result, tuple) else [result]
+    if isinstance(result, tuple | list):
+        return [x for each in result if each is not None for x in listed(each)]
+    return [result]
 
 
 def describe(layer):
@@ -58,6 +60,7 @@ def run(line):
     names["x"] = lambda *shape: leaf(normal(*shape))
     names["ids"] = lambda count, *shape: torch.tensor(rng.integers(count, size=shape))
     names["edges"] = lambda: leaf(torch.tensor([-7, -3, -1, -0.3, 0, 0.4, 1, 3, 6, 30]))
+    names["pack"] = partial(nn.utils.rnn.pack_padded_sequence, enforce_sorted=False)
     names["causal"] = nn.Transformer.generate_square_subsequent_mask
 
     expression, _, arguments = line.partition(" | ")
@@ -77,7 +80,8 @@ def run(line):
     numbers = found["numbers"] = {"outputs": list(map(values, outputs))}
     if outputs[0].requires_grad:
         total = sum((each * normal(*each.shape)).sum() for each in outputs if each.requires_grad)
-        twice = expression.startswith(("Linear", "Conv", "BatchNorm", "Instance", "Layer", "Group", "RMS"))
+        smooth = "Linear", "Conv", "BatchNorm", "Instance", "Layer", "Group", "RMS", "LSTMCell", "GRUCell"
+        twice = expression.startswith(smooth)
         grads = torch.autograd.grad(total, leaves, create_graph=twice, allow_unused=True)
         numbers["gradients"] = list(map(values, grads))
         if twice and grads[-1].requires_grad:

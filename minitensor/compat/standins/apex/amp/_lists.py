@@ -7,6 +7,7 @@ _CONVOLUTIONS = "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_tra
 # Ascend runs on a CPU build of torch, for which APEX leaves out bmm, addbmm and baddbmm.
 _TORCH = {
     **table(Rule.LOWER, f"{_CONVOLUTIONS} prelu addmm addmv addr matmul mm mv"),
+    **table(Rule.LOWER, "lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"),
     **table(Rule.FLOAT32, "acos asin cosh sinh tan erfinv exp expm1 log log2 log10 reciprocal rsqrt pow"),
     **table(Rule.FLOAT32, "cumprod cumsum dist norm prod std sum var renorm cpu"),
     **table(Rule.PROMOTE, "add sub mul div addcdiv addcmul atan2 cross bilinear dot cat stack"),

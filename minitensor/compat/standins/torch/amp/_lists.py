@@ -10,6 +10,7 @@ from enum import Enum
 
 class Rule(Enum):
     LOWER = "in autocast's dtype"
+    FLOAT16 = "in float16, even if autocast's dtype is bfloat16"
     FLOAT32 = "in float32"
     FLOAT32_ONLY = "in float32, but torch refuses a half before it would cast it"
     PROMOTE = "in float32 if the inputs' dtypes differ"
@@ -39,7 +40,7 @@ _FUNCTIONS = """
 
 NPU = {
     **table(Rule.LOWER, f"{_PRODUCTS} mv addmv addr einsum_without_products"),
-    **table(Rule.LOWER, "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"),
+    **table(Rule.LOWER, "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell rnn_tanh rnn_relu"),
     **table(Rule.FLOAT32, _FUNCTIONS + _LOSSES),
     **table(Rule.PROMOTE, "addcdiv addcmul atan2 bilinear cross dot tensordot grid_sample"),
     **table(Rule.FLOAT32_ONLY, "norm_of_singular_values"),
@@ -49,11 +50,12 @@ NPU = {
 CUDA = {
     **NPU,
     **table(Rule.LOWER, "linalg_vecdot"),
+    **table(Rule.FLOAT16, "lstm packed_lstm gru rnn_tanh rnn_relu"),  # cuDNN's
     **table(Rule.FLOAT32, "rms_norm interpolate upsample"),
     **table(Rule.PROMOTE, "vdot"),
 }
 CPU = {
-    **table(Rule.LOWER, f"{_PRODUCTS} linalg_vecdot tensordot"),
+    **table(Rule.LOWER, f"{_PRODUCTS} linalg_vecdot tensordot lstm rnn_tanh rnn_relu"),
     **table(Rule.FLOAT32, f"{_LOSSES} cross_entropy binary_cross_entropy ctc_loss"),
     **table(Rule.FLOAT32, "avg_pool3d max_pool3d adaptive_avg_pool3d adaptive_max_pool3d grid_sample"),
     **table(Rule.FLOAT32, "prod trace cdist quantile inverse linalg_solve linalg_svdvals"),

@@ -57,7 +57,7 @@ class Autocast:
                 "the sigmoid, and use binary_cross_entropy_with_logits or BCEWithLogitsLoss."
             )
         formats = [x._format for x in inputs if eligible(x, kind)]
-        target = lower._format if rule is Rule.LOWER else float32
+        target = {Rule.LOWER: lower._format, Rule.FLOAT16: float16}.get(rule, float32)
         if rule is Rule.PROMOTE:  # a bias follows the other three, and has no say
             target = _widest(name, lower._format, formats[:3] if name == "bilinear" else formats)
         if rule is Rule.FLOAT32_ONLY and any(each.is_narrow for each in formats):

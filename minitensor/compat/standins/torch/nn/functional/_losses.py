@@ -7,8 +7,8 @@ import numpy as np
 
 from minitensor._errors import warn
 from minitensor.core.formats import int32, int64, uint8
-from minitensor.ops.arguments import check_tensor
-from minitensor.ops.nn import activations, losses
+from minitensor.ops.arguments import check_tensor, integers
+from minitensor.ops.nn import activations, ctc, losses
 
 from ..._dtypes import promote
 from ..._missing import torch_refuses
@@ -19,8 +19,8 @@ from ._dense import cosine_similarity, pairwise_distance
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "cross_entropy",
-    "huber_loss", "kl_div", "l1_loss", "margin_ranking_loss", "mse_loss", "nll_loss", "smooth_l1_loss",
-    "triplet_margin_loss",
+    "ctc_loss", "huber_loss", "kl_div", "l1_loss", "margin_ranking_loss", "mse_loss", "nll_loss",
+    "smooth_l1_loss", "triplet_margin_loss",
 ]  # fmt: skip
 
 Flag = bool | None
@@ -312,3 +312,46 @@ def triplet_margin_loss(
     near, far = pairwise_distance(anchor, positive, p, eps), pairwise_distance(anchor, negative, p, eps)
     far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
     return _reduced((near + margin - far).clamp_min(0), chosen(size_average, reduce, reduction))
+
+
+@public
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Any,
+    target_lengths: Any,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """Minus the log-probability that each sequence of [time, batch, classes] spells its targets.
+
+    The targets are padded rows, or laid end to end. As in torch, the gradient is right only if `log_probs`
+    come from `log_softmax`. The "mean" first divides each loss by its number of targets.
+    """
+    check_tensor("targets", targets)
+    if log_probs._format.is_narrow and not log_probs.is_npu:
+        torch_refuses(f"ctc_loss is not implemented for {log_probs.dtype}; use float()")
+    lengths, counts = (np.array(integers(each), np.int64) for each in (input_lengths, target_lengths))
+    labels = targets._read()
+    if labels.ndim == 1:
+        if log_probs.ndim == 2:
+            labels = labels[: counts.sum()]
+        if len(labels) != counts.sum() or (counts < 0).any():
+            raise RuntimeError(
+                f"ctc_loss: target_lengths must add up to {len(labels)}, got {counts.tolist()}"
+            )
+        used = np.arange(counts.max(initial=0)) < counts[:, None]
+        labels, joined = np.zeros(used.shape, np.int64), labels
+        labels[used] = joined
+    loss, _ = ctc.ctc_op(
+        log_probs[:, None] if log_probs.ndim == 2 else log_probs,
+        *map(log_probs._like, (labels.astype(np.int64), lengths, counts)),
+        blank=int(blank),
+        from_logits=False,
+        zero_infinity=bool(zero_infinity),
+        by_time=False,
+    )
+    if reduction == "mean":
+        loss = loss / loss.new_tensor(np.maximum(counts, 1))
+    return _reduced(loss[0] if log_probs.ndim == 2 else loss, reduction)

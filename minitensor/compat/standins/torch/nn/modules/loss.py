@@ -8,8 +8,8 @@ from ._stateless import Stateless, layer
 from .module import Module
 
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "CosineEmbeddingLoss", "CrossEntropyLoss", "HuberLoss", "KLDivLoss",
-    "L1Loss", "MSELoss", "MarginRankingLoss", "NLLLoss", "SmoothL1Loss", "TripletMarginLoss",
+    "BCELoss", "BCEWithLogitsLoss", "CTCLoss", "CosineEmbeddingLoss", "CrossEntropyLoss", "HuberLoss",
+    "KLDivLoss", "L1Loss", "MSELoss", "MarginRankingLoss", "NLLLoss", "SmoothL1Loss", "TripletMarginLoss",
 ]  # fmt: skip
 
 
@@ -56,3 +56,4 @@ CrossEntropyLoss = layer("CrossEntropyLoss", "cross_entropy", base=_Derived)
 MarginRankingLoss = layer("MarginRankingLoss", "margin_ranking_loss", base=_Derived)
 CosineEmbeddingLoss = layer("CosineEmbeddingLoss", "cosine_embedding_loss", base=_Derived)
 TripletMarginLoss = layer("TripletMarginLoss", "triplet_margin_loss", base=_Derived)
+CTCLoss = layer("CTCLoss", "ctc_loss", takes="blank reduction zero_infinity", base=_Derived)
