@@ -13,22 +13,15 @@ from . import _methods, nn, optim
 from ._file_layers import from_torch
 from ._tensor import Tensor
 
-# The layers that torch defines in another file than we do.
-_HOMES = {
-    "activation": "MultiheadAttention",
-    "channelshuffle": "ChannelShuffle",
-    "distance": "CosineSimilarity PairwiseDistance",
-    "flatten": "Flatten Unflatten",
-    "fold": "Fold Unfold",
-    "pixelshuffle": "PixelShuffle PixelUnshuffle",
-}
 _RESNETS = "torchvision.models.resnet"
 
 
 @functools.cache
 def _own() -> dict[str, Any]:
     """Layers, optimizers and schedules, and the mathematics that a layer may keep as its activation."""
-    homes = {name: f"torch.nn.modules.{file}" for file, names in _HOMES.items() for name in names.split()}
+    homes = {
+        name: f"torch.nn.modules.{file}" for file, names in nn.modules.HOMES.items() for name in names.split()
+    }
     layers = [getattr(nn, name) for name in nn.modules.__all__]
     layers += nn.modules.linear.NonDynamicallyQuantizableLinear, nn.DataParallel
     functions = {

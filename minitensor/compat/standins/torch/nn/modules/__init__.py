@@ -1,5 +1,8 @@
 """The layers, in modules that have torch's names where scripts import from those."""
 
+import sys
+import types
+
 from ..._missing import getattr_of
 from .activation import *
 from .attention import *
@@ -21,5 +24,18 @@ from .upsampling import *
 
 # Only the classes go on to `torch.nn`, which has a `utils` of its own.
 globals()["__all__"] = [name for name, value in globals().items() if isinstance(value, type)]
+
+# The layers that torch defines in another file than we do. Scripts name them there, for `safe_globals`.
+HOMES = {
+    "activation": "MultiheadAttention",
+    "channelshuffle": "ChannelShuffle",
+    "distance": "CosineSimilarity PairwiseDistance",
+    "flatten": "Flatten Unflatten",
+    "fold": "Fold Unfold",
+    "pixelshuffle": "PixelShuffle PixelUnshuffle",
+}
+for _file, _names in HOMES.items():
+    _home = globals()[_file] = sys.modules.setdefault(_path := f"{__name__}.{_file}", types.ModuleType(_path))
+    vars(_home).update({name: globals()[name] for name in _names.split()})
 
 __getattr__ = getattr_of(__name__)

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from minitensor import ops
@@ -68,7 +67,6 @@ class RNNBase(_Recurrent):
         "proj_size": 0, "num_layers": 1, "bias": True, "batch_first": False, "dropout": 0,
         "bidirectional": False,
     }  # fmt: skip
-    _named_weights: Sequence[Any] = ()  # from which `_flat_weights` was last made
 
     def __init__(
         self,
@@ -134,7 +132,8 @@ class RNNBase(_Recurrent):
     def _flat_weights(self) -> list[Any]:
         """What `forward` uses. As in torch, a write to this list holds until a weight is replaced by name."""
         named = [getattr(self, name, None) for name in self._flat_weights_names]
-        if len(named) != len(self._named_weights) or any(map(operator.is_not, named, self._named_weights)):
+        seen = vars(self).get("_named_weights")  # a layer that real torch pickled has none
+        if seen is None or len(seen) != len(named) or any(map(operator.is_not, named, seen)):
             self._init_flat_weights()
         return vars(self)["_flat_weights"]
 
