@@ -89,9 +89,9 @@ def launch(ranks: Sequence[Rank], refuse: Callable[[str], NoReturn], python: boo
             refuse(f"cannot write the log {error.filename}: {error.strerror}")
         status = _follow([*start, plan.name], variables, list(logs.values()))
     for number, log in logs.items():
-        if status and not log.shown:
+        if status and not log.shown and (lines := log.read().splitlines()):
             print(f"\nThe job failed. Rank {number} ended its log, {log.path}, with:", file=sys.stderr)
-            print(*log.read().splitlines()[-40:], sep="\n", file=sys.stderr)
+            print(*lines[-40:], sep="\n", file=sys.stderr)
     if doctor:
         with open(doctor, "a") as notes:
             print(status, file=notes)
