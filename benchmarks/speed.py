@@ -157,7 +157,7 @@ def peers(rounds: int) -> Iterator[list[str]]:
 
 
 def shapes(rounds: int) -> Iterator[list[str]]:
-    for model in "odd MLP", "odd CNN", "depthwise CNN", "GELU Transformer":
+    for model in "odd MLP", "odd CNN", "depthwise CNN", "GELU Transformer", "LSTM of 256", "LSTM of 64":
         ours, theirs = race(
             rounds, step("minitensor", model, "O2", "float16"), step("torch", model, "O0", "float32")
         )

@@ -39,6 +39,21 @@ def transformer(nn: Any, activation: str = "relu", dropout: float = 0.0) -> Any:
     return nn.Sequential(*layers, nn.Linear(256, 10), nn.Flatten(0, 1))
 
 
+def lstm(nn: Any, width: int) -> Any:
+    class Tagger(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.lstm = nn.LSTM(
+                width, width, 2, **({} if nn.__name__ == "torch.nn" else {"time_major": True})
+            )
+            self.head = nn.Linear(width, 10)
+
+        def forward(self, x: Any) -> Any:
+            return self.head(self.lstm(x)[0]).flatten(0, 1)
+
+    return Tagger()
+
+
 MODELS = {  # how to build it, the shape of a batch, and the number of labels
     "MLP": (lambda nn: mlp(nn, [784, 1024, 1024, 10]), (256, 784), 256),
     "CNN": (cnn, (64, 3, 32, 32), 64),
@@ -48,6 +63,8 @@ MODELS = {  # how to build it, the shape of a batch, and the number of labels
     "odd CNN": (lambda nn: cnn(nn, (3, 29, 61, 113), 28), (61, 3, 28, 28), 61),
     "depthwise CNN": (lambda nn: cnn(nn, separable=True), (64, 3, 32, 32), 64),
     "GELU Transformer": (lambda nn: transformer(nn, "gelu", 0.1), (8, 128, 256), 1024),
+    "LSTM of 256": (lambda nn: lstm(nn, 256), (35, 32, 256), 35 * 32),
+    "LSTM of 64": (lambda nn: lstm(nn, 64), (35, 32, 64), 35 * 32),
     "small MLP": (lambda nn: mlp(nn, [256, 256, 256, 10]), (512, 256), 512),
     "ten times the depth": (lambda nn: mlp(nn, [256] * 21 + [10]), (512, 256), 512),
     "ten times the parameters": (lambda nn: mlp(nn, [256, 2560, 256, 10]), (512, 256), 512),

@@ -265,6 +265,15 @@ def test_the_doctor_sees_an_overflow_of_the_last_output_alone(profile):
     assert out.isfinite().all() and finding.op == "rnn" and "65536" in finding.message
 
 
+@halves_outside_auto_cast
+def test_the_shadow_follows_the_last_output():
+    with paddle.amp.diagnose(shadow=True) as report:
+        states = paddle.zeros([1, 1, 1], "float16"), paddle.full([1, 1, 1], 2048, "float16")
+        _, (_, c) = counting_lstm().half()(paddle.ones([1, 33, 1], "float16"), states)
+        assert (c - 2080).item() == 0  # 2081 is no float16
+    assert [each.kind for each in report.findings] == ["precision_loss"]
+
+
 def test_an_injected_fault_reaches_the_last_state_and_is_placed_in_its_layer():
     model = nn.Sequential(nn.Linear(3, 3), nn.GRU(3, 4))
     with inject_overflow(op="rnn", phase="forward"):

@@ -15,6 +15,7 @@ from minitensor.core.formats import as_format, bfloat16
 from minitensor.nn._attention import additive_mask
 from minitensor.nn._batch_norm import _BatchNormBase
 from minitensor.nn._conv import _ConvNd
+from minitensor.nn._recurrent import RNNBase
 from minitensor.nn._transformer import _one_for_each
 from minitensor.nn.functional import conv2d, conv3d
 
@@ -111,6 +112,7 @@ INTERNALS: dict[str, Any] = {
     "paddle.nn.functional.conv._conv_nd": conv_nd,
     "paddle.nn.layer.conv._ConvNd": _ConvNd,
     "paddle.nn.layer.norm._BatchNormBase": _BatchNormBase,
+    "paddle.nn.layer.rnn.RNNBase": RNNBase,
     "paddle.nn.layer.transformer._convert_attention_mask": lambda attn_mask, dtype: additive_mask(
         attn_mask, as_format(dtype)
     ),

@@ -13,6 +13,7 @@ from minitensor._errors import UpstreamWarning, listed, warn
 from minitensor._files.safetensor_files import read_arrays
 
 from . import _file_reader
+from ._file_names import _own
 from ._file_writer import Writer
 from ._missing import getattr_of, lacks
 from ._tensor import Tensor
@@ -97,6 +98,7 @@ def load(
 
 def _beyond_weights(names: Collection[str]) -> list[str]:
     taken = {*_WEIGHTS_ONLY, *map(usual_name, by_name(LISTED)[0])}
+    taken |= {name for name, value in _own().items() if value in LISTED}  # by torch's paths, not ours
     return [
         name
         for name in names

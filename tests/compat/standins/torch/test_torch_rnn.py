@@ -101,10 +101,11 @@ def test_a_packed_sequence_moves_all_but_its_batch_sizes():
         pack_padded_sequence(torch.ones(3, 2, 1), torch.tensor([3, 1]).cuda())
 
 
+@pytest.mark.filterwarnings("error::minitensor.UpstreamWarning")
 def test_a_whole_layer_is_saved_and_loaded_with_the_classes_listed_by_torchs_paths(tmp_path):
     layer, x, modules = nn.LSTM(3, 4, 2, bidirectional=True), torch.randn(5, 2, 3), torch.nn.modules
-    torch.save(layer, tmp_path / "layer.pt")
-    listed = [modules.rnn.LSTM, modules.activation.MultiheadAttention, modules.flatten.Flatten]
+    torch.save([layer, nn.Flatten(), F.relu], tmp_path / "layer.pt")
+    listed = [modules.rnn.LSTM, modules.activation.MultiheadAttention, modules.flatten.Flatten, F.relu]
     with torch.serialization.safe_globals(listed):
-        loaded = torch.load(tmp_path / "layer.pt")
+        loaded, *_ = torch.load(tmp_path / "layer.pt")
     assert torch.equal(loaded(x)[0], layer(x)[0]) and loaded._flat_weights[0] is loaded.weight_ih_l0
