@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from minitensor import nn, ops
 from minitensor._errors import UpstreamWarning, warn
+from minitensor.core.mode import current_mode
 from minitensor.nn.parameters import AttrLike
 from minitensor.ops.arguments import Ints, api, constant, integers, number
 from minitensor.ops.gathering import positions
@@ -175,6 +176,8 @@ def nms(
         raise ValueError(f"top_k must not be negative, got {top_k}")
     if (scores is None and category_idxs is not None) or (category_idxs is None and top_k is not None):
         warn("nms: Paddle ignores category_idxs without scores, and top_k without both", UpstreamWarning)
+    if current_mode().policy is None:
+        noting_kernel(detection.nms, boxes)
     kept = detection.suppress(boxes, scores, category_idxs, number(iou_threshold))
     if category_idxs is not None:
         wanted = constant(integers(categories), category_idxs)

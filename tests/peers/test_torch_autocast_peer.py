@@ -16,13 +16,14 @@ SCRIPT = Path(__file__).with_name("torch_autocast_ops.py")
 # What fake tensors cannot tell. Autocast leaves these calls alone on CUDA, and the CPU's runs compare them.
 NEED_VALUES = """
     allclose equal argwhere nonzero unique bincount masked_select __getitem__ __setitem__ __invert__ copy_
-    uniform_ new new_tensor unfold ctc_loss
+    uniform_ new new_tensor unfold grid_sample multi_margin_loss ctc_loss
 """
 CHECK_NO_DTYPES = """
     mm addmm_ det svdvals solve index_add index_add_ index_copy index_copy_ index_put_ logit_ frac frac_
     batch_norm instance_norm
 """
 PROMOTE_ONLY_WHEN_FAKE = "normal"
+SKIP_AN_INNER_PRODUCT_WHEN_FAKE = "affine_grid"
 
 
 @pytest.fixture(scope="module", params=["cpu float16", "cpu bfloat16", "cuda float16", "cuda bfloat16"])
@@ -44,7 +45,7 @@ def beyond_fake_tensors(call, ours, real):
         return name in NEED_VALUES.split()
     if ours.startswith("raises"):
         return name in CHECK_NO_DTYPES.split() and (name != "mm" or "out=" in call)
-    return name in PROMOTE_ONLY_WHEN_FAKE.split()
+    return name in (*PROMOTE_ONLY_WHEN_FAKE.split(), *SKIP_AN_INNER_PRODUCT_WHEN_FAKE.split())
 
 
 def test_the_table_has_every_op(runs):

@@ -1,6 +1,7 @@
 """torch.nn and whole training scripts, under real PyTorch and under the runner."""
 
 import functools
+import importlib.util
 import json
 import subprocess
 import sys
@@ -12,12 +13,18 @@ import pytest
 pytest.importorskip("torch")
 
 SCRIPTS = Path(__file__).with_name("torch_scripts")
-LINES = [line for line in (SCRIPTS / "layers.txt").read_text().splitlines() if not line.startswith("#")]
+
+
+def lines(name):
+    return [line for line in (SCRIPTS / name).read_text().splitlines() if not line.startswith("#")]
 
 
 @functools.cache
-def ours_and_theirs(script):
-    commands = [[sys.executable, *runner, SCRIPTS / script] for runner in (["-m", "minitensor", "run"], [])]
+def ours_and_theirs(script, *arguments):
+    commands = [
+        [sys.executable, *runner, SCRIPTS / script, *arguments]
+        for runner in (["-m", "minitensor", "run"], [])
+    ]
     return [json.loads(subprocess.run(each, stdout=subprocess.PIPE, check=True).stdout) for each in commands]
 
 
@@ -28,9 +35,18 @@ def test_loss_curves_agree(name):
     np.testing.assert_allclose(ours, theirs, rtol=2e-4, atol=2e-5)
 
 
-@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize("line", lines("layers.txt"))
 def test_layers_agree(line):
-    ours, theirs = (found[line] for found in ours_and_theirs("layers.py"))
+    assert_agree(*(found[line] for found in ours_and_theirs("layers.py")))
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torchvision"), reason="needs real torchvision")
+@pytest.mark.parametrize("line", lines("vision.txt"))
+def test_torchvision_agrees(line):
+    assert_agree(*(found[line] for found in ours_and_theirs("layers.py", "torchvision")))
+
+
+def assert_agree(ours, theirs):
     assert theirs.get("error") not in ("NameError", "SyntaxError")
     assert ours.get("error") == theirs.get("error"), (ours.get("message"), theirs.get("message"))
     for fact in "repr", "keys", "constants":

@@ -134,6 +134,8 @@ def test_nms(arguments, kept):
 def test_nms_honours_what_paddle_ignores():
     with pytest.warns(UpstreamWarning, match="ignores"):
         assert eval("V.nms(boxes, 0.3, scores, top_k=1)", CHAIN).tolist() == [1]
+    with pytest.warns(UpstreamWarning, match="no float16 kernel"):
+        assert eval("V.nms(boxes.astype('float16'))", CHAIN).tolist() == [0, 2]
 
 
 @pytest.mark.parametrize(

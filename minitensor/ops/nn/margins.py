@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from minitensor import _world, ops
+from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.basics import as_type
 from minitensor.core.dialect import engine_error
-from minitensor.core.formats import float16, float32
+from minitensor.core.formats import float16, float32, float64
 from minitensor.core.op import define_op
 from minitensor.core.promotion import floats
 from minitensor.core.rounding import Array, in_float64
@@ -108,8 +109,10 @@ def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float =
     wanted = same / sum(same, 1, keepdim=True)
     penalty = (mean(sum(ops.square(anchor), 1)) + mean(sum(ops.square(positive), 1))) * 0.25 * l2_reg
     scores = ops.matmul(anchor, positive, transpose_y=True)
-    soft = wanted if scores._format.is_narrow else as_type(wanted, scores._format)
-    return penalty + mean(sum(wanted * softmax_with_cross_entropy(scores, soft, soft_label=True), 0))
+    if scores._format is float64:
+        warn("npair_loss: Paddle refuses float64, since its labels are float32", UpstreamWarning)
+        wanted = as_type(wanted, float64)
+    return penalty + mean(sum(wanted * softmax_with_cross_entropy(scores, wanted, soft_label=True), 0))
 
 
 # ---- Labels of 1 and -1
@@ -246,7 +249,8 @@ def triplet_margin_with_distance_loss(
 # ---- Classes
 
 
-def _check_classes(input: Tensor, label: Tensor, least: int = 0) -> None:
+def check_classes(input: Tensor, label: Tensor, least: int = 0) -> None:
+    """Raise unless these are scores [N, C], and class numbers for each of the N."""
     if input.ndim != 2 or label.shape[:1] != input.shape[:1]:
         raise ValueError(f"expected scores [N, C] and N labels, got {describe(input)} and {describe(label)}")
     numbers = positions(label)._array
@@ -265,7 +269,7 @@ def multi_margin_loss(
     name: str | None = None,
 ) -> Tensor:
     """How far the right score falls short of beating each other by `margin`, to the power `p`, over C."""
-    _check_classes(input, label)
+    check_classes(input, label)
     check_lengths(input.shape[1], "class", weight=weight)
     label = ops.reshape(label, [-1, 1])
     shortfalls = ops.clip(margin - ops.index_sample(input, label) + input, 0.0) ** p
@@ -281,7 +285,7 @@ def multi_label_margin_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
     """`multi_margin_loss` with several right classes. Each row of `label` lists them, up to its first -1."""
-    _check_classes(input, label, least=-1)
+    check_classes(input, label, least=-1)
     if label.ndim != 2:
         raise ValueError(f"label must have a row for each sample, got {describe(label)}")
     rows, columns = ops.nonzero(ops.cumsum(as_type(label == -1, label._format), 1) == 0, as_tuple=True)

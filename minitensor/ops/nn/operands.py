@@ -47,7 +47,7 @@ def channel_axis(op: str, x: Tensor, data_format: str) -> int:
 
 
 def noting_kernel(op: Op, out: Tensor) -> Tensor:
-    """The op's result, with a warning if Paddle has no kernel for it. Only `auto_cast` steers round that."""
+    """`out`, with a warning if Paddle has no kernel of `op` for its dtype. Only `auto_cast` avoids that."""
     if (op.name, out._format.name) in out._device.profile.missing_kernels:
         warn(
             f"{op.label}: Paddle has no {out._format.name} kernel for it on {out._device}; "

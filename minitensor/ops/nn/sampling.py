@@ -169,7 +169,7 @@ def grid_sample(
     return noting_kernel(sample, sample_grid(x, grid, mode, padding_mode, align_corners))
 
 
-def _plain_grid(size: Shape, align_corners: bool, dtype: np.dtype) -> Array:
+def plain_grid(size: Shape, align_corners: bool, dtype: np.dtype) -> Array:
     """Each pixel's own point, with a 1 after it: [*size, 1, len(size) + 1]."""
     lines = [(2 * np.arange(n) + 1 - n) / max(n - align_corners, 1) for n in size]
     coordinates = np.meshgrid(*lines, indexing="ij")[::-1]
@@ -179,12 +179,12 @@ def _plain_grid(size: Shape, align_corners: bool, dtype: np.dtype) -> Array:
 @define_op("affine_grid", promote=only_floats)
 def _affine_grid(theta: Array, *, size: Shape, align_corners: bool) -> Array:
     matrices = np.expand_dims(theta, tuple(range(1, 1 + len(size))))
-    return total(matrices * _plain_grid(size, align_corners, theta.dtype), (-1,))
+    return total(matrices * plain_grid(size, align_corners, theta.dtype), (-1,))
 
 
 @_affine_grid.derivative("theta")
 def _affine_grid_dtheta(grad: Tensor, size: Shape, align_corners: bool) -> Tensor:
-    plain = grad._like(_plain_grid(size, align_corners, grad._array.dtype))
+    plain = grad._like(plain_grid(size, align_corners, grad._array.dtype))
     return sum(grad[..., None] * plain, list(range(1, 1 + len(size))))
 
 

@@ -70,6 +70,7 @@ def run(expr, x, y, z):
     return eval(expr, {"F": F, "nn": nn, "x": x, "y": y, "z": z, **fixed})
 
 
+@pytest.mark.filterwarnings("ignore:npair_loss. Paddle refuses float64")
 @pytest.mark.parametrize("expr", CASES)
 def test_value_and_gradients(expr):
     expected = eval(CASES[expr], {"x": X, "y": Y, "z": Z, **FIXED, **HELPERS})

@@ -1,6 +1,7 @@
-"""Print what each line of layers.txt gives."""
+"""Print what each line of layers.txt gives or, given the argument "torchvision", of vision.txt."""
 
 import json
+import sys
 import warnings
 import zlib
 from collections import OrderedDict
@@ -12,6 +13,7 @@ import torch
 from torch import nn
 
 warnings.simplefilter("ignore")
+MORE = {name: __import__(name) for name in sys.argv[1:]}
 
 
 def holding(fill, *args):
@@ -56,7 +58,7 @@ def run(line):
         return torch.tensor((rng.random(shape) < 0.4) & (np.arange(shape[-1]) > 0))
 
     names = vars(nn) | {"torch": torch, "np": np, "F": nn.functional, "data": torch.utils.data, "mask": mask}
-    names |= {"OrderedDict": OrderedDict, "partial": partial, "holding": holding}
+    names |= {"OrderedDict": OrderedDict, "partial": partial, "holding": holding} | MORE
     names["x"] = lambda *shape: leaf(normal(*shape))
     names["ids"] = lambda count, *shape: torch.tensor(rng.integers(count, size=shape))
     names["edges"] = lambda: leaf(torch.tensor([-7, -3, -1, -0.3, 0, 0.4, 1, 3, 6, 30]))
@@ -101,5 +103,5 @@ def outcome(line):
         return {"error": type(error).__name__, "message": str(error)}
 
 
-lines = Path(__file__).with_suffix(".txt").read_text().splitlines()
+lines = Path(__file__).with_name("vision.txt" if MORE else "layers.txt").read_text().splitlines()
 print(json.dumps({line: outcome(line) for line in lines if not line.startswith("#")}))

@@ -1,8 +1,8 @@
-"""minitensor's stand-in for torchvision: a few datasets, the basic transforms, ResNets and image grids."""
+"""minitensor's stand-in for torchvision: a few datasets, the basic transforms, ResNets, ops and grids."""
 
 from torch._missing import getattr_of
 
-from . import datasets, models, transforms, utils
+from . import datasets, models, ops, transforms, utils
 
 __version__ = "0.28.0"
 __getattr__ = getattr_of(__name__)

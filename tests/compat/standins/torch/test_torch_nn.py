@@ -293,3 +293,24 @@ def test_no_warning_speaks_of_paddle():
 def test_what_is_missing_is_named(attempt, name):
     with pytest.raises((AttributeError, NotImplementedError), match=name):
         attempt()
+
+
+def test_bicubic_sampling_on_the_plain_grid_is_bicubic_resizing():
+    x = torch.randn(1, 2, 4, 5, dtype=torch.float64, requires_grad=True)
+    grid = F.affine_grid(torch.eye(2, 3, dtype=torch.float64)[None], [1, 2, 7, 9], False)
+    both = F.grid_sample(x, grid, "bicubic", "border", False), F.interpolate(x, (7, 9), mode="bicubic")
+    torch.testing.assert_close(*both)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), x)[0] for each in both))
+
+
+def test_autocast_makes_a_half_grid_that_cannot_tell_neighbours_apart():
+    with torch.autocast("cuda", torch.bfloat16):
+        grid = F.affine_grid(torch.eye(2, 3)[None].cuda(), [1, 1, 1, 1024], True)
+    assert grid.dtype is torch.bfloat16 and len(grid[0, 0, -16:, 0].unique()) == 9
+
+
+def test_unpooling_and_margins_without_a_batch():
+    x = torch.tensor([[1.0, 4, 3, 2, 9]])
+    assert nn.MaxUnpool1d(2)(*nn.MaxPool1d(2, return_indices=True)(x), [5]).tolist() == [[0, 4, 3, 0, 0]]
+    assert nn.MultiMarginLoss(2, 2.0)(x[0], torch.tensor(1)).item() == (1 + 49) / 5
+    assert nn.MultiLabelMarginLoss()(x[0], torch.tensor([4, 2, -1, 0, 0])).item() == pytest.approx(2 / 5)

@@ -4,14 +4,16 @@ import gzip
 import hashlib
 import http.server
 import struct
+import tarfile
 import threading
 
 import numpy as np
 import pytest
 import torch
+from cifar_files import write_cifar
 from fickle_files import Trickle
 from torch.utils.data import DataLoader
-from torchvision import datasets, models, transforms, utils
+from torchvision import datasets, models, ops, transforms, utils
 
 Image = pytest.importorskip("PIL.Image")
 
@@ -83,6 +85,10 @@ def test_a_bad_download_is_explained_and_leaves_nothing(served, tmp_path):
         (transforms.RandomHorizontalFlip(0), RGB, 0),
         (transforms.Resize(3), Image.fromarray(RGB).resize((4, 3), Image.Resampling.BILINEAR), 1),
         (transforms.Resize((12, 16), transforms.InterpolationMode.NEAREST), RGB.repeat(2, 0).repeat(2, 1), 0),
+        (transforms.RandomRotation((90, 90), expand=True), np.rot90(RGB), 0),
+        (transforms.ColorJitter(brightness=(0.5, 0.5)), RGB // 2, 0),
+        (transforms.ColorJitter(saturation=(0, 0)), RGB @ np.tile([[0.299], [0.587], [0.114]], 3), 1.1),
+        (transforms.ColorJitter(hue=(1 / 3, 1 / 3)), np.roll(RGB, 1, 2), 12),
         (transforms.Grayscale(), RGB @ [[0.299], [0.587], [0.114]], 1.1),
     ],
     ids=lambda value: type(value).__name__,
@@ -150,7 +156,10 @@ def test_fake_data_depends_only_on_the_index():
 
 
 # The counts are those of torchvision's manual.
-@pytest.mark.parametrize(("name", "count", "strided"), [("resnet18", 11689512, 1), ("resnet50", 25557032, 2)])
+@pytest.mark.parametrize(
+    ("name", "count", "strided"),
+    [("resnet18", 11689512, 1), ("resnet50", 25557032, 2), ("resnext50_32x4d", 25028904, 2)],
+)
 def test_a_resnet_has_torchvisions_parameters(name, count, strided):
     model = vars(models)[name]()
     assert sum(p.numel() for p in model.parameters()) == count
@@ -158,3 +167,53 @@ def test_a_resnet_has_torchvisions_parameters(name, count, strided):
     assert "layer4.0.downsample.1.running_var" in model.state_dict()
     with pytest.raises(NotImplementedError, match="trained weights"):
         vars(models)[name](pretrained=True)
+
+
+def test_cifar_is_downloaded_unpacked_and_checked(served, tmp_path):
+    archive, batches = write_cifar(tmp_path, 100)
+    served[archive.name], root = archive.read_bytes(), tmp_path / "root"
+    with tarfile.open(archive) as tar:
+        sums = {it.name.partition("/")[2]: hashlib.md5(tar.extractfile(it).read()).hexdigest() for it in tar}
+
+    class Small(datasets.CIFAR100):
+        url, tgz_md5 = datasets.MNIST.mirrors[0] + archive.name, hashlib.md5(served[archive.name]).hexdigest()
+        train_list, test_list = [("train", sums["train"])], [("test", sums["test"])]
+        meta = datasets.CIFAR100.meta | {"md5": sums["meta"]}
+
+    image, label = Small(root, transform=transforms.PILToTensor(), download=True)[1]
+    assert (image.tolist(), label) == (batches["train"][0][1].tolist(), batches["train"][1][1])
+    served.clear()
+    (root / "cifar-100-python/test").write_bytes(b"")
+    with pytest.raises(RuntimeError, match=r"not found or corrupted.*test is missing or fails"):
+        Small(root)
+    test = Small(root, train=False, download=True)
+    assert (test.targets, test.data.shape, test.class_to_idx["class 7"]) == (
+        batches["test"][1],
+        (2, 32, 32, 3),
+        7,
+    )
+
+
+def test_erasing_fills_a_rectangle():
+    erased = transforms.RandomErasing(1, (0.25, 0.25), (2.8, 2.8), value=(1, 2))(torch.zeros(2, 8, 8))
+    assert (erased.sum((1, 2)).tolist(), erased[0].any(1).sum().item()) == ([14, 28], 7)
+
+
+def test_boxes_keep_their_order_across_images():
+    ramps = (torch.arange(6.0) + 0.5).expand(2, 1, 4, 6) * torch.tensor([1, 10]).view(2, 1, 1, 1)
+    boxes = torch.tensor([[1.0, 1, 1, 3, 3], [0, 2, 1, 4, 3], [1, 3, 1, 5, 3]])
+    assert ops.roi_align(ramps, boxes, 1, aligned=True).flatten().tolist() == [20, 3, 40]
+    assert ops.nms(boxes[:, 1:], torch.tensor([0.2, 0.1, 0.3]), 0.3).tolist() == [2, 0]
+    assert ops.batched_nms(boxes[:, 1:], torch.tensor([0.2, 0.1, 0.3]), boxes[:, 0], 0.3).tolist() == [
+        2,
+        0,
+        1,
+    ]
+
+
+def test_autocast_runs_a_deformable_convolution_in_float32():
+    layer, x = ops.DeformConv2d(2, 3, 2).cuda(), torch.randn(1, 2, 3, 3).cuda().half()
+    with torch.autocast("cuda"):
+        found = layer(x, torch.zeros(1, 8, 2, 2).cuda())
+    expected = torch.nn.functional.conv2d(x.float(), layer.weight, layer.bias).half()
+    assert found.dtype is torch.float16 and torch.equal(found, expected)

@@ -35,7 +35,7 @@ _FUNCTIONS = """
     acos asin cosh sinh tan erfinv exp expm1 log log2 log10 log1p reciprocal rsqrt pow
     softplus softmax softmin log_softmax gumbel_softmax logsumexp sum prod cumsum cumprod
     layer_norm group_norm norm linalg_norm linalg_vector_norm linalg_matrix_norm normalize renorm
-    cosine_similarity dist pdist cdist pairwise_distance multilabel_soft_margin_loss
+    cosine_similarity dist pdist cdist pairwise_distance
 """
 
 NPU = {
@@ -49,15 +49,17 @@ NPU = {
 }
 CUDA = {
     **NPU,
-    **table(Rule.LOWER, "linalg_vecdot"),
+    **table(Rule.LOWER, "linalg_vecdot affine_grid"),
     **table(Rule.FLOAT16, "lstm packed_lstm gru rnn_tanh rnn_relu"),  # cuDNN's
     **table(Rule.FLOAT32, "rms_norm interpolate upsample"),
+    **table(Rule.FLOAT32, "nms roi_align deform_conv2d"),  # torchvision's
     **table(Rule.PROMOTE, "vdot"),
 }
 CPU = {
-    **table(Rule.LOWER, f"{_PRODUCTS} linalg_vecdot tensordot lstm rnn_tanh rnn_relu"),
+    **table(Rule.LOWER, f"{_PRODUCTS} linalg_vecdot tensordot affine_grid lstm rnn_tanh rnn_relu"),
     **table(Rule.FLOAT32, f"{_LOSSES} cross_entropy binary_cross_entropy ctc_loss"),
     **table(Rule.FLOAT32, "avg_pool3d max_pool3d adaptive_avg_pool3d adaptive_max_pool3d grid_sample"),
+    **table(Rule.FLOAT32, "max_unpool1d max_unpool2d max_unpool3d nms roi_align"),
     **table(Rule.FLOAT32, "prod trace cdist quantile inverse linalg_solve linalg_svdvals"),
     **table(Rule.FLOAT32, "reflect_pad1d reflect_pad2d replicate_pad1d replicate_pad2d replicate_pad3d"),
     **table(Rule.PROMOTE, "cat stack hstack vstack column_stack roll index_copy"),

@@ -2,6 +2,7 @@
 
 from torch._missing import getattr_of
 
+from .cifar import CIFAR10, CIFAR100
 from .folder import FakeData, ImageFolder
 from .mnist import MNIST, FashionMNIST
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,12 @@ from torch._missing import getattr_of
 from torch.utils.data import Dataset
 
 from minitensor._common.files.atomic import PathLike
+from minitensor._common.files.pictures import IMG_EXTENSIONS, files_under, folders_in, read_rgb
 
 from ..transforms.functional import to_pil_image
 
-IMG_EXTENSIONS = ".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"
 Transform = Callable[[Any], Any] | None
-
-
-def default_loader(path: PathLike) -> Any:
-    """The picture in a file, as an RGB PIL image."""
-    from PIL import Image
-
-    with Image.open(path) as image:
-        return image.convert("RGB")
+default_loader = read_rgb
 
 
 class _Pictures(Dataset[tuple[Any, Any]]):
@@ -50,7 +42,7 @@ class ImageFolder(_Pictures):
     ) -> None:
         super().__init__(transform, target_transform)
         self.root, self.loader = os.path.expanduser(root), loader
-        self.classes = sorted(each.name for each in Path(self.root).iterdir() if each.is_dir())
+        self.classes = folders_in(self.root)
         if not self.classes:
             raise FileNotFoundError(
                 f"ImageFolder: {self.root} must hold a folder for each class, but has none"
@@ -59,9 +51,9 @@ class ImageFolder(_Pictures):
         wanted = is_valid_file or (lambda path: path.lower().endswith(IMG_EXTENSIONS))
         self.samples: list[tuple[str, int]] = []
         for name, label in self.class_to_idx.items():
-            tree = sorted(os.walk(top := os.path.join(self.root, name), followlinks=True))
-            paths = (os.path.join(folder, file) for folder, _, files in tree for file in sorted(files))
-            if not (found := [(path, label) for path in paths if wanted(path)]) and not allow_empty:
+            top = os.path.join(self.root, name)
+            found = [(path, label) for path in files_under(top, wanted)]
+            if not found and not allow_empty:
                 raise FileNotFoundError(
                     f"ImageFolder: {top} has no picture; remove it, or pass allow_empty=True"
                 )

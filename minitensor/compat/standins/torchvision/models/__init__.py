@@ -2,7 +2,19 @@
 
 from torch import _missing
 
-from .resnet import ResNet, resnet18, resnet34, resnet50, resnet101, resnet152
+from .resnet import (
+    ResNet,
+    resnet18,
+    resnet34,
+    resnet50,
+    resnet101,
+    resnet152,
+    resnext50_32x4d,
+    resnext101_32x8d,
+    resnext101_64x4d,
+    wide_resnet50_2,
+    wide_resnet101_2,
+)
 
 # Scripts offer every lower-case callable here as an architecture, so this imports no other.
 __getattr__ = _missing.getattr_of(__name__)

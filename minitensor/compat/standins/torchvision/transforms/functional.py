@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._missing import getattr_of, lacks
+from torch._missing import getattr_of
 from torch.nn import functional as F
 
+from minitensor._common import colours, rotation
 from minitensor._common.images import Size, channels_last, height_and_width, is_pil, kind_of, pair
 from minitensor.vision.transforms import functional as engine
 from minitensor.vision.transforms.functional import hflip as hflip
@@ -127,13 +128,41 @@ def rotate(
     center: Sequence[int] | None = None,
     fill: Any = None,
 ) -> Any:
-    """A PIL image, turned anticlockwise by an angle in degrees."""
-    if not is_pil(img):
-        raise lacks("rotation of a tensor (put it before ToTensor)")
-    from PIL import Image
+    """The image turned anticlockwise by an angle in degrees."""
+    mode = _mode(interpolation)
+    if is_pil(img):
+        return rotation.rotate_pil(
+            img, angle, mode, expand, center, rotation.colour(fill, len(img.getbands()))
+        )
+    points = rotation.sources(height_and_width("rotate", img)[::-1], angle, center, expand, on_pixels=True)
+    return rotation.rotate_tensor(img, points, mode, fill)
 
-    colour = tuple(np.broadcast_to(fill or 0, len(img.getbands())).astype(int).tolist())
-    return img.rotate(angle, Image.Resampling[_mode(interpolation).upper()], expand, center, fillcolor=colour)
+
+def adjust_brightness(img: Any, brightness_factor: float) -> Any:
+    """The image times a factor, up to white."""
+    return colours.adjust("brightness", img, brightness_factor)
+
+
+def adjust_contrast(img: Any, contrast_factor: float) -> Any:
+    """The image, a factor as far from its mean grey."""
+    return colours.adjust("contrast", img, contrast_factor)
+
+
+def adjust_saturation(img: Any, saturation_factor: float) -> Any:
+    """Each pixel, a factor as far from its own grey."""
+    return colours.adjust("saturation", img, saturation_factor)
+
+
+def adjust_hue(img: Any, hue_factor: float) -> Any:
+    """The colours turned by a part of the colour wheel, from -0.5 to 0.5."""
+    return colours.adjust("hue", img, hue_factor)
+
+
+def erase(img: torch.Tensor, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> torch.Tensor:
+    """A tensor with `v` in `h` rows and `w` columns from (`i`, `j`)."""
+    if not isinstance(img, torch.Tensor):
+        raise TypeError(f"img should be Tensor Image. Got {type(img)}")
+    return engine.erase(img, i, j, h, w, v, inplace)
 
 
 def rgb_to_grayscale(img: Any, num_output_channels: int = 1) -> Any:

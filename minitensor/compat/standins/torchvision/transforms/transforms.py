@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 
 import torch
 
-from minitensor._common.images import Size, draw_crop_size, height_and_width, pair
+from minitensor._common.colours import QUALITIES, Spread, adjust, factor_range
+from minitensor._common.images import Size, draw_crop_size, draw_erased_size, height_and_width, pair
+from minitensor._common.rotation import angle_range
 from minitensor.core.random import generator
 from minitensor.vision import transforms as engine
 
@@ -14,9 +16,9 @@ from . import functional as F
 from .functional import InterpolationMode
 
 __all__ = [
-    "CenterCrop", "Compose", "Grayscale", "Lambda", "Normalize", "PILToTensor", "Pad", "RandomCrop",
-    "RandomHorizontalFlip", "RandomResizedCrop", "RandomRotation", "RandomVerticalFlip", "Resize",
-    "ToPILImage", "ToTensor",
+    "CenterCrop", "ColorJitter", "Compose", "Grayscale", "Lambda", "Normalize", "PILToTensor", "Pad",
+    "RandomCrop", "RandomErasing", "RandomHorizontalFlip", "RandomResizedCrop", "RandomRotation",
+    "RandomVerticalFlip", "Resize", "ToPILImage", "ToTensor",
 ]  # fmt: skip
 
 
@@ -115,9 +117,51 @@ def _random_rotation(
     center: Sequence[int] | None = None,
     fill: Any = 0,
 ) -> Any:
-    """Turns a PIL image by an angle from the range `degrees`, or within that many of 0."""
-    low, high = degrees if isinstance(degrees, Sequence) else (-degrees, degrees)
-    return F.rotate(img, generator.uniform(low, high), interpolation, expand, center, fill)
+    """Turns the image by an angle from the range `degrees`, or within that many of 0."""
+    return F.rotate(img, generator.uniform(*angle_range(degrees)), interpolation, expand, center, fill)
+
+
+def _random_erasing(
+    img: Any,
+    p: float = 0.5,
+    scale: Sequence[float] = (0.02, 0.33),
+    ratio: Sequence[float] = (0.3, 3.3),
+    value: Any = 0,
+    inplace: bool = False,
+) -> Any:
+    """With probability `p`, fills a random rectangle of a tensor with `value`, or with "random" noise."""
+    if isinstance(value, str) and value != "random":
+        raise ValueError("If value is str, it should be 'random'")
+    rows, columns = height_and_width("RandomErasing", img)
+    if not (
+        size := generator.random() < p and draw_erased_size(generator.uniform, rows, columns, scale, ratio)
+    ):
+        return img
+    top, left = generator.integers([rows - size[0] + 1, columns - size[1] + 1]).tolist()
+    patch = (
+        torch.randn(img.shape[-3], *size) if isinstance(value, str) else torch.tensor(value).view(-1, 1, 1)
+    )
+    return F.erase(img, top, left, *size, patch.to(img.device) if torch.is_tensor(img) else patch, inplace)
+
+
+class ColorJitter(torch.nn.Module):
+    """Adjusts four qualities in a random order. Give each factor's range, or how far it may stray."""
+
+    def __init__(
+        self, brightness: Spread = 0, contrast: Spread = 0, saturation: Spread = 0, hue: Spread = 0
+    ) -> None:
+        super().__init__()
+        ranges = map(factor_range, QUALITIES, (brightness, contrast, saturation, hue))
+        self.brightness, self.contrast, self.saturation, self.hue = ranges
+
+    def forward(self, img: Any) -> Any:
+        for quality in generator.permutation(QUALITIES).tolist():
+            if (factors := getattr(self, quality)) is not None:
+                img = adjust(quality, img, generator.uniform(*factors))
+        return img
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{quality}={getattr(self, quality)}" for quality in QUALITIES)
 
 
 ToTensor = _transform("ToTensor", F.to_tensor)
@@ -134,3 +178,4 @@ RandomHorizontalFlip = _transform("RandomHorizontalFlip", _random_hflip)
 RandomVerticalFlip = _transform("RandomVerticalFlip", _random_vflip)
 RandomResizedCrop = _transform("RandomResizedCrop", _random_resized_crop)
 RandomRotation = _transform("RandomRotation", _random_rotation)
+RandomErasing = _transform("RandomErasing", _random_erasing)

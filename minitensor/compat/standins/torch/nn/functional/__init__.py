@@ -4,6 +4,7 @@ from ..._missing import getattr_of
 from ._activations import *
 from ._dense import *
 from ._losses import *
+from ._margins import *
 from ._norms import *
 from ._resampling import *
 from ._windows import *

@@ -15,12 +15,10 @@ from ..._missing import torch_refuses
 from ..._tensor import Tensor
 from . import _variants
 from ._calls import cast_for, composite, invalid, public
-from ._dense import cosine_similarity, pairwise_distance
 
 __all__ = [
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "cross_entropy",
-    "ctc_loss", "huber_loss", "kl_div", "l1_loss", "margin_ranking_loss", "mse_loss", "nll_loss",
-    "smooth_l1_loss", "triplet_margin_loss",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "ctc_loss", "huber_loss",
+    "kl_div", "l1_loss", "mse_loss", "nll_loss", "smooth_l1_loss",
 ]  # fmt: skip
 
 Flag = bool | None
@@ -261,57 +259,6 @@ def cross_entropy(
     if reduction == "mean":
         spread = spread / (counts if weight is None else weight[target[counts]]).sum()
     return loss * (1 - label_smoothing) + spread * share
-
-
-@public
-def margin_ranking_loss(
-    input1: Tensor,
-    input2: Tensor,
-    target: Tensor,
-    margin: float = 0.0,
-    size_average: Flag = None,
-    reduce: Flag = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """How far `target * (input1 - input2)` falls short of `margin`. A target is 1 or -1."""
-    return _reduced(
-        (margin - target * (input1 - input2)).clamp_min(0), chosen(size_average, reduce, reduction)
-    )
-
-
-@public
-def cosine_embedding_loss(
-    input1: Tensor,
-    input2: Tensor,
-    target: Tensor,
-    margin: float = 0.0,
-    size_average: Flag = None,
-    reduce: Flag = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """`1 - cosine` where the target is 1, and the cosine's excess over `margin` where it is -1."""
-    cosine = cosine_similarity(input1, input2, -1)
-    loss = (1 - cosine) * (target == 1) + (cosine - margin).clamp_min(0) * (target == -1)
-    return _reduced(loss, chosen(size_average, reduce, reduction))
-
-
-@public
-def triplet_margin_loss(
-    anchor: Tensor,
-    positive: Tensor,
-    negative: Tensor,
-    margin: float = 1.0,
-    p: float = 2.0,
-    eps: float = 1e-6,
-    swap: bool = False,
-    size_average: Flag = None,
-    reduce: Flag = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """How far `negative` falls short of being `margin` further from the anchor than `positive` is."""
-    near, far = pairwise_distance(anchor, positive, p, eps), pairwise_distance(anchor, negative, p, eps)
-    far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
-    return _reduced((near + margin - far).clamp_min(0), chosen(size_average, reduce, reduction))
 
 
 @public

@@ -8,7 +8,7 @@ import numpy as np
 
 from minitensor._errors import warn
 from minitensor.ops.arguments import Ints, integers, number
-from minitensor.ops.nn import padding, resampling
+from minitensor.ops.nn import padding, resampling, sampling
 from minitensor.ops.nn.interpolation import resize
 
 from ..._casting import variants
@@ -17,7 +17,8 @@ from ..._tensor import Tensor
 from ._calls import batched, invalid, public
 
 __all__ = [
-    "channel_shuffle", "fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold", "upsample",
+    "affine_grid", "channel_shuffle", "fold", "grid_sample", "interpolate", "pad", "pixel_shuffle",
+    "pixel_unshuffle", "unfold", "upsample",
 ]  # fmt: skip
 
 _AXES = dict.fromkeys(("nearest", "nearest-exact", "area"), (3, 4, 5))
@@ -139,3 +140,42 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
 def channel_shuffle(input: Tensor, groups: int) -> Any:
     """Interleave the groups of channels of a batch of images."""
     return resampling.channel_shuffle(input, groups)
+
+
+def _aligned(align_corners: bool | None) -> bool:
+    if align_corners is None:
+        warn("Default grid_sample and affine_grid behavior has changed to align_corners=False since 1.3.0.")
+    return bool(align_corners)
+
+
+@public
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """Images, or volumes, read at the points `grid`: each (x, y) or (x, y, z), from -1 to 1."""
+    if mode not in ("bilinear", "nearest", "bicubic") or padding_mode not in (
+        "zeros",
+        "border",
+        "reflection",
+    ):
+        raise invalid(f"grid_sample(): there is no mode {mode!r} with a padding_mode {padding_mode!r}")
+    if mode == "bicubic" and input.ndim != 4:
+        raise RuntimeError("grid_sampler(): bicubic interpolation only supports 4D input")
+    return sampling.sample_grid(input, grid, mode, padding_mode, _aligned(align_corners))
+
+
+@public
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+    """The points `theta @ (x, y, 1)` for each pixel of images of `size`, to give to `grid_sample`."""
+    if theta.shape[1:] != (len(size) - 2, len(size) - 1) or min(size) < 1 or not theta.is_floating_point():
+        raise invalid(f"Expected a batch of float affine matrices for size {list(size)}. Got {theta.shape}.")
+    if not theta._format.is_narrow:
+        return sampling.grid_of(theta, size, _aligned(align_corners))
+    # It is a matrix product in torch, so the pixels' own points are rounded to half first.
+    plain = sampling.plain_grid(integers(size)[2:], _aligned(align_corners), theta._array.dtype)
+    points = theta._like(plain.reshape(-1, theta.size(2))) @ theta.transpose(1, 2)
+    return points.reshape(size[0], *size[2:], theta.size(1))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from minitensor.core.formats import int64
 from minitensor.core.tensor import describe
 from minitensor.ops.arguments import Ints, constant
-from minitensor.ops.nn import convolution, pooling, pools
+from minitensor.ops.nn import convolution, pooling, pools, unpooling
 from minitensor.ops.nn.windows import FORMATS, make_window, per_axis
 
 from ..._casting import variants
@@ -20,7 +21,7 @@ __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
     "adaptive_max_pool2d", "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "conv1d",
     "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "max_pool1d",
-    "max_pool2d", "max_pool3d",
+    "max_pool2d", "max_pool3d", "max_unpool1d", "max_unpool2d", "max_unpool3d",
 ]  # fmt: skip
 
 
@@ -227,6 +228,26 @@ def _adaptive_average_pooling(rank: int) -> Any:
     return adaptive_avg_pool
 
 
+def _unpooling(rank: int) -> Any:
+    def max_unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Zeros, with each element at its index from max pooling. By default, as few of them as can be."""
+        if indices._format is not int64:
+            raise RuntimeError(f"elements in indices should be type int64 but got: {indices.dtype}")
+        at = indices[None] if input.ndim == rank + 1 else indices
+        options = kernel_size, stride, padding, output_size
+        return batched(f"max_unpool{rank}d", input, rank, lambda x: unpooling.unpool(x, at, *options))
+
+    return max_unpool
+
+
+max_unpool1d, max_unpool2d, max_unpool3d = for_ranks(_unpooling, "max_unpool{}d")
 max_pool1d, max_pool2d, max_pool3d = for_ranks(_max_pooling, "max_pool{}d")
 avg_pool1d, avg_pool2d, avg_pool3d = for_ranks(_average_pooling, "avg_pool{}d")
 adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = for_ranks(

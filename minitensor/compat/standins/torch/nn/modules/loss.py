@@ -5,11 +5,14 @@ from typing import Any
 from ..._tensor import Tensor
 from ..functional._losses import Flag, chosen
 from ._stateless import Stateless, layer
+from .linear import PairwiseDistance
 from .module import Module
 
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "CTCLoss", "CosineEmbeddingLoss", "CrossEntropyLoss", "HuberLoss",
-    "KLDivLoss", "L1Loss", "MSELoss", "MarginRankingLoss", "NLLLoss", "SmoothL1Loss", "TripletMarginLoss",
+    "BCELoss", "BCEWithLogitsLoss", "CTCLoss", "CosineEmbeddingLoss", "CrossEntropyLoss",
+    "HingeEmbeddingLoss", "HuberLoss", "KLDivLoss", "L1Loss", "MSELoss", "MarginRankingLoss",
+    "MultiLabelMarginLoss", "MultiLabelSoftMarginLoss", "MultiMarginLoss", "NLLLoss", "SmoothL1Loss",
+    "SoftMarginLoss", "TripletMarginLoss", "TripletMarginWithDistanceLoss",
 ]  # fmt: skip
 
 
@@ -40,6 +43,9 @@ class _Derived(Stateless, _Loss):
         for name in "weight", "pos_weight":
             if name in options:
                 self.register_buffer(name, options.pop(name))
+        if "distance_function" in options:  # if it is a module, its parameters are this one's too
+            given = options.pop("distance_function")
+            self.distance_function = PairwiseDistance() if given is None else given
         old_form = options.pop("size_average", None), options.pop("reduce", None)
         super()._keep(**options | {"reduction": chosen(*old_form, options["reduction"])})
 
@@ -57,3 +63,11 @@ MarginRankingLoss = layer("MarginRankingLoss", "margin_ranking_loss", base=_Deri
 CosineEmbeddingLoss = layer("CosineEmbeddingLoss", "cosine_embedding_loss", base=_Derived)
 TripletMarginLoss = layer("TripletMarginLoss", "triplet_margin_loss", base=_Derived)
 CTCLoss = layer("CTCLoss", "ctc_loss", takes="blank reduction zero_infinity", base=_Derived)
+TripletMarginWithDistanceLoss = layer(
+    "TripletMarginWithDistanceLoss", "triplet_margin_with_distance_loss", base=_Derived
+)
+HingeEmbeddingLoss = layer("HingeEmbeddingLoss", "hinge_embedding_loss", base=_Derived)
+SoftMarginLoss = layer("SoftMarginLoss", "soft_margin_loss", base=_Derived)
+MultiMarginLoss = layer("MultiMarginLoss", "multi_margin_loss", base=_Derived)
+MultiLabelMarginLoss = layer("MultiLabelMarginLoss", "multilabel_margin_loss", base=_Derived)
+MultiLabelSoftMarginLoss = layer("MultiLabelSoftMarginLoss", "multilabel_soft_margin_loss", base=_Derived)
