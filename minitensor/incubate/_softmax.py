@@ -5,7 +5,7 @@ from minitensor.core.formats import float16, float32, float64
 from minitensor.core.tensor import describe
 from minitensor.ops.arguments import api
 from minitensor.ops.nn.fused import HALVES, check_same_dtype, kernel_inputs
-from minitensor.ops.nn.masked_softmax import masked_softmax
+from minitensor.ops.nn.fused_softmax import masked_softmax
 from minitensor.ops.typing import Tensor
 
 _upper_triangle = masked_softmax.named("fused_softmax_mask_upper_triangle")

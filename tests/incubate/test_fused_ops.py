@@ -10,7 +10,7 @@ from minitensor import to_tensor as t
 from minitensor.incubate.nn import functional as fused
 from minitensor.incubate.nn.functional import fused_rotary_position_embedding as rope
 from minitensor.nn.functional import rms_norm
-from minitensor.ops.nn.masked_softmax import masked_softmax
+from minitensor.ops.nn.fused_softmax import masked_softmax
 from minitensor.ops.nn.root_mean_square import rms_norm_op
 from minitensor.ops.nn.rotary import rotary
 from rounded_once import HALVES, check_rounded_once

@@ -3,9 +3,10 @@
 import numpy as np
 
 from minitensor.core.op import define_op
-from minitensor.core.rounding import Array
+from minitensor.core.rounding import Array, in_float64
 from minitensor.core.tensor import describe
 from minitensor.ops.arguments import api, check_tensor
+from minitensor.ops.elementary import logistic, sigmoid
 from minitensor.ops.joining import concat, split
 from minitensor.ops.typing import Tensor
 
@@ -44,3 +45,15 @@ def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tenso
     elif not x.ndim or x.shape[-1] % 2:
         raise ValueError(f"the last axis must have an even length, but the shape is {list(x.shape)}")
     return _swiglu(x, y)
+
+
+@define_op("quick_gelu", promote=only_floats)
+def quick_gelu(x: Array) -> Array:
+    """GELU, with a sigmoid in place of the normal distribution's integral."""
+    return in_float64(lambda x: x * logistic(1.702 * x), x)
+
+
+@quick_gelu.derivative("x")
+def _quick_gelu_dx(grad: Tensor, x: Tensor) -> Tensor:
+    gate = sigmoid(x * 1.702)
+    return grad * (gate + x * (gate * (1 - gate) * 1.702))

@@ -27,7 +27,7 @@ globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
 # ruff: noqa: E402
 from . import (
     accelerator, amp, autograd, backends, compiler, cuda, distributed, jit, linalg, multiprocessing, nn,
-    optim, profiler, random, testing, utils, xpu,
+    ops, optim, profiler, random, testing, utils, xpu,
 )  # fmt: skip
 from .amp import GradScaler
 from .amp.autocast_mode import *

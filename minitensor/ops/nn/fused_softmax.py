@@ -1,4 +1,4 @@
-"""Softmax of attention's scores, with the scaling and masking inside, where they cannot overflow a half."""
+"""Softmax fused with the step before it or after it, which so cannot overflow a half."""
 
 import numpy as np
 
@@ -6,10 +6,11 @@ from minitensor.core.formats import bool_
 from minitensor.core.op import define_op
 from minitensor.core.promotion import any_floats
 from minitensor.core.rounding import Array
+from minitensor.core.summation import total
 from minitensor.ops.selection import select
 from minitensor.ops.typing import Tensor
 
-from .softmax import _softmax, _softmax_dx
+from .softmax import _log_softmax, _softmax, _softmax_dx
 
 
 @define_op("fused_softmax_mask:masked_softmax", promote=any_floats)
@@ -26,3 +27,14 @@ def masked_softmax(x: Array, mask: Array | None, *, scale: float) -> Array:
 def _masked_softmax_dx(grad: Tensor, out: Tensor, mask: Tensor | None, scale: float) -> Tensor:
     grad = _softmax_dx(grad, out, -1) * scale
     return select(mask, 0.0, grad) if mask is not None and mask._format is bool_ else grad
+
+
+@define_op("softmax_with_cross_entropy:dense_cross_entropy", promote=any_floats)
+def dense_cross_entropy(x: Array, labels: Array) -> Array:
+    return -total(labels * _log_softmax.rule(x, axis=-1), (x.ndim - 1,))
+
+
+@dense_cross_entropy.derivative("x")
+def _dense_cross_entropy_dx(grad: Tensor, x: Tensor, labels: Tensor) -> Tensor:
+    """Ascend's formula. It is the true derivative only where the labels sum to 1."""
+    return (_softmax(x, axis=-1) - labels) * grad[..., None]
