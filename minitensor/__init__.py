@@ -5,7 +5,7 @@ from . import (
     optimizer, regularizer, static, utils, version, vision,
 )  # fmt: skip
 from ._errors import UpstreamWarning
-from ._files import load, save
+from ._files import MmapStorage, load, save
 from ._tensor import Size, Tensor
 from ._tensor.creation import *
 from ._tensor.dtypes import DType as dtype
@@ -57,6 +57,7 @@ half, float, double, short, int, long = float16, float32, float64, int16, int32,
 
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "DataParallel", "Generator", "LazyGuard",
+    "MmapStorage",
     "Model", "ParamAttr", "Size", "Tensor", "UpstreamWarning", "abs", "abs_", "acos", "acos_", "acosh",
     "acosh_", "add", "add_n", "addmm", "addmm_", "all", "allclose", "amax", "amin", "amp", "any", "arange",
     "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin", "asin_", "asinh", "asinh_", "assign",

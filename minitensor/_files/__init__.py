@@ -1,5 +1,6 @@
 """Saving and loading."""
 
 from .checkpoints import load, save
+from .mapping import MmapStorage, frombuffer
 
-__all__ = ["load", "save"]
+__all__ = ["MmapStorage", "frombuffer", "load", "save"]

@@ -16,10 +16,12 @@ from ._printing import set_printoptions
 from ._random import *
 from ._settings import *
 from ._tensor import Size, Tensor
+from .storage import *
 
 bool, uint8, int8, int16, int32, int64 = map(dtype, ("bool", "uint8", "int8", "int16", "int32", "int64"))
 float16, bfloat16, float32, float64 = map(dtype, ("float16", "bfloat16", "float32", "float64"))
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
+complex64 = type("complex64", (), {})  # no tensor has it, but safetensors names it as it is imported
 newaxis = None
 globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
 

@@ -24,6 +24,7 @@ from ._file_layers import HOOK_FUNCTIONS
 from ._file_names import TorchNames
 from ._tensor import Size, Tensor
 from .nn import Parameter
+from .storage import UntypedStorage
 from .version import _Version
 
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
@@ -84,10 +85,9 @@ def representable(array: Array) -> Array:
     return array.astype(_WIDER[array.dtype])
 
 
-@dataclass
-class _Untyped(Foreign):
-    key: str = ""
-    location: str = ""
+class _Untyped(UntypedStorage):
+    key: str
+    location: str
 
 
 class _Builder:
@@ -104,7 +104,9 @@ class _Builder:
         if not isinstance(kind, Foreign):
             raise pickle.UnpicklingError("it has something else where a storage belongs")
         if kind.dtype is None:  # the tensors on it say what its bytes mean
-            return _Untyped(kind.name, None, key, location)
+            storage = _Untyped._of(self._flat(key, location, np.dtype(np.uint8)))
+            storage.key, storage.location = key, location
+            return storage
         return self._flat(key, location, kind.dtype)
 
     def _flat(self, key: str, location: str, dtype: np.dtype) -> Tensor:

@@ -18,8 +18,11 @@ from ._device import device
 from ._dtypes import TYPE_NAMES, DType
 from ._file_layers import to_torch
 from ._file_reader import is_reserved, vocabulary
+from ._missing import torch_refuses
 from ._tensor import Size, Tensor
+from ._views import owner_of
 from .nn import Module, Parameter
+from .storage import UntypedStorage
 from .version import _Version
 
 
@@ -39,10 +42,6 @@ class _Storage:
     def elements(self) -> Array:
         size = self._first.itemsize
         return as_strided(self._first.view(f"u{size}"), [(self._end - self.start) // size], [size])
-
-
-def _owner(array: Any) -> Any:
-    return array if getattr(array, "base", None) is None else _owner(array.base)
 
 
 class Writer(Pickler):
@@ -71,8 +70,15 @@ class Writer(Pickler):
         return "storage", kind, key, obj.location, Later(lambda: obj.elements().size)
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
-        is_constant = isinstance(obj, DType | memory_format) and obj is not strided
-        super().save(Name(repr(obj)) if is_constant else obj, save_persistent_id)
+        if isinstance(obj, memory_format) and obj is not strided and self.proto < 4:
+            torch_refuses(
+                f"torch.save: {self.where()} holds {obj}, which pickle protocol {self.proto} cannot"
+            )
+        if isinstance(obj, DType | memory_format) and obj is not strided:
+            obj = Name(repr(obj))
+        elif isinstance(obj, UntypedStorage):
+            obj, _ = self._place(obj._bytes.clone())
+        super().save(obj, save_persistent_id)
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Tensor):
@@ -130,7 +136,7 @@ class Writer(Pickler):
         array, size = x._read(), x.element_size()
         if not array.size or any(step < 0 or step % size for step in array.strides):  # none of torch's does
             array = array.copy()
-        block = id(_owner(array)), x._device, array.ctypes.data % size
+        block = id(owner_of(array)), x._device, array.ctypes.data % size
         if (storage := self._blocks.get((block, x._format))) is None:
             if any((block, other) in self._blocks for other in TYPE_NAMES):
                 warn(

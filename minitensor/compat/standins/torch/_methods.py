@@ -13,13 +13,14 @@ from . import (
     _random,
     _reductions,
     _shapes,
+    storage,
 )
 from ._casting import autocasts
 from ._pointwise import operand
 from ._tensor import Tensor
 
 FUNCTIONS: dict[str, Any] = {}
-_METHODS: dict[str, Any] = _conversion.METHODS | _creation.METHODS
+_METHODS: dict[str, Any] = _conversion.METHODS | _creation.METHODS | storage.METHODS
 
 
 def _gather() -> None:

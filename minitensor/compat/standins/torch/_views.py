@@ -98,11 +98,17 @@ def follow_base(view: Tensor) -> Node | None:
     return attach(view, _PartOfBase(view, base, edge))._node
 
 
-def copy_sharing(array: Array, memo: dict[Any, Any]) -> tuple[Array, Memory]:
-    """A copy, which shares memory with other copies in the same `deepcopy` as the originals do."""
+def owner_of(array: Array) -> Array:
+    """The array that holds all of the memory that `array` is a view of."""
     owner, link = array, array.base
     while link is not None:  # a base need not be an array
         owner, link = link if isinstance(link, np.ndarray) else owner, getattr(link, "base", None)
+    return owner
+
+
+def copy_sharing(array: Array, memo: dict[Any, Any]) -> tuple[Array, Memory]:
+    """A copy, which shares memory with other copies in the same `deepcopy` as the originals do."""
+    owner = owner_of(array)
     if not (array.size and owner.flags.forc):
         return array.copy(), Memory()
     if (key := ("memory", id(owner))) not in memo:

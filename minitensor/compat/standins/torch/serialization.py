@@ -1,5 +1,6 @@
 """`save` and `load`, in torch's own format, and the list of classes that a file may rebuild."""
 
+import inspect
 import os
 import pickle
 import zipfile
@@ -97,7 +98,8 @@ def load(
 
 
 def _beyond_weights(names: Collection[str]) -> list[str]:
-    taken = {*_WEIGHTS_ONLY, *map(usual_name, by_name(LISTED)[0])}
+    functions = [f"{it.__module__}.{it.__name__}" for it in LISTED if inspect.isroutine(it)]
+    taken = {*_WEIGHTS_ONLY, *map(usual_name, [*by_name(LISTED)[0], *functions])}
     taken |= {name for name, value in _own().items() if value in LISTED}  # by torch's paths, not ours
     return [
         name
