@@ -86,6 +86,8 @@ NAMES |= {
 LAYERS = [
     *(Path(__file__).parent / "torch_scripts" / "layers.txt").read_text().splitlines(),
     "Net() | x(3, 2, 4)",
+    "SyncBatchNorm(2) | x(3, 2)",
+    "Sequential(ChannelShuffle(2), ZeroPad1d(1), CircularPad1d(1), AdaptiveMaxPool1d(2)) | x(1, 4, 3)",
     "DataParallel(Linear(2, 2)) | x(1, 2)",
     "torch.nn.utils.spectral_norm(ConvTranspose1d(2, 3, 2)) | x(1, 2, 3)",
     *(f"torch.nn.utils.weight_norm(Conv1d(2, 3, 2), dim={dim}) | x(1, 2, 3)" for dim in (0, 2, -2, None)),

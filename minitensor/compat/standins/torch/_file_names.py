@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import inspect
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -25,15 +26,15 @@ def _own() -> dict[str, Any]:
     layers = [getattr(nn, name) for name in nn.modules.__all__]
     layers += nn.modules.linear.NonDynamicallyQuantizableLinear, nn.DataParallel
     functions = {
-        k: it for k, it in vars(nn.functional).items() if k[0] != "_" and callable(it) and is_ours(it)
-    }
-    functions = {name: it for name, it in functions.items() if not isinstance(it, type)}
+        name: it
+        for name, it in vars(nn.functional).items()
+        if inspect.isfunction(it) and it.__module__.startswith(("torch.nn.functional.", "torch._pointwise"))
+    }  # and none of the helpers that it imports
+    optimizers = {name: it for name, it in vars(optim).items() if isinstance(it, type)}
     schedules = optim.lr_scheduler
     return {
         **{f"{homes.get(it.__name__, it.__module__)}.{it.__name__}": it for it in layers},
-        **{
-            f"torch.optim.{name.lower()}.{name}": vars(optim)[name] for name in optim.__all__ if name[0] < "a"
-        },
+        **{f"torch.optim.{name.lower()}.{name}": it for name, it in optimizers.items()},
         **{f"{schedules.__name__}.{name}": getattr(schedules, name) for name in schedules.__all__},
         **{f"torch.{name}": it for name, it in _methods.FUNCTIONS.items()},
         **{f"torch.nn.functional.{name}": it for name, it in functions.items()},

@@ -91,6 +91,13 @@ def test_a_function_of_the_users_is_refused_even_if_listed():
         load(file)
 
 
+@pytest.mark.parametrize("name", ["getattr_of", "__getattr__", "_activations"])
+def test_only_the_mathematics_of_functional_can_be_named(name):
+    assert load(saved([torch.tanh, nn.functional.gelu])) == [torch.tanh, nn.functional.gelu]
+    with pytest.raises(pickle.UnpicklingError, match="nothing in it was run"):
+        load(altered(saved(1), "data.pkl", lambda _: f"ctorch.nn.functional\n{name}\n.".encode()))
+
+
 def test_a_tensors_class_is_kept_only_if_it_could_be_loaded():
     x = torch.Tensor._make_subclass(Marked, torch.ones(1))
     with pytest.warns(UserWarning, match="without its class.*Marked"):
