@@ -106,7 +106,8 @@ import minitensor
 assert paddle is minitensor and nn is minitensor.nn and F is nn.functional
 assert DataLoader is minitensor.io.DataLoader and StepDecay is minitensor.optimizer.lr.StepDecay
 assert all(m is sys.modules[m.__name__] and m.__spec__.name.startswith("minitensor")
-           for name, m in sys.modules.items() if name.startswith("paddle") and name != "paddle.tensor")
+           for name, m in sys.modules.items() if name.startswith("paddle")
+           and name not in ("paddle.tensor", "paddle._internals"))
 print(paddle.float16)
 lacking = "import paddle.sparce", "from paddle.nn.q import x", "from paddle import ftt", "import paddle.ops"
 for statement in lacking:

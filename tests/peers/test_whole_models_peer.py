@@ -1,4 +1,4 @@
-"""A module or an optimizer that one of real torch and the stand-in saves whole works the same in the other."""
+"""A module or an optimizer saved whole by real torch works the same in the stand-in, and the reverse."""
 
 import importlib.util
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from minitensor import device as simulated
-from minitensor.device import MEMORY, Event, Stream
+from minitensor.device import MEMORY, Event
 
 from . import _creation, _device, _environment, _random
 from ._device import DeviceLike
@@ -14,6 +14,13 @@ from ._device import DeviceLike
 
 class OutOfMemoryError(RuntimeError):
     """For scripts that catch it. Nothing here raises it."""
+
+
+class Stream(simulated.Stream):
+    """Ops run at once and in order, so a stream and its arguments have no effect."""
+
+    def __init__(self, device: DeviceLike = None, priority: int = 0) -> None:
+        pass
 
 
 class Accelerator:

@@ -134,13 +134,10 @@ def expand_as(input: Tensor, other: Tensor) -> Tensor:
     return broadcast_to(input, other.shape)
 
 
-functions.methods["broadcast_to"] = expand  # the method takes the sizes one by one too
-
-
-@functions.not_a_method
-def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+@functions
+def broadcast_to(input: Tensor, size: Any, *more: int) -> Tensor:
     """The same as `expand`."""
-    return broadcast(input, shape=expanded_shape(input, size))
+    return broadcast(input, shape=expanded_shape(input, sizes((size, *more))))
 
 
 @functions.not_a_method

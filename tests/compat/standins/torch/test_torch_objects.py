@@ -155,7 +155,9 @@ def test_our_classes_run_nothing_as_they_are_rebuilt():
         "forward",
     ]
     states = [dict.fromkeys(names, it) for it in (Witness, {1: Witness})]
-    states += [dict.fromkeys(names, {}) | {name: trap} for name in ("_forward_hooks", "defaults", "_modules")]
+    states += [
+        {each: {} for each in names} | {name: trap} for name in ("_forward_hooks", "defaults", "_modules")
+    ]
     files = [crafted(path, state) for path, it in _own().items() if isinstance(it, type) for state in states]
     ran = set()
 
