@@ -57,7 +57,10 @@ def to_torch(layer: Module, state: dict[str, Any]) -> dict[str, Any]:
     result |= state
     if "DataParallel" in _kinds(layer):  # with no devices, torch's only calls its module
         first = next((it for it in layer.parameters() if not it.is_cpu), None)
-        result.update({"device_ids": []} if first is None else {"src_device_obj": first.device})
+        if first is None:
+            result["device_ids"] = []
+        else:
+            result["src_device_obj"] = first.device
     for ours, theirs in _HOOKS.items():
         hooks = list(enumerate(result.pop(ours, {}).items(), 1))  # below 0, where no later hook's number is
         result[theirs] = OrderedDict((-i, _torch_hook(layer, ours, function)) for i, (_, function) in hooks)
