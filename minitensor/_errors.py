@@ -28,8 +28,9 @@ class UpstreamWarning(UserWarning):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's line, however deep in the library the call is."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY):
-        frame, level = frame.f_back, level + 1
+    while frame is not None and frame.f_code.co_filename.startswith((*LIBRARY, "<frozen importlib")):
+        level += frame.f_code.co_filename.startswith(LIBRARY)  # `warnings` does not count importlib's
+        frame = frame.f_back
     warnings.warn(message, category, stacklevel=level)
 
 

@@ -1,15 +1,19 @@
-"""Record every name of an installed package, so that the runner can offer a placeholder for those we lack.
+"""Record every name of a package, so that the runner can offer a placeholder for those we lack.
 
 usage: python tools/record_names.py paddle
+       python tools/record_names.py torch_npu SOURCE/torch_npu op_plugin_functions.yaml
 
-It needs the real package, and writes minitensor/compat/upstream/<package>.txt.xz. Each line there is a
+It imports the real package. One that needs an NPU is read from the folder of its source instead, with the
+vendor's list of operators. It writes minitensor/compat/upstream/<package>.txt.xz. Each line there is a
 module, then its names. After a name may come `/` for a module, `!` for an exception, `?` for a constant, and
 `=` with other paths to the same object, or with a constant's value if that is a flag, a number or a word.
 No code, signatures or documentation are recorded.
 """
 
+import ast
 import contextlib
 import importlib
+import importlib.util
 import io
 import lzma
 import pkgutil
@@ -17,6 +21,7 @@ import re
 import sys
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -34,6 +39,58 @@ def import_all(package: ModuleType) -> None:
                 import_all(importlib.import_module(found.name))
 
 
+def statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Those that run when a module is imported."""
+    for child in ast.iter_child_nodes(node):
+        yield child
+        if isinstance(child, ast.If | ast.Try | ast.ExceptHandler | ast.With):
+            yield from statements(child)
+
+
+def read_source(folder: Path, operators: Path | None = None) -> dict[str, ModuleType]:
+    """A package's modules as its source shows them, with an empty class for each thing that it defines."""
+    modules: dict[str, ModuleType] = {}
+    imports = []
+
+    def define(module: str, name: str) -> None:
+        bases = (Exception,) if name.endswith(("Error", "Exception", "Warning")) else ()
+        setattr(modules[module], name, type(name, bases, {"__module__": module}))
+
+    for file in sorted(folder.rglob("*.py"), key=lambda file: (len(file.parts), file.stem != "__init__")):
+        parts = file.relative_to(folder.parent).with_suffix("").parts
+        name, package = ".".join(parts).removesuffix(".__init__"), ".".join(parts[:-1])
+        parent, _, child = name.rpartition(".")
+        if not SKIPPED.isdisjoint(parts) or (parent and parent not in modules):
+            continue
+        module = modules[name] = ModuleType(name)
+        if parent:
+            vars(modules[parent]).setdefault(child, module)
+        for node in statements(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                define(name, node.name)
+            elif isinstance(node, ast.ImportFrom):
+                source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                imports += [(module, source, each) for each in node.names]
+            elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                    if isinstance(target, ast.Name):
+                        try:
+                            setattr(module, target.id, ast.literal_eval(node.value))
+                        except ValueError:
+                            define(name, target.id)
+    for module, source, alias in imports * 4:  # a name may be handed on through several modules
+        names = vars(modules[source]) if source in modules else {}
+        if alias.name == "*":
+            listed = names["__all__"] if isinstance(names.get("__all__"), list) else [*names]
+            vars(module).update({key: names[key] for key in listed if key in names and key[0] != "_"})
+        elif alias.name in names:
+            setattr(module, alias.asname or alias.name, names[alias.name])
+    custom = operators.read_text().partition("\ncustom:")[2].partition("\nsymint:")[0] if operators else ""
+    for name in re.findall(r"- func: (\w+)", custom):
+        define(folder.name, name)
+    return modules
+
+
 def members(root: str, module: ModuleType) -> dict[str, Any]:
     """Its names, but for the modules, functions and classes that it took from other packages."""
 
@@ -45,25 +102,27 @@ def members(root: str, module: ModuleType) -> dict[str, Any]:
         )
         return not isinstance(home, str) or root in home or home == "builtins" or not callable(value)
 
+    inner = vars(module).get("m")  # torch wraps some modules, to give them properties
+    wrapped = vars(inner) if isinstance(inner, ModuleType) else {}
     return {
         name: value
-        for name, value in vars(module).items()
+        for name, value in (wrapped | vars(module)).items()
         if name[:2] != "__" and name.isidentifier() and is_ours(value)
     }
 
 
-def record(root: str) -> str:
-    import_all(importlib.import_module(root))
+def record(root: str, loaded: Mapping[str, Any]) -> str:
     modules = {
         name: members(root, module)
-        for name, module in sorted(sys.modules.items())
+        for name, module in sorted(loaded.items())
         if name.partition(".")[0] == root
         and isinstance(module, ModuleType)
         and SKIPPED.isdisjoint(name.split(".")[2:])
     }
     paths: defaultdict[int, list[tuple[Any, ...]]] = defaultdict(list)
     for module, names in modules.items():
-        listed = vars(sys.modules[module]).get("__all__", ())
+        listed = vars(loaded[module]).get("__all__")
+        listed = listed if isinstance(listed, list | tuple) else ()
         for name, value in names.items():
             path = f"{module}.{name}"
             paths[id(value)].append(("._" in path, name not in listed, path.count("."), path))
@@ -93,6 +152,9 @@ def record(root: str) -> str:
 
 
 if __name__ == "__main__":
-    [package] = sys.argv[1:]
+    package, *source = sys.argv[1:]
     warnings.simplefilter("ignore")
-    (FOLDER / f"{package}.txt.xz").write_bytes(lzma.compress(record(package).encode(), preset=9))
+    if not source:
+        import_all(importlib.import_module(package))
+    text = record(package, read_source(*map(Path, source)) if source else sys.modules)
+    (FOLDER / f"{package}.txt.xz").write_bytes(lzma.compress(text.encode(), preset=9))

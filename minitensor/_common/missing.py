@@ -5,7 +5,7 @@ import difflib
 import dis
 import importlib
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -20,7 +20,6 @@ class MissingNames:
 
     message: str  # with {} for the name
     packages: dict[str, str]  # those that it speaks for, each with the name that users know it by
-    empty_modules: Collection[str] = ()  # these import, and fail only when a name in them is used
     upstream: Upstream | None = None  # under the runner, where the placeholders come from
 
     def _as_upstream(self, path: str) -> str:
@@ -57,7 +56,7 @@ class MissingNames:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         ours = name.partition(".")[0] in self.packages.values()
-        if name in self.empty_modules or (ours and self.upstream and self.upstream.has_module(name)):
+        if ours and self.upstream and self.upstream.has_module(name):
             return ModuleSpec(name, self, origin=ABSENT)  # type: ignore[arg-type]
         return self.refuse(name) if name.partition(".")[0] in self.packages else None
 

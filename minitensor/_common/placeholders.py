@@ -116,6 +116,11 @@ def _lines(package: str) -> dict[str, str]:
 
 
 @functools.cache
+def _packages(package: str) -> set[str]:
+    return {module.rpartition(".")[0] for module in _lines(package)}
+
+
+@functools.cache
 def _entries(module: str) -> dict[str, tuple[str, list[str]]]:
     """For each name of an upstream module, its kind, and upstream's paths to it or its value."""
     entries = {}
@@ -153,7 +158,7 @@ class Upstream:
         return name in _lines(name.partition(".")[0]) and not f"{name}.".startswith(self._left_out)
 
     def is_package(self, module: str) -> bool:
-        return any(name.startswith(f"{module}.") for name in _lines(module.partition(".")[0]))
+        return module in _packages(module.partition(".")[0])
 
     def find(self, module: str, name: str) -> Any:
         """What `module.name` is under the runner. Raise KeyError if upstream has no such name."""
@@ -168,7 +173,8 @@ class Upstream:
             return importlib.import_module(homes[0])
         for value in self._ours(homes):
             return value
-        path = next((home for home in homes if home.endswith(f".{name}")), f"{module}.{name}")
+        named = [home for home in homes if home.endswith(f".{name}")] or [f"{module}.{name}"]
+        path = min(named, key=lambda home: ("._" in home, home.count(".")))
         return _placeholder(path, self._explain, kind)
 
     def real_names(self, module: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Under the runner, every name of Paddle's can be imported. Each test has a process of its own."""
+"""Under the runner, every name of upstream's can be imported. Each test has a process of its own."""
 
 import subprocess
 import sys
@@ -107,6 +107,18 @@ assert importlib.util.find_spec("paddle.fluid") is None and importlib.util.find_
 for statement in "import paddle.fluid", "import paddle.nn.layer.nrom", "from paddle.fft import ftt":
     with pytest.raises(ImportError, match="minitensor does not have paddle"):
         exec(statement)
+""",
+    "torch's stand-ins have the same": """
+import torch, torch.fx, torch_npu.profiler, apex.fp16_utils
+from torch.nn.modules.flatten import Flatten
+from torch.utils.data._utils.collate import default_collate
+from torchvision.models.detection import FasterRCNN
+assert Flatten is torch.nn.Flatten and default_collate is torch.utils.data.default_collate
+assert not isinstance(torch.ones(1), torch.fx.Proxy) and "fx" not in dir(torch)
+for use in FasterRCNN, torch.distributed.send, torch_npu.npu_quant_matmul:
+    with pytest.raises(NotImplementedError, match=f"stand-in does not have .*{use.__name__}"):
+        use()
+assert not hasattr(torch.nn, "Linaer") and importlib.util.find_spec("apex.normalization") is None
 """,
     "every name can be had": """
 from minitensor._common.placeholders import _entries, _lines

@@ -114,7 +114,7 @@ def sgd():
             "differentiable",
         ),
         (lambda: torch.optim.Adam([parameter(0)], lr=-1), ValueError, "Invalid learning rate"),
-        (lambda: torch.optim.LBFGS, AttributeError, "does not have torch.optim.LBFGS"),
+        (lambda: torch.optim.SparseAdam([]), NotImplementedError, "not have torch.optim.SparseAdam"),
         (lambda: lr_scheduler.StepLR(None, 1), TypeError, "not an Optimizer"),
         (lambda: lr_scheduler.StepLR(sgd(), 1, last_epoch=3), KeyError, "initial_lr"),
         (lambda: lr_scheduler.LambdaLR(sgd(), [abs, abs]), ValueError, "Expected 1 lr_lambdas"),

@@ -5,7 +5,10 @@ from math import e, inf, nan, pi
 
 from minitensor.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 
-from . import _advice, _creation, _methods, _missing
+from . import _missing  # first, since it loads the rest
+
+# isort: split
+from . import _advice, _creation, _methods
 from ._accelerator import OutOfMemoryError
 from ._conversion import channels_last, contiguous_format, memory_format, preserve_format, strided
 from ._creation import *

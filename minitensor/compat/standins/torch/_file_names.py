@@ -23,7 +23,7 @@ def _own() -> dict[str, Any]:
     homes = {
         name: f"torch.nn.modules.{file}" for file, names in nn.modules.HOMES.items() for name in names.split()
     }
-    layers = [getattr(nn, name) for name in nn.modules.__all__]
+    layers = [getattr(nn, name) for name in vars(nn.modules)["__all__"]]
     layers += nn.modules.linear.NonDynamicallyQuantizableLinear, nn.DataParallel
     functions = {
         name: it

@@ -6,7 +6,6 @@ from minitensor import device as simulated
 
 from . import _device
 from ._accelerator import Accelerator
-from ._missing import getattr_of
 
 
 def current_accelerator(check_available: bool = False) -> Any:
@@ -45,6 +44,3 @@ def _type() -> str:
     if not is_available():
         raise RuntimeError("Cannot access accelerator device when none is available.")
     return current_accelerator().type
-
-
-__getattr__ = getattr_of(__name__)

@@ -7,7 +7,6 @@ from typing import Any
 
 from minitensor.core.observers import Observer
 
-from ._missing import getattr_of
 from .nn import Module
 
 _compiling = ContextVar("torch_compiling", default=False)
@@ -88,6 +87,3 @@ def disable(fn: Any = None, recursive: bool = True) -> Any:
 def is_compiling() -> bool:
     """Whether a compiled function is running."""
     return _compiling.get()
-
-
-__getattr__ = getattr_of(__name__)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from ._missing import getattr_of
-
 
 def script(obj: Any) -> Any:
     """The function, class or module itself, to run eagerly."""
@@ -24,5 +22,3 @@ def is_scripting() -> bool:
 
 
 is_tracing = is_scripting
-
-__getattr__ = getattr_of(__name__)

@@ -14,7 +14,6 @@ from ._dtypes import DType
 from ._matrices import check_alike_on_host, inverse
 from ._matrices import det as det
 from ._matrices import matmul as matmul
-from ._missing import getattr_of
 from ._reductions import widened
 from ._tensor import Tensor
 
@@ -102,6 +101,3 @@ def _by_squaring(A: Tensor, n: int) -> Tensor:
 def multi_dot(tensors: Any) -> Tensor:
     """The product of several matrices, taken from left to right."""
     return matrices.multi_dot(tensors)
-
-
-__getattr__ = getattr_of(__name__)

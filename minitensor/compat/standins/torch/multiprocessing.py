@@ -7,7 +7,7 @@ from typing import Any
 from minitensor import _world
 from minitensor._errors import one_of
 
-from ._missing import getattr_of, lacks
+from ._missing import lacks
 
 globals().update({name: getattr(multiprocessing, name) for name in multiprocessing.__all__})
 
@@ -43,6 +43,3 @@ start_processes = spawn
 def set_sharing_strategy(new_strategy: str) -> None:
     """No effect: a tensor that is sent to another process is always copied."""
     one_of("set_sharing_strategy", "new_strategy", new_strategy, ("file_descriptor", "file_system"))
-
-
-__getattr__ = getattr_of(__name__)

@@ -3,13 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from ._missing import getattr_of
-
 
 @contextlib.contextmanager
 def record_function(name: str, args: str | None = None) -> Iterator[None]:
     """A `with` block or decorator that has no effect."""
     yield
-
-
-__getattr__ = getattr_of(__name__)

@@ -16,7 +16,7 @@ from minitensor._files.safetensor_files import read_arrays
 from . import _file_reader
 from ._file_names import _own
 from ._file_writer import Writer
-from ._missing import getattr_of, lacks
+from ._missing import lacks
 from ._tensor import Tensor
 
 _LACKED = "which minitensor lacks. In real torch, convert it or leave it out, and save again."
@@ -154,6 +154,3 @@ class safe_globals:
     def __exit__(self, *exception: object) -> None:
         added = self._added.pop()
         LISTED[:] = [each for each in LISTED if each not in added]
-
-
-__getattr__ = getattr_of(__name__)

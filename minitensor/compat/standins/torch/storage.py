@@ -15,12 +15,11 @@ from . import _device
 from ._conversion import converted
 from ._creation import as_tensor, tensor, zeros
 from ._dtypes import DType, checked
-from ._missing import explain, getattr_of, lacks
+from ._missing import explain, lacks
 from ._tensor import Tensor
 from ._views import owner_of
 
 __all__ = ["UntypedStorage", "asarray", "frombuffer"]
-__getattr__ = getattr_of(__name__)
 
 
 class UntypedStorage:

@@ -8,7 +8,6 @@ import numpy as np
 from minitensor.core.formats import bfloat16, float16, float32, float64
 
 from ._creation import tensor
-from ._missing import getattr_of
 from ._tensor import Tensor
 
 _TOLERANCES = {
@@ -86,6 +85,3 @@ def _apart(a: Tensor, b: Tensor, rtol: Any, atol: Any, equal_nan: bool) -> str |
         f"Mismatched elements: {wrong.sum()} / {wrong.size} ({wrong.mean():.1%})\n"
         f"Greatest absolute difference: {gaps[worst]} at index {worst} (rtol={rtol}, atol={atol})"
     )
-
-
-__getattr__ = getattr_of(__name__)

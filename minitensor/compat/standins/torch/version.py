@@ -4,8 +4,6 @@ import operator
 import re
 from typing import Any
 
-from ._missing import getattr_of
-
 
 class _Version(str):
     """As in torch, it compares by its numbers with a string or a tuple, so "2.13" is later than "2.9"."""
@@ -29,5 +27,3 @@ class _Version(str):
 
 __version__ = _Version("2.13.0+minitensor")
 cuda = hip = None  # it was built against no toolkit
-
-__getattr__ = getattr_of(__name__)

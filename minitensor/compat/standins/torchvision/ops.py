@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._casting import uncast
-from torch._missing import getattr_of
 from torch.nn.functional._calls import cast_for, composite
 from torch.nn.modules.utils import _pair
 
@@ -16,8 +15,6 @@ from minitensor.ops.nn import detection
 from minitensor.ops.nn.convolution import add_bias
 from minitensor.ops.nn.operands import check_lengths
 from minitensor.ops.nn.windows import per_axis
-
-__getattr__ = getattr_of(__name__)
 
 
 def _kept(boxes: Tensor, scores: Tensor, kinds: Tensor | None, threshold: float) -> Any:

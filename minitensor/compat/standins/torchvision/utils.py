@@ -5,13 +5,10 @@ import math
 from typing import Any
 
 import torch
-from torch._missing import getattr_of
 
 from minitensor._common.files.streams import name_of, writing
 
 from .transforms.functional import to_pil_image
-
-__getattr__ = getattr_of(__name__)
 
 
 def _stretched(x: torch.Tensor, value_range: tuple[float, float] | None) -> torch.Tensor:

@@ -66,7 +66,7 @@ def test_a_size_that_no_mpi_launcher_gave_is_refused():
         (lambda: dist.all_reduce(1.0), TypeError, "torch.tensor"),
         (lambda: dist.gather(torch.ones(1)), ValueError, "rank 0, and no other"),
         (lambda: torch.multiprocessing.spawn(print, nprocs=2), RuntimeError, "mpiexec -n 2"),
-        (lambda: dist.send, AttributeError, "does not have torch.distributed.send"),
+        (lambda: dist.send(torch.ones(1), 1), NotImplementedError, "does not have torch.distributed.send"),
         (lambda: DistributedDataParallel(nn.ReLU()), RuntimeError, "not needed"),
         (lambda: DistributedDataParallel(nn.Linear(1, 1), [0]), ValueError, "on the CPU"),
     ],

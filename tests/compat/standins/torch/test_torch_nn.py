@@ -285,8 +285,8 @@ def test_no_warning_speaks_of_paddle():
 @pytest.mark.parametrize(
     ("attempt", "name"),
     [
-        (lambda: nn.AdaptiveLogSoftmaxWithLoss, "torch.nn.AdaptiveLogSoftmaxWithLoss"),
-        (lambda: F.fractional_max_pool3d, "torch.nn.functional.fractional_max_pool3d"),
+        (lambda: nn.AdaptiveLogSoftmaxWithLoss(), "torch.nn.AdaptiveLogSoftmaxWithLoss"),
+        (lambda: F.fractional_max_pool3d(), "torch.nn.functional.fractional_max_pool3d"),
         (lambda: nn.MaxPool1d(2, dilation=2)(torch.ones(1, 4)), "dilation"),
     ],
 )

@@ -186,12 +186,12 @@ def test_the_deterministic_switch_is_the_engines():
 @pytest.mark.parametrize(
     ("use", "error", "name"),
     [
-        (lambda: torch.fft, AttributeError, "torch.fft"),
-        (lambda: torch.linalg.eig, AttributeError, "torch.linalg.eig"),
+        (lambda: torch.fft.fft(torch.ones(1)), NotImplementedError, "torch.fft.fft"),
+        (lambda: torch.linalg.eig(torch.eye(1)), NotImplementedError, "torch.linalg.eig"),
         (lambda: torch.ones(1).to_sparse(), AttributeError, "Tensor.to_sparse"),
-        (lambda: importlib.import_module("torch.fx"), ModuleNotFoundError, "torch.fx"),
-        (lambda: importlib.import_module("torch.onnx").export, AttributeError, "torch.onnx.export"),
-        (lambda: exec("from torch import sparse"), ImportError, "torch.sparse"),
+        (lambda: importlib.import_module("torch.xf"), ModuleNotFoundError, "torch.xf"),
+        (lambda: importlib.import_module("torch.onnx").exprot, AttributeError, "torch.onnx.exprot"),
+        (lambda: exec("from torch import sprase"), ImportError, "torch.sprase"),
         (lambda: torch.ones(1, device="mps"), NotImplementedError, "the device type 'mps'"),
     ],
 )

@@ -2,10 +2,7 @@
 
 from minitensor.core.mode import enable_grad, no_grad, set_grad_enabled
 
-from .._missing import getattr_of
 from . import profiler
 from ._gradients import Variable, backward, grad
 from ._modes import detect_anomaly, inference_mode, set_detect_anomaly
 from .function import Function
-
-__getattr__ = getattr_of(__name__)

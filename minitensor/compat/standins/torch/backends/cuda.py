@@ -2,12 +2,9 @@
 
 from types import SimpleNamespace
 
-from .._missing import getattr_of
 from .cudnn import is_available
 
 matmul = SimpleNamespace(
     allow_tf32=False, allow_fp16_reduced_precision_reduction=True, allow_bf16_reduced_precision_reduction=True
 )
 is_built = is_available
-
-__getattr__ = getattr_of(__name__)

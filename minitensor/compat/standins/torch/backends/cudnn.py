@@ -1,7 +1,6 @@
 """cuDNN's switches, which have no effect."""
 
 from .._device import is_installed as _has
-from .._missing import getattr_of
 
 enabled, benchmark, deterministic, allow_tf32 = True, False, False, True
 
@@ -13,6 +12,3 @@ def is_available() -> bool:
 
 def version() -> None:
     """None: no cuDNN is loaded."""
-
-
-__getattr__ = getattr_of(__name__)

@@ -1,7 +1,5 @@
 """Apple's GPUs, which scripts ask about while choosing a device."""
 
-from .._missing import getattr_of
-
 
 def is_available() -> bool:
     """False: no profile is one."""
@@ -9,5 +7,3 @@ def is_available() -> bool:
 
 
 is_built = is_available
-
-__getattr__ = getattr_of(__name__)

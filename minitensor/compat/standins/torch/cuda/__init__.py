@@ -6,7 +6,6 @@ from minitensor import device as simulated
 
 from .._accelerator import Accelerator
 from .._device import DeviceLike, of_type
-from .._missing import getattr_of
 from . import amp
 
 _gpu = Accelerator("cuda")
@@ -23,6 +22,3 @@ def get_device_properties(device: DeviceLike = None) -> SimpleNamespace:
     properties = _gpu.get_device_properties(device)
     properties.major, properties.minor = get_device_capability(device)
     return properties
-
-
-__getattr__ = getattr_of(__name__)

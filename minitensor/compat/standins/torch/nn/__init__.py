@@ -1,9 +1,6 @@
 """Layers, with torch's layouts, initialization and state-dict keys."""
 
-from .._missing import getattr_of
 from . import functional, init, modules, parallel, parameter, utils
 from .modules import *
 from .parallel import DataParallel
 from .parameter import Buffer, Parameter
-
-__getattr__ = getattr_of(__name__)

@@ -8,12 +8,9 @@ import numpy as np
 from minitensor.nn import initializer
 from minitensor.nn.initializer import calculate_gain as calculate_gain
 
-from .._missing import getattr_of
 from .._random import Generator
 from .._streams import drawing_from
 from .._tensor import Tensor
-
-__getattr__ = getattr_of(__name__)
 
 
 def _fill(tensor: Tensor, values: initializer.Initializer, generator: Generator | None = None) -> Tensor:

@@ -8,10 +8,8 @@ from minitensor._common.recompute import recompute
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.mode import is_grad_enabled
 
-from .._missing import getattr_of, lacks
+from .._missing import lacks
 from .._tensor import Tensor
-
-__getattr__ = getattr_of(__name__)
 
 
 def checkpoint(

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from torch._missing import getattr_of
 from torch.utils.data import Dataset
 
 from minitensor._common.files.atomic import PathLike
@@ -93,6 +92,3 @@ class FakeData(_Pictures):
 
     def __len__(self) -> int:
         return self.size
-
-
-__getattr__ = getattr_of(__name__)

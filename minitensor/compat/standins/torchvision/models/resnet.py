@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
-from torch._missing import getattr_of, lacks
+from torch._missing import lacks
 
 from minitensor._common.resnet import STAGES, Block, Parts, Trunk
 
@@ -86,5 +86,3 @@ resnext101_32x8d = _builder("resnext101_32x8d", 101, groups=32, width_per_group=
 resnext101_64x4d = _builder("resnext101_64x4d", 101, groups=64, width_per_group=4)
 wide_resnet50_2 = _builder("wide_resnet50_2", 50, width_per_group=128)
 wide_resnet101_2 = _builder("wide_resnet101_2", 101, width_per_group=128)
-
-__getattr__ = getattr_of(__name__)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._missing import getattr_of
 from torch.nn import functional as F
 
 from minitensor._common import colours, rotation
@@ -14,8 +13,6 @@ from minitensor._common.images import Size, channels_last, height_and_width, is_
 from minitensor.vision.transforms import functional as engine
 from minitensor.vision.transforms.functional import hflip as hflip
 from minitensor.vision.transforms.functional import vflip as vflip
-
-__getattr__ = getattr_of(__name__)
 
 
 class InterpolationMode(enum.Enum):

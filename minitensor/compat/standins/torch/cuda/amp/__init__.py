@@ -1,6 +1,5 @@
 """`torch.amp` under its older names, for CUDA."""
 
-from ..._missing import getattr_of
 from ...amp._per_device import decorators
 from . import autocast_mode, grad_scaler
 from .autocast_mode import autocast
@@ -9,4 +8,3 @@ from .grad_scaler import GradScaler
 custom_fwd, custom_bwd = decorators("cuda")
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
-__getattr__ = getattr_of(__name__)

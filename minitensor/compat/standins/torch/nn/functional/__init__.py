@@ -1,6 +1,5 @@
 """The layers as functions, which take their parameters as arguments."""
 
-from ..._missing import getattr_of
 from ._activations import *
 from ._dense import *
 from ._losses import *
@@ -8,5 +7,3 @@ from ._margins import *
 from ._norms import *
 from ._resampling import *
 from ._windows import *
-
-__getattr__ = getattr_of(__name__)

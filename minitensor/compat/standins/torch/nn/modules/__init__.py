@@ -1,9 +1,5 @@
 """The layers, in modules that have torch's names where scripts import from those."""
 
-import sys
-import types
-
-from ..._missing import getattr_of
 from .activation import *
 from .attention import *
 from .batchnorm import *
@@ -25,7 +21,7 @@ from .upsampling import *
 # Only the classes go on to `torch.nn`, which has a `utils` of its own.
 globals()["__all__"] = [name for name, value in globals().items() if isinstance(value, type)]
 
-# The layers that torch defines in another file than we do. Scripts name them there, for `safe_globals`.
+# The layers that torch defines in another file than we do. Its files name them there.
 HOMES = {
     "activation": "MultiheadAttention",
     "channelshuffle": "ChannelShuffle",
@@ -34,8 +30,3 @@ HOMES = {
     "fold": "Fold Unfold",
     "pixelshuffle": "PixelShuffle PixelUnshuffle",
 }
-for _file, _names in HOMES.items():
-    _home = globals()[_file] = sys.modules.setdefault(_path := f"{__name__}.{_file}", types.ModuleType(_path))
-    vars(_home).update({name: globals()[name] for name in _names.split()})
-
-__getattr__ = getattr_of(__name__)

@@ -11,11 +11,8 @@ from minitensor._errors import one_of
 from minitensor.ops.arguments import integers
 
 from ..._creation import tensor
-from ..._missing import getattr_of
 from ..._tensor import Tensor
 from .. import functional as F
-
-__getattr__ = getattr_of(__name__)
 
 
 class _Fields(NamedTuple):

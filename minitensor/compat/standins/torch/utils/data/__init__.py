@@ -2,7 +2,6 @@
 
 from minitensor.io import get_worker_info
 
-from ..._missing import getattr_of
 from .dataloader import DataLoader, default_collate, default_convert
 from .dataset import (
     ChainDataset, ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split,
@@ -11,5 +10,3 @@ from .distributed import DistributedSampler
 from .sampler import (
     BatchSampler, RandomSampler, Sampler, SequentialSampler, SubsetRandomSampler, WeightedRandomSampler,
 )  # fmt: skip
-
-__getattr__ = getattr_of(__name__)
