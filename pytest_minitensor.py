@@ -32,10 +32,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
         install_standins()
     for name in reversed(options.minitensor_device or ()):
-        from minitensor.device import set_device
+        from minitensor.device import by_name, set_device
 
         try:
-            set_device(name)
+            set_device(by_name(name))
         except ValueError as error:
             raise pytest.UsageError(f"--minitensor-device: {error}") from None
 
@@ -50,9 +50,10 @@ def _profiles_for(test: pytest.Item, has_fixture: bool) -> Sequence[Any]:
     marker = test.get_closest_marker("amp_profiles")
     if not (chosen or marker or has_fixture):
         return ()
-    from minitensor.device import profiles
+    from minitensor.device import NAMED_GPUS, profiles
 
-    return (marker and marker.args) or chosen or [name for name, each in profiles().items() if each.amp]
+    usual = [name for name, each in profiles().items() if each.amp and each not in NAMED_GPUS]
+    return (marker and marker.args) or chosen or usual
 
 
 def _name(profile: Any) -> str:
@@ -87,7 +88,7 @@ def _copies(test: pytest.Function, case: pytest.Class) -> list[pytest.Function]:
 
 @pytest.fixture
 def amp_profile(request: pytest.FixtureRequest) -> Iterator[object]:
-    """The Profile of this run: a test runs on each that has AMP, under `minitensor.testing.isolated`."""
+    """The Profile of this run, under `testing.isolated`: by default each with AMP, but for the named GPUs."""
     from minitensor.device import resolve
     from minitensor.testing import isolated
 

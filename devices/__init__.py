@@ -6,8 +6,12 @@ What is imported here and is not in `__all__` is for the rest of minitensor, and
 from . import cuda
 from ._blocks import Setting, block
 from ._determinism import deterministic, is_deterministic, order_stream, set_deterministic
+from ._matrix_unit import (
+    SHORT_FLOATS, SWITCH_DEFAULTS, Adder, MatrixUnit, ShortFloat, chosen_switches, get_switch, set_switch,
+    shortens,
+)  # fmt: skip
 from ._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, Place
-from ._profile import MatrixUnit, Profile
+from ._profile import NAMED_GPUS, Profile
 from ._queries import (
     device_count, get_all_custom_device_type, get_all_device_type, get_available_custom_device,
     get_available_device, get_cudnn_version, is_compiled_with_cinn, is_compiled_with_cuda,
@@ -15,7 +19,8 @@ from ._queries import (
     is_compiled_with_xpu, synchronize,
 )  # fmt: skip
 from ._registry import (
-    Device, DeviceLike, devices, get_device, kinds, machine, of_kind, profiles, register, resolve, set_device,
+    Device, DeviceLike, by_name, devices, get_device, kinds, machine, of_kind, profiles, register, resolve,
+    set_device,
 )  # fmt: skip
 from ._resources import (
     MEMORY, Event, Stream, current_stream, empty_cache, get_device_capability, get_device_name,

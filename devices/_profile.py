@@ -1,18 +1,13 @@
 """A chip as data. The engine asks a profile what it does, never what it is called."""
 
 import re
-from collections.abc import Collection
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any
 
 from minitensor._errors import one_of
 
-
-class MatrixUnit(NamedTuple):
-    """How a chip multiplies matrices. `core.summation.contract` follows it."""
-
-    float32_as: str = "float32"  # the format in which it really takes and gives float32
-    accumulator: str = "float32"  # the least format of its sums
+from ._matrix_unit import SHORT_FLOATS, Adder
 
 
 @dataclass(frozen=True)
@@ -31,6 +26,13 @@ class Profile:
             It stays raised until it is cleared.
         bfloat16: Whether it can hold bfloat16 tensors.
         matmul_dtype: The precision that float32 matmul and convolution really run in.
+        short_float32: "tf32" or "hf32", if float32 products run in that while its switch is on.
+            A narrower `matmul_dtype` comes first.
+        float8: Whether it can multiply float8 matrices.
+        tensor_cores: For any of "float16", "bfloat16", "tf32" and "float8", how their products are added:
+            (how many at once, the fraction bits that each keeps, optionally the least exponent).
+            Those of any other format are added one at a time, in float32.
+        capability: Its compute capability. By default (8, 0) with bfloat16, and (7, 0) without.
         varying_ops: Names of the ops that add in a varying order unless deterministic mode is on.
         missing_kernels: (op name, half dtype) pairs that `auto_cast` runs in float32 for want of a kernel.
         composed_ops: Ops that Paddle builds from smaller ones here, which changes the dtype they return.
@@ -53,6 +55,10 @@ class Profile:
     float_status: bool = True
     bfloat16: bool = True
     matmul_dtype: str = "float32"
+    short_float32: str | None = None
+    float8: bool = True
+    tensor_cores: Mapping[str, tuple[int, ...]] | Collection[tuple[str, tuple[int, ...]]] = ()
+    capability: tuple[int, int] | None = None
     varying_ops: Collection[str] = frozenset()
     missing_kernels: Collection[tuple[str, str]] = frozenset()
     composed_ops: Collection[str] = frozenset({"linear_v2", "var", "depthwise_conv1d"})
@@ -63,11 +69,12 @@ class Profile:
                 raise ValueError(f"Profile: {field} must be a word with no spaces or colons, got {text!r}")
         if not isinstance(self.count, int) or self.count < 1:
             raise ValueError(f"Profile: count must be a positive integer, got {self.count!r}")
-        for field in "amp", "saturates", "float_status", "bfloat16":
+        for field in "amp", "saturates", "float_status", "bfloat16", "float8":
             one_of("Profile", field, getattr(self, field), (True, False))
         given = self.matmul_dtype  # a name, or a dialect's dtype
         object.__setattr__(self, "matmul_dtype", str(getattr(given, "_format", "")) or given)
         one_of("Profile", "matmul_dtype", self.matmul_dtype, ("float32", "float16", "bfloat16"))
+        self._check_matrix_unit()
         for field in "varying_ops", "missing_kernels", "composed_ops":
             if isinstance(items := getattr(self, field), str) or not isinstance(items, Collection):
                 raise TypeError(f"Profile: {field} must be a set or a list, got {items!r}")
@@ -81,6 +88,37 @@ class Profile:
                 raise ValueError(
                     f"Profile: missing_kernels takes pairs like ('mean', 'float16'), got {pair!r}"
                 )
+
+    def _check_matrix_unit(self) -> None:
+        one_of("Profile", "short_float32", self.short_float32, (None, *SHORT_FLOATS))
+        if self.capability is not None:
+            if not isinstance(pair := self.capability, tuple | list) or [*map(type, pair)] != [int, int]:
+                raise ValueError(f"Profile: capability must be a pair such as (8, 0), got {pair!r}")
+            object.__setattr__(self, "capability", tuple(pair))
+        try:
+            adders = {name: Adder(*numbers) for name, numbers in dict(self.tensor_cores).items()}
+        except (TypeError, ValueError):
+            example = "a dict such as {'float16': (8, 24)}"
+            raise TypeError(f"Profile: tensor_cores must be {example}, got {self.tensor_cores!r}") from None
+        for name, adder in adders.items():
+            one_of("Profile", "a key of tensor_cores", name, ("float16", "bfloat16", "tf32", "float8"))
+            if name == "tf32" and self.short_float32 != name:
+                raise ValueError("Profile: tensor cores for 'tf32' need short_float32='tf32'")
+            limits = [2**i for i in range(8)], range(1, 41), range(-252, -125)
+            if not all(
+                type(number) is int and number in each for number, each in zip(adder, limits, strict=True)
+            ):
+                raise ValueError(
+                    f"Profile: tensor_cores[{name!r}] needs a block of 1, 2, 4, ... or 128, from 1 to 40 "
+                    f"fraction bits, and a least exponent from -252 to -126, got {tuple(adder)}"
+                )
+        frozen = tuple((name, tuple(adders[name])) for name in sorted(adders))
+        object.__setattr__(self, "tensor_cores", frozen)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In a pickle from before some field was added, a built-in chip is that chip as it is now."""
+        outdated = any(field.name not in state for field in fields(self))
+        vars(self).update(next((vars(it) for it in BUILT_IN if outdated and it.name == state["name"]), state))
 
 
 _NO_HALF_KERNEL = {(op, half) for op in ("rnn", "warpctc") for half in ("float16", "bfloat16")}
@@ -105,6 +143,29 @@ GPU = Profile(
     composed_ops=(),
 )
 
+
+def _nvidia(name: str, capability: tuple[int, int], **adders: Adder) -> Profile:
+    """A GPU has the formats that its tensor cores take."""
+    return replace(
+        GPU,
+        name=name,
+        capability=capability,
+        tensor_cores=adders,
+        bfloat16="bfloat16" in adders,
+        short_float32="tf32" if "tf32" in adders else None,
+        float8="float8" in adders,
+    )
+
+
+_AMPERE = {"float16": Adder(8, 24), "bfloat16": Adder(8, 24), "tf32": Adder(4, 24)}
+_HOPPER = {"float16": Adder(16, 25, -133), "bfloat16": Adder(16, 25, -133), "tf32": Adder(8, 25, -133)}
+NAMED_GPUS = (
+    _nvidia("v100", (7, 0), float16=Adder(4, 23)),
+    _nvidia("a100", (8, 0), **_AMPERE),
+    _nvidia("l40s", (8, 9), **_AMPERE, float8=Adder(16, 13)),
+    _nvidia("h100", (9, 0), **_HOPPER, float8=Adder(32, 13, -133)),
+)
+
 # The vendor's list, under Paddle's op names. Convolution is on it for its backward pass only.
 _ASCEND_VARYING = (
     *("reduce_sum", "reduce_mean", "mean", "var", "std", "cumsum", "trace"),
@@ -115,10 +176,15 @@ _ASCEND_VARYING = (
 )
 ASCEND_910B = Profile(
     "ascend910b",
+    short_float32="hf32",
+    float8=False,
     varying_ops=_ASCEND_VARYING,
     missing_kernels={*_NO_HALF_KERNEL, ("softmax_with_cross_entropy", "bfloat16")},
 )
 ASCEND_910B_SATURATE = replace(ASCEND_910B, name="ascend910b-saturate", saturates=True)
-ASCEND_910A = replace(ASCEND_910B_SATURATE, name="ascend910a", bfloat16=False, matmul_dtype="float16")
+ASCEND_910A = replace(
+    ASCEND_910B_SATURATE, name="ascend910a", bfloat16=False, matmul_dtype="float16", short_float32=None
+)
 
-BUILT_IN = (GPU, CPU, ASCEND_910B, ASCEND_910B_SATURATE, ASCEND_910A)  # the first of a kind is its default
+# The first of a kind is its default.
+BUILT_IN = (GPU, CPU, ASCEND_910B, ASCEND_910B_SATURATE, ASCEND_910A, *NAMED_GPUS)

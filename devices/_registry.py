@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._blocks import Setting
+from ._matrix_unit import SHORT_FLOATS, Adder, MatrixUnit
 from ._place import Place
-from ._profile import BUILT_IN, MatrixUnit, Profile
+from ._profile import BUILT_IN, Profile
 
 
 class Device:
@@ -17,8 +18,16 @@ class Device:
         self.place = Place(profile.kind, index)
         self.place._profile = profile
         self.checks_results = profile.saturates or profile.float_status  # whether results must be looked at
-        self.matrix_unit = MatrixUnit(profile.matmul_dtype)
+        self.matrix_unit = MatrixUnit(profile.matmul_dtype)  # with ordered sums, as a reference
         self.overflows = 0  # how often it was raised, which tells an observer which op did it
+
+    def unit_for(self, operands: str, switch: str) -> MatrixUnit:
+        """The matrix unit as an op on this format uses it, under that switch for short floats."""
+        profile = self.profile
+        short = profile.short_float32 if operands == profile.matmul_dtype == "float32" else None
+        numbers = dict(profile.tensor_cores).get(short or operands.partition("_")[0])
+        adder = Adder(*numbers) if numbers else None
+        return MatrixUnit(profile.matmul_dtype, operands, adder, SHORT_FLOATS.get(short or ""), switch)
 
     @property
     def overflowed(self) -> bool:
@@ -111,6 +120,16 @@ def resolve(device: DeviceLike) -> Device:
     return _device(profile, int(index))
 
 
+def by_name(device: DeviceLike) -> Device:
+    """`resolve` where a profile is asked for: "gpu" is then that one, and not the GPU chosen last."""
+    found = resolve(device)
+    return (
+        _device(_profiles.get(device, found.profile), found.place._index)
+        if isinstance(device, str)
+        else found
+    )
+
+
 def of_kind(kind: str, index: int | DeviceLike = None) -> Device:
     """What `.npu(index)` means: with no index, the current device if it is of that kind."""
     if index is None:
@@ -130,7 +149,8 @@ def set_device(device: DeviceLike) -> Place:
 
     Args:
         device: A type such as "cpu", "gpu" or "npu", or a name from `profiles()`, with an optional index as
-            in "npu:1"; or a place or a `Profile`. "npu" means the NPU chosen last, at first "ascend910b".
+            in "npu:1"; or a place or a `Profile`. "npu" means the NPU chosen last, at first "ascend910b",
+            and "gpu" the GPU chosen last.
 
     The 910A has no bfloat16:
 

@@ -43,8 +43,9 @@ def get_device_name(device: Which = None) -> str:
 
 
 def get_device_capability(device: Which = None) -> tuple[int, int]:
-    """That of the first GPUs with what the profile has: (8, 0) with bfloat16, and (7, 0) without."""
-    return (8, 0) if _find(device).profile.bfloat16 else (7, 0)
+    """The profile's `capability`. If it names none, (8, 0) with bfloat16, and (7, 0) without."""
+    profile = _find(device).profile
+    return profile.capability or ((8, 0) if profile.bfloat16 else (7, 0))
 
 
 def get_device_properties(device: Which = None) -> SimpleNamespace:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ._blocks import block
 from ._determinism import _switch, order_stream
 from ._place import Place
-from ._registry import DeviceLike, Machine, machine, resolve, set_device
+from ._registry import DeviceLike, Machine, by_name, machine, set_device
 
 
 @block
@@ -30,7 +30,7 @@ def simulate(profile: DeviceLike, *, order_seed: int | None = None) -> Iterator[
     ...     (paddle.full([1], 60000, "float16") * 2).item(), paddle.device.get_float_status()
     (65504.0, True)
     """
-    device, stream = resolve(profile), order_stream.getstate()
+    device, stream = by_name(profile), order_stream.getstate()
     if order_seed is not None:
         order_stream.seed(operator.index(order_seed))
     try:

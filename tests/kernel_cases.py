@@ -10,9 +10,9 @@ from hypothesis import note
 
 import awkward
 import minitensor as paddle
-from minitensor.core import rounding
+from minitensor.core import rounding, tensor_cores
 from minitensor.core.formats import as_format
-from minitensor.device import resolve
+from minitensor.device import SHORT_FLOATS, resolve
 from minitensor.nn import functional as F
 from minitensor.ops.nn.cells import CELLS
 from minitensor.ops.nn.recurrent import rnn_op
@@ -214,6 +214,11 @@ def convert(draw):
     return draw.both_passes(lambda x: x.clone().astype(target), draw.one((3, 347), (1024,), (2, 0)))
 
 
+def shorten(draw):
+    make, short = draw.array(draw.shape(SOME, MANY), "float32"), draw.one(*SHORT_FLOATS.values())
+    return lambda: [tensor_cores.shorten(make(), short)]
+
+
 def scan(draw):
     make = draw.array(draw.shape(SOME, MANY)[draw.one(0, 0, 2) :])
     return lambda: [np.array(rounding.all_finite(make()))]
@@ -252,6 +257,6 @@ CASES = {
     for case in (
         *(arithmetic, arithmetic_with_a_number, activation, dropout),
         *(sum_of_a_broadcast, softmax, cross_entropy, layer_norm, batch_norm, group_norm, max_pool),
-        *(matmul, linear, one_row, convolution, recurrent, convert, scan, unscale),
+        *(matmul, linear, one_row, convolution, recurrent, convert, shorten, scan, unscale),
     )
 } | {kind.__name__: _updating(kind, STATES[kind]) for kind in typing.get_args(rules.Rule)}

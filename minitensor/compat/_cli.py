@@ -9,7 +9,7 @@ from minitensor import _world
 from minitensor._common.distributed.launcher import diagnosing_ranks
 from minitensor._common.files.safe_globals import VARIABLE
 from minitensor._version import __version__
-from minitensor.device import profiles, set_device
+from minitensor.device import by_name, profiles, set_device
 from minitensor.doctor import diagnose
 
 from ._program import run_program
@@ -69,7 +69,7 @@ def prepare(options: argparse.Namespace) -> Callable[[], None]:
         options.refuse("name a script, or a module after -m")
     if options.device is not None:
         try:
-            set_device(options.device)
+            set_device(by_name(options.device))
         except ValueError as error:
             options.refuse(f"--device: {error}")
         os.environ["MINITENSOR_DEVICE"] = options.device  # for the processes that the program starts

@@ -49,8 +49,8 @@ def run_derivatives(node: OpNode, grad: Any, wanted: Sequence[object]) -> list[T
         values[name] = value = saved[name].restore(op.label)
         if name in op.outputs:  # it was saved without its node, which would have been a cycle
             attach(value, Output(value, node, op.outputs.index(name)) if node.outputs else node)
+    like = next(iter(grad.values())) if node.outputs else grad
     if node.outputs:
-        like = next(iter(grad.values()))
         zeros = (like._like(np.zeros(*layout)) for layout in node.outputs)
         values["grad"] = [grad.get(i, unused) for i, unused in enumerate(zeros)]
     wide: dict[str, Any] = {}
@@ -66,8 +66,9 @@ def run_derivatives(node: OpNode, grad: Any, wanted: Sequence[object]) -> list[T
         if position in op.kernels:
             grads[position] = _by_kernel(op, position, [*map(values.__getitem__, derivative.arguments)], edge)
         if grads[position] is None:
+            unit = like._device.unit_for(like._format.name, op.switch) if op.takes_unit else None
             # Rounding between the steps of a formula would invent overflows that a kernel does not have.
-            with switch(derivative_of=op.name):
+            with switch(derivative_of=op.name, unit=unit):
                 wide.update({key: _widened(values[key]) for key in derivative.arguments if key not in wide})
                 exact = joint or derivative.function(*map(wide.__getitem__, derivative.arguments))
                 if node.outputs:

@@ -73,7 +73,8 @@ def compute(op: "Op", plan: Plan, arrays: list[Any], attrs: dict[str, Any], mode
     if result is None:
         for position in plan.widened:
             arrays[position] = widen(arrays[position])
-        result = (varying(op.rule) if varies else op.rule)(*arrays, **attrs, **plan.settings)
+        settings = {"unit": mode.unit} if mode.unit and op.takes_unit else plan.settings
+        result = (varying(op.rule) if varies else op.rule)(*arrays, **attrs, **settings)
     results = [*map(np.asarray, result if op.returns_several else (result,))]
     for observer in () if op.moves else observers:  # an injected fault, if any
         results[: len(op.outputs)] = observer.alter(op, results[: len(op.outputs)])

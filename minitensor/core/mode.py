@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast, overload
 
-from minitensor.device import Device
+from minitensor.device import Device, MatrixUnit
 
 from .formats import Format
 
@@ -44,6 +44,7 @@ class Mode(NamedTuple):
     grad_enabled: bool = True
     policy: CastPolicy | None = None
     derivative_of: str | None = None  # the op whose derivative is running: no device would see its steps
+    unit: MatrixUnit | None = None  # the matrix unit as that op used it, which its derivative uses too
     save: Any = None  # what keeps tensors for backward in place of `graph.Saved`, as `recompute` does
     node: Any = None  # in a backward pass that is being observed, the graph's node whose turn it is
     block: Any = None  # the `switch` that made this mode

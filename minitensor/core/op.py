@@ -35,6 +35,7 @@ class Op:
         promote: What to do about inputs of different formats.
         moves: The rule only moves elements, so nothing is widened or rounded. It may return a view.
         matrix: The op's work is matrix products, so a chip with no float32 matrix unit narrows it.
+        switch: Which of "matmul", "conv" and "rnn" lets its float32 products run in TF32 or HF32.
         outputs: Names of the rule's results. Each is rounded and gets a gradient, so each is a float.
         extras: Names of further results, which are not rounded and get none.
         autocast: Whether the cast policy applies.
@@ -51,6 +52,7 @@ class Op:
         promote: Promotion = same_floats,
         moves: bool = False,
         matrix: bool = False,
+        switch: str = "matmul",
         outputs: tuple[str, ...] = ("out",),
         extras: tuple[str, ...] = (),
         autocast: bool = True,
@@ -61,7 +63,7 @@ class Op:
         self.name, self.label = id.partition(":")[0], id.rpartition(":")[2]
         self.rule, self.promote, self.outputs, self.extras = rule, promote, outputs, extras
         self.moves, self.matrix, self.autocast, self._rule_id = moves, matrix, autocast, self.label
-        self.first_order = first_order
+        self.first_order, self.switch = first_order, switch
         self.output_positions, self.returns_several = range(len(outputs)), len(outputs + extras) > 1
         code = inspect.getfullargspec(rule)
         self.inputs, self.variadic = [*code.args, *filter(None, [code.varargs])], code.varargs

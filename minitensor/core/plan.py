@@ -75,7 +75,7 @@ def _make_plan(op: "Op", inputs: Sequence[Operand], policy: CastPolicy | None) -
     ):
         casts = casts_to(op.promote(inputs))
 
-    unit = device.matrix_unit
+    unit = device.unit_for(first._format.name, op.switch)
     narrows = op.matrix and first._format is float32 and unit.float32_as != "float32"
     return Plan(
         casts,

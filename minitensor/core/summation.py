@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from minitensor import kernels
-from minitensor.device import MatrixUnit, order_stream
+from minitensor.device import MatrixUnit, order_stream, shortens
 
 from .formats import FORMAT_OF
 from .rounding import Array, round_nearest, round_to, widen
+from .tensor_cores import block_product, least_exponent, take_in
 
 starting_point = ContextVar("minitensor_starting_point", default=0.0)  # as a share of the terms
 
@@ -92,19 +93,25 @@ def contract(
     Each of batch, m, k and n may be any number of axes. The operands come in their own format, the sums
     are kept as `unit` keeps them, and each is rounded once, to the format of `out`.
     """
-    if not a.dtype == b.dtype == out.dtype:  # the kernel reads and writes one format
-        a, b = widen(a), widen(b)
-    k = math.prod(a.shape[a.ndim - k_axes :])
-    has_kernel = a.size and b.size and a.dtype in kernels.FLOATS and unit.accumulator == "float32"
+    if unit.short or unit.adder:
+        unit, a, b = take_in(unit, a, b)
+    k, adder = math.prod(a.shape[a.ndim - k_axes :]), unit.adder
+    start = _start(k, ONE_BLOCK)
     cost = math.inf if a.dtype == np.float64 else k * (5000 + 3 * out.size)  # NumPy has no multiply-add
-    if has_kernel and kernels.worth_compiling(a.dtype, cost):
-        kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, _start(k, ONE_BLOCK))
+    has_kernel = a.size and b.size and out.dtype in kernels.FLOATS
+    if has_kernel and kernels.worth_compiling((out.dtype, adder is None), 4 * cost if adder else cost):
+        numbers = adder and (*adder, least_exponent(a.dtype), least_exponent(b.dtype))
+        if not a.dtype == b.dtype == out.dtype:  # the kernel reads and writes one format
+            a, b = widen(a), widen(b)
+        kernels.matmul.contract(a, b, out, batch_axes, k_axes, bias, start, numbers)
     elif out.size:
         batch, n = math.prod(a.shape[:batch_axes]), math.prod(b.shape[batch_axes + k_axes :])
-        a, b = widen(a).reshape(batch, out.size // (batch * n), k), widen(b).reshape(batch, k, n)
-        if a.dtype.kind == "f":
-            a = a.astype(np.promote_types(a.dtype, unit.accumulator), copy=False)
-        sums = ordered_product(a, b) if bias is None else ordered_product(a, b) + widen(bias)
+        a, b = a.reshape(batch, out.size // (batch * n), k), b.reshape(batch, k, n)
+        if adder:
+            sums = block_product(np.roll(a, -start, 2), np.roll(b, -start, 1), adder)
+        else:
+            sums = ordered_product(widen(a), widen(b))
+        sums = sums if bias is None else sums + widen(bias)
         out[...] = round_to(sums, FORMAT_OF[out.dtype]).reshape(out.shape)
 
 
@@ -117,7 +124,8 @@ def repeated_product(
     """
     format, k, fast = FORMAT_OF[b.dtype], len(b), None
     b, bias = widen(b), None if bias is None else widen(bias)
-    plain = b.dtype == np.float32 and unit == MatrixUnit(unit.float32_as) and not point_for(k, ONE_BLOCK)
+    special = shortens(unit) if unit.short else unit.adder
+    plain = b.dtype == np.float32 and not special and not point_for(k, ONE_BLOCK)
     if plain and times > 1 and rows * b.size and kernels.worth_compiling("repeated", times * k * 5000):
         fast = kernels.repeated.product_with(b, bias)
 

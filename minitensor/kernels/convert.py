@@ -34,6 +34,26 @@ def _scan(values: Any) -> bool:
     return overflow
 
 
+@kernel
+def _shorten(source: Any, target: Any, dropped: Any, rounds: Any) -> bool:
+    for i in range(len(source)):
+        bits = source[i]
+        size = np.uint32(bits & 0x7FFFFFFF)
+        nearest = np.uint32(bits + (1 << dropped - 1) - 1 + (bits >> dropped & 1))
+        nearest = np.uint32(
+            bits | 0x400000 if size > 0x7F800000 else bits ^ size if size < 0x800000 else nearest
+        )
+        target[i] = (nearest if rounds else bits) & np.uint32(-1 << dropped)
+    return False
+
+
+def shorten(bits: np.ndarray, dropped: int, rounds: bool) -> np.ndarray:
+    """The fast form of `core.tensor_cores.shorten`, on the bits of float32."""
+    result = np.empty(bits.shape, bits.dtype)
+    threads.run_sliced(_shorten, flat(bits, result), dropped, rounds)
+    return result
+
+
 def any_non_finite(array: np.ndarray) -> bool:
     """Whether a C-contiguous array holds an inf or a NaN."""
     if array.nbytes <= 1 << 21:  # it only reads, and so is over before a second thread has started

@@ -7,6 +7,7 @@ of a convolution are only other offsets, and none is ever copied out in full.
 Blocks of both operands are packed, widened, into small panels, and a tile of HEIGHT x WIDTH sums
 stays in registers while k runs. Lanes lie along the columns, never along k, so each output is one
 chain of fused multiply-adds in k order whatever the blocks, the vector width or the thread count.
+For a chip with tensor cores, `tensor_cores.py` adds up the same panels instead.
 """
 
 import functools
@@ -21,6 +22,7 @@ from .compiler import inner, kernel
 from .halves import STAND_INS
 from .lanes import CHUNK, HAS_BFLOAT16_DOT, HEIGHT, WIDTH, add_products, read, read_tile, write, write_tile
 from .panels import convert, fill_offsets, find_chunks, pack, round_up, unpack
+from .tensor_cores import add_strip, note_columns, note_rows
 
 DEPTH = 256  # a panel of b, DEPTH x WIDTH words, stays in the first-level cache
 MAX_ROWS = 264  # a block of a, MAX_ROWS x DEPTH, and the block's sums stay in the second
@@ -56,11 +58,22 @@ def _cache_line(array: Any) -> Any:
 
 @kernel
 def _blocks(
-    a: Any, b: Any, out: Any, bias: Any, word: Any, axes: Any, sizes: Any, start: Any, first: Any, last: Any
+    a: Any,
+    b: Any,
+    out: Any,
+    bias: Any,
+    word: Any,
+    axes: Any,
+    sizes: Any,
+    start: Any,
+    adder: Any,
+    first: Any,
+    last: Any,
 ) -> bool:
     """Compute blocks `first` to `last` of the output. Return True, half done, if they are too small to pair.
 
-    `bias` has the dtype of the sums, and may be empty. `word` has that of the panels.
+    `bias` has the dtype of the sums, and may be empty. `word` has that of the panels. If `adder` is None,
+    nothing that needs one is compiled.
     """
     m, n, k, block_rows, block_columns, terms, a_last, b_last = sizes
     down, across, most = -(-m // block_rows), -(-n // block_columns), min(k, DEPTH * terms)
@@ -81,6 +94,9 @@ def _blocks(
         sums[_cache_line(sums) :],
     )
     b_panel, scratch = a_panel[room:], (staging, a_panel[2 * room :], starts, terms)
+    if adder is not None:
+        a_exponents, b_exponents = np.empty((2, room), np.int32)
+        work = np.empty(WIDTH, np.int32), np.empty(WIDTH), np.empty(WIDTH)
 
     for block in range(first, last):
         top, left = block // across % down * block_rows, block % across * block_columns
@@ -100,6 +116,8 @@ def _blocks(
             a_least = pack(
                 (a, bases[0], a_last), a_rows, rows, a_depths, np.bool_(True), stride, scratch, a_panel
             )
+            if adder is not None:
+                note_rows(a_panel, stride, rows, depth, adder[3], a_exponents)
             for j in range(0, columns, WIDTH):
                 width, strip = min(WIDTH, columns - j), sums[j // WIDTH % strips * block_rows * WIDTH :]
                 b_least = pack(
@@ -114,8 +132,15 @@ def _blocks(
                 )
                 if min(a_least, b_least) == 0 or a_least + b_least < _SAFE_EXPONENTS:
                     return True
-                before, step = (strip, WIDTH) if done else (zeros, 0)
-                _strip(a_panel, stride, rows, b_panel, round_up(depth, terms) // terms, before, step, strip)
+                if adder is None:
+                    before, step = (strip, WIDTH) if done else (zeros, 0)
+                    _strip(a_panel, stride, rows, b_panel, -(-depth // terms), before, step, strip)
+                else:
+                    note_columns(b_panel, width, depth, adder[4], b_exponents)
+                    for i in range(0 if done else block_rows * WIDTH):
+                        write(strip, i, 0)
+                    left_panel, right_panel = (a_panel, a_exponents), (b_panel, b_exponents)
+                    add_strip(left_panel, stride, rows, right_panel, depth, strip, adder, work)
                 if done + depth == k:
                     if len(bias):
                         _add_bias(strip, rows, bias, left + j, width)
@@ -190,16 +215,22 @@ def contract(
     k_axes: int,
     bias: np.ndarray | None,
     start: int,
+    adder: tuple[int, ...] | None = None,
 ) -> None:
-    """The fast form of `core.summation.contract`, for non-empty arrays of one float dtype."""
+    """The fast form of `core.summation.contract`, for non-empty arrays of one float dtype.
+
+    `adder` is as `tensor_cores.add_strip` takes it.
+    """
     if not (a.flags.aligned and b.flags.aligned):  # offsets count whole elements
         a, b = a.copy(), b.copy()
     wide = _EMPTY[a.itemsize]
     bias = wide if bias is None else bias.astype(wide.dtype)
-    if b.size >= one_row.LEAST_SIZE and (batch_axes, k_axes) == (0, 1) and one_row.fits(a, b, out):
+    wide_row = not adder and b.size >= one_row.LEAST_SIZE and (batch_axes, k_axes) == (0, 1)
+    if wide_row and one_row.fits(a, b, out):
         return one_row.product(a, b, out, bias, start)
     layouts = (a.shape, a.strides), (b.shape, b.strides), (out.shape, out.strides)
     axes, sizes, ranges = _plan(layouts, a.itemsize, batch_axes, k_axes)
     arrays = *_origins(a, b, out), bias
-    if a.dtype is not _PAIRED or threads.run(_blocks, ranges, (*arrays, _PAIRS, axes, sizes[1], start)):
-        threads.run(_blocks, ranges, (*arrays, wide, axes, sizes[0], start))
+    paired = a.dtype is _PAIRED and not adder
+    if not paired or threads.run(_blocks, ranges, (*arrays, _PAIRS, axes, sizes[1], start, None)):
+        threads.run(_blocks, ranges, (*arrays, wide, axes, sizes[0], start, adder))

@@ -13,7 +13,7 @@ from minitensor._tensor.names import guard
 from minitensor.amp.policy import last_dtype
 from minitensor.core import random as engine_random
 from minitensor.core.mode import fresh_mode
-from minitensor.device import DeviceLike, block, deterministic, simulate
+from minitensor.device import DeviceLike, block, chosen_switches, deterministic, simulate
 from minitensor.distributed import fleet
 from minitensor.vision import get_image_backend, set_image_backend
 
@@ -44,7 +44,8 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
     """Give a `with` block or decorated function a fresh start, so that tests cannot affect each other.
 
     Inside, the float status is clear, `auto_cast` and deterministic mode are off, the default dtype is
-    float32, parameter names count from 0, and fleet and APEX are not initialized. All is put back afterwards.
+    float32, the switches for TF32 and HF32 have their defaults, parameter names count from 0, and fleet and
+    APEX are not initialized. All is put back afterwards.
 
     Args:
         profile: The device to run on, as for `device.simulate`. By default it stays the current one.
@@ -65,6 +66,7 @@ def isolated(profile: DeviceLike = None, *, seed: int = 0) -> Iterator[None]:
         stack.callback(last_dtype.reset, last_dtype.set("float16"))
         for context in simulate(profile, order_seed=seed), deterministic(False), guard(), fresh_mode():
             stack.enter_context(context)
+        stack.enter_context(chosen_switches.covered({}))
         stack.enter_context(fleet.uninitialized())
         for adapter in ADAPTERS:
             stack.callback(adapter.set_aside())

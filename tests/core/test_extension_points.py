@@ -7,7 +7,6 @@ import pytest
 import minitensor as paddle
 from gradcheck import check_gradients
 from minitensor.core import formats, op
-from minitensor.device import MatrixUnit
 
 
 @pytest.fixture
@@ -63,18 +62,6 @@ def test_its_outputs_are_rounded_and_its_backward_runs_once_in_float32(polar):
     assert calls == [paddle.float32]
     assert radius.grad.item() == np.float16(np.cos(0.5) + np.sin(0.5))
     assert angle.grad.item() == np.float16(x.item() - y.item())
-
-
-def test_every_product_follows_the_devices_matrix_unit():
-    def products(place):
-        a = paddle.to_tensor([[2.0**24, 1, 1, -(2.0**24)]], place=place)
-        b = paddle.ones_like(a)
-        conv = paddle.nn.functional.conv2d(a.reshape([1, 4, 1, 1]), b.reshape([1, 4, 1, 1]))
-        return [each.item() for each in (a @ b.T, paddle.addmm(a[:, :1] * 0, a, b.T), conv)]
-
-    exact = paddle.device.Profile("exact-sums")
-    paddle.device.resolve(exact).matrix_unit = MatrixUnit(accumulator="float64")
-    assert (products("gpu"), products(exact)) == ([0, 0, 0], [2, 2, 2])
 
 
 def test_a_plan_is_not_reused_for_other_formats_ranks_or_policies():

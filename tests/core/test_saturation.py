@@ -60,6 +60,7 @@ def test_the_saturation_table(dtype, value, expression, expected, flagged, size,
 )
 @pytest.mark.parametrize("product", [paddle.matmul, lambda x, w: F.conv1d(x[None], w[None])])
 def test_float32_products_have_the_precision_of_the_matrix_unit(profile, expected, flagged, product):
+    device.set_switch("hf32", "conv", False)
     with device.simulate(profile):
         results = [
             product(paddle.full([1, 1], a), paddle.full([1, 1], b))
@@ -92,6 +93,7 @@ class Judge(Observer):
 
     def __init__(self):
         self.calls, self.flags = 0, 0
+        device.set_switch("hf32", "conv", False)  # `exact` knows no short floats
 
     def on_op(self, call):
         out = call.outputs[0]

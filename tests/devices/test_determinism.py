@@ -38,6 +38,7 @@ def distinct_results(function):
 
 @pytest.mark.parametrize("name", VARYING)
 def test_a_listed_op_varies_unless_the_switch_is_on(name):
+    device.set_switch("hf32", "conv", False)  # so that only the order differs from a GPU
     function = VARYING[name]
     fixed = function().numpy()
     with device.simulate("ascend910b", order_seed=0):

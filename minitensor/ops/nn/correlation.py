@@ -16,6 +16,7 @@ from minitensor.core.basics import Shape
 from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
 from minitensor.core.summation import ONE_BLOCK, contract, point_for, starting_point
+from minitensor.core.tensor_cores import take_in
 from minitensor.device import MatrixUnit
 from minitensor.ops.typing import Tensor
 
@@ -36,10 +37,11 @@ def _by_group(x: Array, groups: int, taps: int = 0) -> Array:
     return x.transpose(*range(1, 3 + taps), 0, *range(3 + taps, x.ndim))
 
 
-def _for_depthwise_kernel(x: Array, sweeps: Sequence[Sweep]) -> tuple[Array, Array, Array] | None:
+def _for_depthwise_kernel(unit: MatrixUnit, x: Array, sweeps: Sequence[Sweep]) -> tuple[Array, ...] | None:
     """`x` padded, with the offsets of the taps and of the steps in a channel; or None, to use `contract`."""
     cost = math.inf if starting_point.get() else 100 * x.size
-    if not (x.size and x.dtype in kernels.IN_FLOAT32 and kernels.worth_compiling("depthwise", cost)):
+    fits = x.size and x.dtype in kernels.IN_FLOAT32 and not unit.adder
+    if not (fits and kernels.worth_compiling("depthwise", cost)):
         return None
     x = padded_for(x, sweeps)
     taps = np.ix_(*(np.arange(sweep.kernel) * sweep.dilation for sweep in sweeps))
@@ -54,7 +56,7 @@ def _for_depthwise_kernel(x: Array, sweeps: Sequence[Sweep]) -> tuple[Array, Arr
 def _slide(unit: MatrixUnit, weight: Array, x: Array, sweeps: Sequence[Sweep], out: Array) -> None:
     """Fill `out`, for a weight of [groups, output channels of a group, input channels of a group, *taps]."""
     groups, rank = len(weight), len(sweeps)
-    if weight.shape[:3] == (x.shape[1], 1, 1) and (thin := _for_depthwise_kernel(x, sweeps)):
+    if weight.shape[:3] == (x.shape[1], 1, 1) and (thin := _for_depthwise_kernel(unit, x, sweeps)):
         (x, taps, steps), weight = thin, weight.reshape(groups, -1)
         shift = -int(point_for(len(taps), ONE_BLOCK) * len(taps))
         out[...] = kernels.depthwise.correlate(
@@ -65,10 +67,11 @@ def _slide(unit: MatrixUnit, weight: Array, x: Array, sweeps: Sequence[Sweep], o
         contract(unit, weight, seen, _by_group(out, groups), 1, 1 + rank)
 
 
-@define_op("conv2d_grad:correlate", matrix=True, promote=only_floats)
+@define_op("conv2d_grad:correlate", matrix=True, switch="conv", promote=only_floats)
 def correlate(x: Array, weight: Array, *, plan: Plan, unit: MatrixUnit) -> Array:
     """out[n, o, step] = the sum over c and tap of weight[o, c, tap] * x[n, c, where tap is at step]"""
     window, groups, last = plan
+    unit, x, weight = take_in(unit, x, weight)  # before the patches repeat each element
     x = channels_first(x, last)
     sweeps = lay(window, x.shape[2:])
     out = np.empty((len(x), len(weight), *(sweep.steps for sweep in sweeps)), x.dtype)
@@ -95,10 +98,11 @@ def _phases(sweep: Sweep, size: int) -> Iterator[tuple[slice, slice, Sweep]]:
             )
 
 
-@define_op("conv2d_grad:spread", matrix=True, promote=only_floats)
+@define_op("conv2d_grad:spread", matrix=True, switch="conv", promote=only_floats)
 def spread(y: Array, weight: Array, *, plan: Plan, size: Shape, unit: MatrixUnit) -> Array:
     """The transpose of `correlate`: each element of `y` goes back, weighted, to the elements it came from."""
     window, groups, last = plan
+    unit, y, weight = take_in(unit, y, weight)
     y, sweeps = channels_first(y, last), lay(window, size)
     if y.shape[2:] != tuple(sweep.steps for sweep in sweeps):
         raise ValueError(f"an input of size {list(y.shape[2:])} cannot give an output of size {list(size)}")
@@ -110,10 +114,11 @@ def spread(y: Array, weight: Array, *, plan: Plan, size: Shape, unit: MatrixUnit
     return in_format(out, last)
 
 
-@define_op("conv2d_grad:weight_gradient", matrix=True, promote=only_floats)
+@define_op("conv2d_grad:weight_gradient", matrix=True, switch="conv", promote=only_floats)
 def _weight_gradient(x: Array, y: Array, *, plan: Plan, unit: MatrixUnit) -> Array:
     """out[o, c, tap] = the sum over n and step of y[n, o, step] * x[n, c, where tap is at step]"""
     window, groups, last = plan
+    unit, x, y = take_in(unit, x, y)
     x, y, rank = channels_first(x, last), channels_first(y, last), len(window)
     sweeps = lay(window, x.shape[2:])
     out = np.empty((y.shape[1], x.shape[1] // groups, *(sweep.kernel for sweep in sweeps)), x.dtype)
@@ -121,10 +126,10 @@ def _weight_gradient(x: Array, y: Array, *, plan: Plan, unit: MatrixUnit) -> Arr
     if (
         y.shape == (len(x), groups, *steps)
         and x.shape[1] == groups
-        and (thin := _for_depthwise_kernel(x, sweeps))
+        and (thin := _for_depthwise_kernel(unit, x, sweeps))
     ):
         start = int(point_for(len(x) * math.prod(steps), ONE_BLOCK) * len(x))
-        return kernels.depthwise.weight_gradient(thin[0], y, *thin[1:], start).reshape(out.shape)
+        return kernels.depthwise.weight_gradient(thin[0], y, thin[1], thin[2], start).reshape(out.shape)
     seen = _by_group(patches(x, sweeps), groups, rank)
     y, by_group = np.moveaxis(_by_group(y, groups), 1, -1), np.moveaxis(_grouped(out, 0, groups), 1, -1)
     contract(unit, seen, y, by_group, 1, 1 + rank)

@@ -52,6 +52,7 @@ def _check_shapes(cell: Cell, batch: int, features: int, units: int, width: int,
     "rnn",
     promote=floats,
     matrix=True,
+    switch="rnn",
     outputs=("out", "last_h", "last_c"),
     extras=("states", "kept", "active"),
     first_order=True,
@@ -98,7 +99,7 @@ def rnn_op(
     return *(round_nearest(each, format) for each in last), round_nearest(states, format), kept, active
 
 
-@define_op("rnn_grad", matrix=True, outputs=("from_input", "from_state", "dout", "dh", "dc"))
+@define_op("rnn_grad", matrix=True, switch="rnn", outputs=("from_input", "from_state", "dout", "dh", "dc"))
 def _through_time(
     grad: Array,
     dh: Array,

@@ -191,7 +191,7 @@ def test_only_the_gradients_vary_on_an_npu():
     with paddle.device.simulate("ascend910b"):
         conv, x = nn.Conv2D(8, 4, 3, bias=False), paddle.randn([4, 8, 6, 6])
         outputs = [conv(x) for _ in range(4)]
-        grads = [paddle.grad(y, conv.weight)[0] for y in outputs]
+        grads = [paddle.grad(y, conv.weight, outputs[0].detach())[0] for y in outputs]
     assert [len({tensor.numpy().tobytes() for tensor in each}) > 1 for each in (outputs, grads)] == [
         False,
         True,

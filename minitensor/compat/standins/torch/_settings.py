@@ -5,12 +5,14 @@ import os
 from minitensor._errors import one_of
 from minitensor.device import is_deterministic, set_deterministic
 
+from . import _tf32
+
 __all__ = [
     "are_deterministic_algorithms_enabled", "get_float32_matmul_precision", "get_num_threads",
     "set_float32_matmul_precision", "set_num_threads", "use_deterministic_algorithms",
 ]  # fmt: skip
 
-_kept = {"precision": "highest", "threads": os.cpu_count() or 1}
+_kept = {"threads": os.cpu_count() or 1}
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
@@ -26,14 +28,19 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """No effect but on the getter: the profile decides."""
+    """With "high" or "medium", float32 matrix products run in TF32 on a chip that has it."""
     choices = "highest", "high", "medium"
-    _kept["precision"] = one_of("set_float32_matmul_precision", "precision", precision, choices)
+    _tf32.set_matmul_precision(one_of("set_float32_matmul_precision", "precision", precision, choices))
 
 
 def get_float32_matmul_precision() -> object:
     """What was last set."""
-    return _kept["precision"]
+    name = _tf32.state()["matmul_precision"]
+    return (
+        ("medium" if name == "medium" else "high")
+        if _tf32.allowed(name != "highest", "matmul")
+        else "highest"
+    )
 
 
 def set_num_threads(threads: int, /) -> None:

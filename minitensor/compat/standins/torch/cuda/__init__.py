@@ -13,7 +13,7 @@ globals().update(_gpu.namespace())
 
 
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
-    """That of the first GPUs with what the profile has: (8, 0) with bfloat16, and (7, 0) without."""
+    """The profile's, such as (9, 0) for "h100", and (8, 0) for the plain "gpu"."""
     return simulated.get_device_capability(of_type("cuda", device))
 
 

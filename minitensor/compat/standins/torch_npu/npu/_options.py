@@ -1,10 +1,10 @@
-"""The NPU's settings. All are accepted, but only the deterministic level has an effect."""
+"""The NPU's settings. All are accepted, but only HF32's and the deterministic level have an effect."""
 
 from types import SimpleNamespace
 from typing import Any
 
 from minitensor._errors import UpstreamWarning, one_of, warn
-from minitensor.device import is_deterministic, of_kind, set_deterministic
+from minitensor.device import get_switch, is_deterministic, of_kind, set_deterministic, set_switch
 
 from .._chips import is_first_generation
 
@@ -13,10 +13,25 @@ __all__ = [
     "set_deterministic_level", "set_option",
 ]  # fmt: skip
 
-# HF32's width is not published, so float32 products are never rounded to it.
-matmul = SimpleNamespace(allow_hf32=False)
-conv = SimpleNamespace(allow_hf32=True)
-aclnn = SimpleNamespace(allow_hf32=True)
+
+class _Hf32:
+    def __init__(self, *switches: str) -> None:
+        self._switches = switches
+
+    @property
+    def allow_hf32(self) -> bool:
+        """Whether the float32 inputs of these products are rounded to HF32, on a chip that has it."""
+        return get_switch("hf32", self._switches[0])
+
+    @allow_hf32.setter
+    def allow_hf32(self, value: bool) -> None:
+        if not isinstance(value, bool):
+            raise TypeError(f"allow_hf32 must be a bool, but got {type(value).__name__}")
+        for switch in self._switches:
+            set_switch("hf32", switch, value)
+
+
+matmul, conv, aclnn = _Hf32("matmul", "rnn"), _Hf32("conv"), _Hf32("conv")
 config = SimpleNamespace(allow_internal_format=False)
 
 _CHOICES = {
@@ -36,7 +51,7 @@ _options: dict[str, str] = {}
 
 
 def set_option(option: dict[str, Any]) -> None:
-    """No effect on any result: the profile decides what `ACL_PRECISION_MODE` would.
+    """Only the two options for HF32 have an effect: the profile decides what `ACL_PRECISION_MODE` would.
 
     A name or a value that torch_npu refuses gives an `UpstreamWarning`.
     """
@@ -51,6 +66,10 @@ def set_option(option: dict[str, Any]) -> None:
                 f"set_option: invalid npu option name {name!r}; torch_npu raises RuntimeError",
                 UpstreamWarning,
             )
+        elif name == "ALLOW_MATMUL_HF32":
+            matmul.allow_hf32 = value == "enable"
+        elif name == "ALLOW_CONV_HF32":
+            conv.allow_hf32 = value in ("enable", "")
         _options[name] = str(value)
 
 
