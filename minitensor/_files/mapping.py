@@ -18,8 +18,10 @@ def frombuffer(buffer: Any, dtype: DTypeLike, count: int = -1, offset: int = 0) 
 class MmapStorage:
     """The first `nbytes` of a file, which are read as they are asked for.
 
-    >>> _ = open("six.bin", "wb", buffering=0).write(bytes(range(6)))
-    >>> paddle.MmapStorage("six.bin", 6).get_slice("uint8", 2, 5).tolist()
+    >>> import tempfile
+    >>> with tempfile.NamedTemporaryFile(buffering=0) as file:
+    ...     _ = file.write(bytes(range(6)))
+    ...     paddle.MmapStorage(file.name, 6).get_slice("uint8", 2, 5).tolist()
     [2, 3, 4]
     """
 
