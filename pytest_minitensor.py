@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 _PROFILE = pytest.StashKey[Any]()
+_WATCHED = pytest.StashKey[Any]()  # the profile in a test's name, and what counts its ops
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -90,10 +91,31 @@ def _copies(test: pytest.Function, case: pytest.Class) -> list[pytest.Function]:
 def amp_profile(request: pytest.FixtureRequest) -> Iterator[object]:
     """The Profile of this run, under `testing.isolated`: by default each with AMP, but for the named GPUs."""
     from minitensor.device import resolve
+    from minitensor.doctor.coverage import Coverage
     from minitensor.testing import isolated
 
-    with isolated(getattr(request, "param", request.node.stash.get(_PROFILE, None))):
-        yield resolve(None).profile
+    with isolated(getattr(request, "param", request.node.stash.get(_PROFILE, None))), Coverage() as coverage:
+        request.node.stash[_WATCHED] = (profile := resolve(None).profile), coverage
+        yield profile
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    """A test must not pass under the name of a chip that it left."""
+    report = (yield).get_result()
+    if call.when != "call" or not report.passed or _WATCHED not in item.stash:
+        return
+    chip, coverage = item.stash[_WATCHED]
+    if (stray := coverage.off_chip(chip)) is None:
+        return
+    op, file, line = coverage.firsts[stray]
+    reason = f"This test is named for {chip.name}, but its work ran on {stray}, as {op} did at {file}:{line}."
+    asked = item.get_closest_marker("amp_profiles") or not item.config.getoption("minitensor_device")
+    if asked or stray in coverage.products or not stray.place.is_cpu_place():
+        cure = "Have it take the device from the `amp_profile` fixture, or name the chip that it does use."
+        report.outcome, report.longrepr = "failed", f"{reason} {cure}"
+    else:  # --minitensor-device reaches every test, and some only prepare data
+        report.outcome, report.longrepr = "skipped", (str(item.path), (item.location[1] or 0) + 1, reason)
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

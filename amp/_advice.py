@@ -16,7 +16,6 @@ PADDLE = Adapter(
     tensor=Tensor,
     recipes=lambda half_weights: [_RECIPE],
     has_op_lists=True,
-    prescribe="amp.prescribe",
     scale_dynamically="use a GradScaler with dynamic loss scaling",
     scale_at="A GradScaler with a loss scale of {}",
     accumulate_wide="decorate(master_grad=True) accumulates in float32",

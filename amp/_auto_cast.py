@@ -7,6 +7,7 @@ from typing import Any, Self
 from minitensor._errors import one_of, warn
 from minitensor.core.formats import DType, Format, bfloat16, float16
 from minitensor.core.mode import current_mode, switch
+from minitensor.core.observers import notify, observers
 from minitensor.device import DeviceLike, resolve
 
 from ._lists import BLACK, OP_OF_FUNCTION, WHITE, complaint_about
@@ -98,10 +99,12 @@ class auto_cast(switch):
                 self._policy = _policy(level, self._dtype, white, black, bool(use_promote) or level != "O2")
 
     def __enter__(self) -> Self:
-        policy = self._policy
-        if policy is not None and (reason := why_unavailable(policy.dtype)):
-            warn(f"auto_cast: {reason}")
+        policy, off = self._policy, "auto_cast was given enable=False, or level O0"
+        if policy is not None and (off := why_unavailable(policy.dtype) or ""):
+            warn(f"auto_cast: {off}")
             policy = None
+        if observers:
+            notify("on_autocast", None, off or None)
         if policy is not None and (forced := forced_black.get()):
             policy = Policy(
                 policy.level, policy.dtype, policy.white - forced, policy.black | forced, policy.promote

@@ -7,6 +7,7 @@ from minitensor._errors import one_of, warn
 from minitensor._tensor import Tensor
 from minitensor.core.formats import as_format, float16, float32
 from minitensor.core.mutation import convert
+from minitensor.core.observers import notify, prescribed
 from minitensor.core.rounding import round_to
 from minitensor.core.tensor import check_supported
 from minitensor.device import resolve
@@ -60,6 +61,9 @@ def decorate(
     steppers = (
         [] if optimizers is None else _listed("optimizers", optimizers, Optimizer, NpuFusedOptimizerBase)
     )
+    master_grad = prescribed("master_grad", decorate, "master_grad", master_grad)
+    if steppers:
+        master_weight = prescribed("master_weights", decorate, "master_weight", master_weight)
     for fused in (type(each).__name__ for each in steppers if isinstance(each, NpuFusedOptimizerBase)):
         message = f"decorate: {fused} keeps no master weights, so small updates to halves are lost"
         if master_weight:
@@ -75,6 +79,7 @@ def decorate(
     tensors = [t for t in tensors if t._format is not float16]
     if reason := why_unavailable(half):
         warn(f"decorate: {reason}")
+        notify("on_autocast", None, reason)
         return result
     for tensor in tensors:
         check_supported(half, tensor._device)

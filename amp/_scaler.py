@@ -8,6 +8,7 @@ import numpy as np
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Tensor
 from minitensor.core.formats import float16
+from minitensor.core.observers import notify, observers, prescribed
 from minitensor.ops.arguments import check_tensor
 from minitensor.optimizer import Optimizer
 
@@ -67,6 +68,7 @@ class AmpScaler(Settings):
         if enable and (reason := why_unavailable(float16)):
             warn(f"{type(self).__name__} is disabled: {reason}")
             enable = False
+        init_loss_scaling = prescribed("scale", type(self), "init_loss_scaling", init_loss_scaling)
         settings = {"incr_ratio": incr_ratio, "decr_ratio": decr_ratio}
         settings |= {
             "incr_every_n_steps": incr_every_n_steps,
@@ -172,6 +174,8 @@ class AmpScaler(Settings):
             if self._iteration.overflow and not any(state.stepped for state in states):
                 warn("an overflow lowers the scale here, but in Paddle only after step()", UpstreamWarning)
             self._cache_found_inf = self._skipped = self._iteration.overflow  # every optimizer's counts
+        if observers:
+            notify("on_scale_update", self, self._iteration.optimizers)
         self._update()
         self._begin()
 

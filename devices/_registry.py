@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from minitensor._errors import users_line
+
 from ._blocks import Setting
 from ._matrix_unit import SHORT_FLOATS, Adder, MatrixUnit
 from ._place import Place
@@ -20,6 +22,7 @@ class Device:
         self.checks_results = profile.saturates or profile.float_status  # whether results must be looked at
         self.matrix_unit = MatrixUnit(profile.matmul_dtype)  # with ordered sums, as a reference
         self.overflows = 0  # how often it was raised, which tells an observer which op did it
+        self.cleared_at = ("", 0)  # the user's file and line that last lowered it
 
     def unit_for(self, operands: str, switch: str) -> MatrixUnit:
         """The matrix unit as an op on this format uses it, under that switch for short floats."""
@@ -36,6 +39,8 @@ class Device:
 
     @overflowed.setter
     def overflowed(self, raised: bool) -> None:
+        if self.overflowed and not raised:
+            self.cleared_at = users_line()
         (machine.get().flagged.add if raised else machine.get().flagged.discard)(self)
 
     def __str__(self) -> str:

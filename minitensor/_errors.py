@@ -1,10 +1,13 @@
 """Warnings and argument checks that every layer shares."""
 
 import contextlib
+import functools
 import inspect
 import os
+import sys
 import warnings
 from collections.abc import Collection, Iterable
+from types import FrameType
 from typing import TypeVar
 
 import numpy as np
@@ -32,6 +35,24 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
         level += frame.f_code.co_filename.startswith(LIBRARY)  # `warnings` does not count importlib's
         frame = frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+@functools.cache
+def _is_ours(file: str) -> bool:
+    return file.startswith(LIBRARY)
+
+
+def users_frame() -> FrameType:
+    """The innermost frame of code that is not ours."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and _is_ours(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
+
+
+def users_line() -> tuple[str, int]:
+    frame = users_frame()
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def one_of(where: str, argument: str, value: T, choices: Collection[T]) -> T:

@@ -10,6 +10,7 @@ import numpy as np
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Tensor
 from minitensor.core.formats import DTypeLike, as_format
+from minitensor.core.observers import prescribed
 from minitensor.core.rounding import round_to
 
 from ._state import MASTER, ByName, State
@@ -56,6 +57,9 @@ class Accumulators:
 
     def _is_dtype_fp16_or_bf16(self, dtype: DTypeLike) -> bool:
         return as_format(dtype).is_narrow
+
+    def _keeps_masters(self, multi_precision: bool) -> bool:
+        return prescribed("master_weights", type(self), "multi_precision", multi_precision)
 
     def _has_master(self, parameter: Tensor) -> bool:
         return self._multi_precision and parameter._format.is_narrow

@@ -109,7 +109,7 @@ class Adam(_TwoMoments):
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
-        self._multi_precision, self._amsgrad = multi_precision, amsgrad
+        self._multi_precision, self._amsgrad = self._keeps_masters(multi_precision), amsgrad
         self._default_dict = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
@@ -163,7 +163,7 @@ class AdamW(_TwoMoments):
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
-        self._multi_precision, self._amsgrad = multi_precision, amsgrad
+        self._multi_precision, self._amsgrad = self._keeps_masters(multi_precision), amsgrad
         self._use_lowprecision_moment = use_lowprecision_moment
         self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
         self._default_dict = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
@@ -230,7 +230,7 @@ class Lamb(_TwoMoments):
         always_adapt: bool = False,
         name: str | None = None,
     ) -> None:
-        self._multi_precision, self.always_adapt = multi_precision, always_adapt
+        self._multi_precision, self.always_adapt = self._keeps_masters(multi_precision), always_adapt
         self._default_dict = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
         self._default_dict["lamb_weight_decay"] = lamb_weight_decay
         self._default_dict["exclude_from_weight_decay_fn"] = exclude_from_weight_decay_fn

@@ -41,7 +41,7 @@ class SGD(Optimizer):
         multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
-        self._multi_precision = multi_precision
+        self._multi_precision = self._keeps_masters(multi_precision)
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
     def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
@@ -95,7 +95,7 @@ class Momentum(Optimizer):
         use_multi_tensor: bool = False,
         name: str | None = None,
     ) -> None:
-        self._multi_precision = multi_precision
+        self._multi_precision = self._keeps_masters(multi_precision)
         self._decay_as_given = weight_decay
         self._default_dict = {
             "momentum": momentum,

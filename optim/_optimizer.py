@@ -8,6 +8,7 @@ from typing import Any
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Tensor
 from minitensor.core.mutation import clear_grad
+from minitensor.core.observers import notify
 from minitensor.ops.annotations import CheckedInit
 from minitensor.ops.arguments import check_tensor, number
 from minitensor.regularizer import WeightDecayRegularizer
@@ -68,6 +69,7 @@ class Optimizer(Stepping, CheckedInit):
         name: str | None = None,
     ) -> None:
         super().__init__(name)
+        notify("on_optimizer")
         if parameters is None:
             raise AttributeError(
                 f"{self._kind}: parameters should not be None; write parameters=model.parameters(), "

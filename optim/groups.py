@@ -53,6 +53,7 @@ class GroupedOptimizer:
             cls.step = _observed(step)  # type: ignore[method-assign]
 
     def __init__(self, params: Params, defaults: Group) -> None:
+        notify("on_optimizer")
         if isinstance(params, Tensor | dict):
             raise TypeError(
                 "params argument given to the optimizer should be an iterable of Tensors or dicts, "

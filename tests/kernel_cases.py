@@ -221,7 +221,7 @@ def shorten(draw):
 
 def scan(draw):
     make = draw.array(draw.shape(SOME, MANY)[draw.one(0, 0, 2) :])
-    return lambda: [np.array(rounding.all_finite(make()))]
+    return lambda: [np.array(rounding.all_finite(make())), np.array(rounding.largest_size(make()))]
 
 
 def unscale(draw):

@@ -13,7 +13,6 @@ class Adapter(NamedTuple):
     module: str  # what its recipes know as that package
     tensor: type[Tensor]
     recipes: Callable[[bool], list[str]]  # given whether weights are halves: code to keep layers in float32
-    prescribe: str
     scale_dynamically: str
     scale_at: str  # has {} for the scale
     accumulate_wide: str
@@ -22,6 +21,7 @@ class Adapter(NamedTuple):
     clip_unscaled: str
     clear_gradients: str
     wrapper: str
+    device_type: Callable[[str], str] = lambda kind: kind
     has_op_lists: bool = False
     has_bfloat16: bool = True
     checks_each_backward: bool = False  # it puts old gradients aside, and updates its scale before the step

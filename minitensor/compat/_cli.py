@@ -1,17 +1,20 @@
 """The `minitensor` command."""
 
 import argparse
+import contextlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from minitensor import _world
 from minitensor._common.distributed.launcher import diagnosing_ranks
 from minitensor._common.files.safe_globals import VARIABLE
 from minitensor._version import __version__
 from minitensor.device import by_name, profiles, set_device
-from minitensor.doctor import diagnose
+from minitensor.doctor import Report, diagnose
+from minitensor.doctor.search import StepLimit, Stop
 
+from . import _prescribe
 from ._program import run_program
 
 
@@ -27,10 +30,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     checkup = program_command(commands, "doctor", "run a script, and say why its mixed precision broke")
     checkup.add_argument("--html", metavar="FILE", help="write the report as a page too")
     checkup.add_argument("--json", metavar="FILE", help="write the findings as JSON too")
-    checkup.add_argument("--shadow", action="store_true", help="compare the forward pass with float32")
     checkup.set_defaults(command=doctor)
-    options = parser.parse_args(argv)
+    summary = "run a script several times, to find the least change that cures it"
+    cure = program_command(commands, "prescribe", summary)
+    cure.add_argument("--trial", help=argparse.SUPPRESS)
+    arguments = sys.argv[1:] if argv is None else list(argv)
+    cure.set_defaults(command=prescribe, arguments=arguments[1:])
+    for each in checkup, cure:
+        each.add_argument("--shadow", action="store_true", help="compare the forward pass with float32")
+        each.add_argument("--steps", type=step_count, metavar="N", help="end the script after N steps")
+    options = parser.parse_args(arguments)
     return options.command(options)
+
+
+def step_count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, got {text!r}")
+    return int(text)
 
 
 def program_command(
@@ -89,6 +105,24 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
+@contextlib.contextmanager
+def watching(options: argparse.Namespace) -> Iterator[Report]:
+    limit = StepLimit(options.steps) if options.steps else contextlib.nullcontext()
+    with limit, diagnose(shadow=options.shadow, device=options.device) as report, contextlib.suppress(Stop):
+        try:
+            yield report
+        except SystemExit as ending:
+            if ending.code:
+                raise
+
+
+def prescribe(options: argparse.Namespace) -> int:
+    program = prepare(options)
+    if options.trial:
+        return _prescribe.run_trial(options.trial, watching(options), program)
+    return _prescribe.prescribe(options.arguments)
+
+
 def doctor(options: argparse.Namespace) -> int:
     """Run the program under `diagnose`, and report however it ends. An error finding makes the status 1."""
     files = {kind: os.path.abspath(name) for kind in ("html", "json") if (name := getattr(options, kind))}
@@ -96,20 +130,18 @@ def doctor(options: argparse.Namespace) -> int:
         options.refuse(f"{folders[0]} is a folder; name a file")
     program = prepare(options)
     passed_on = [f"--{kind}={name}" for kind, name in files.items()] + ["--shadow"] * options.shadow
+    passed_on += [f"--{name}={it}" for name in ("device", "steps") if (it := getattr(options, name))]
     with diagnosing_ranks(passed_on) as status_of_ranks:
         try:
-            with diagnose(shadow=options.shadow) as report:
-                try:
-                    program()
-                except SystemExit as ending:
-                    if ending.code:
-                        raise
+            with watching(options) as report:
+                program()
         finally:
             sys.stdout.flush()
             rank, launched = _world.rank(), status_of_ranks()
-            if launched is None or report.findings:  # after a launch, the ranks have reported
+            idle = launched is not None and not report.to_dict()["devices"]  # the ranks have reported
+            if not idle:
                 print(f"\n{f'Rank {rank}: ' if _world.size() > 1 else ''}{report}", flush=True)
             for kind, name in files.items() if launched is None else ():
                 stem, suffix = os.path.splitext(name)
                 getattr(report, f"save_{kind}")(f"{stem}.rank{rank}{suffix}" if rank else name)
-    return int(bool(report.errors or launched))
+    return int(bool((report.errors and not idle) or launched))

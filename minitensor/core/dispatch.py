@@ -10,7 +10,7 @@ from minitensor.device import is_deterministic
 
 from .dialect import facts_of, with_facts
 from .mode import Mode, current_mode
-from .observers import Call, notify, observers
+from .observers import Call, listeners, notify, observers
 from .plan import Plan, plan_for
 from .recording import make_view, record
 from .rounding import ERROR_STATE, IGNORE_ERRORS, Array, round_nearest, saturate_and_flag, widen
@@ -76,8 +76,8 @@ def compute(op: "Op", plan: Plan, arrays: list[Any], attrs: dict[str, Any], mode
         settings = {"unit": mode.unit} if mode.unit and op.takes_unit else plan.settings
         result = (varying(op.rule) if varies else op.rule)(*arrays, **attrs, **settings)
     results = [*map(np.asarray, result if op.returns_several else (result,))]
-    for observer in () if op.moves else observers:  # an injected fault, if any
-        results[: len(op.outputs)] = observer.alter(op, results[: len(op.outputs)])
+    for alter in listeners("alter") if observers and not op.moves else ():  # an injected fault, if any
+        results[: len(op.outputs)] = alter(op, results[: len(op.outputs)])
     return results
 
 

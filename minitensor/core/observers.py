@@ -1,6 +1,6 @@
 """Watching the engine. Operator counts, the tensor checker, tracing and the doctor are all observers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -65,10 +65,15 @@ class Observer:
 
     def __exit__(self, *exception: object) -> None:
         observers.remove(self)
+        _listening.clear()
 
     def alter(self, op: "Op", results: list[Array]) -> list[Array]:
         """What an op's arithmetic shall have given, before it is rounded. Only fault injection changes it."""
         return results
+
+    def choose(self, role: str, function: Callable[..., Any], argument: str, value: Any) -> Any:
+        """What a function shall have been given. Only the trial of a prescription changes it."""
+        return value
 
     def on_op(self, call: Call) -> None:
         """An op has run. `current_mode().node` says whose derivative it is part of, if any."""
@@ -100,6 +105,9 @@ class Observer:
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
         """It has found the gradient of each of these nodes, and has not yet added any to a `.grad`."""
 
+    def on_autocast(self, kind: str | None, off: str | None) -> None:
+        """Mixed precision is asked for, on one kind of device or on any. `off` says why it stays off."""
+
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
         """A scaler is about to multiply a loss. If it clears the float status for that, it has done so."""
 
@@ -108,6 +116,15 @@ class Observer:
 
     def on_scaler_end(self, overflow: bool) -> None:
         """A scaler has finished an iteration."""
+
+    def on_scale_update(self, scaler: Any, optimizers: Collection[int]) -> None:
+        """A dynamic scaler is about to move its scale on, having checked the optimizers with these ids."""
+
+    def on_optimizer(self) -> None:
+        """An optimizer is made."""
+
+    def on_schedule(self, schedule: Any, old: float, new: float, base: float) -> None:
+        """A schedule has stepped, and moves the learning rate."""
 
     def on_step(self, optimizer: Any) -> None:
         """An optimizer is about to step."""
@@ -123,12 +140,29 @@ class Observer:
 
 
 observers: list[Observer] = []  # callers test this first, so that watching costs nothing when it is off
+_listening: dict[str, tuple[list[Observer], list[Callable[..., Any]]]] = {}
+
+
+def listeners(event: str) -> list[Callable[..., Any]]:
+    """The method named `event` of each observer that has one of its own."""
+    known = _listening.get(event)
+    if known is None or known[0] != observers:
+        caring = [each for each in observers if getattr(type(each), event) is not getattr(Observer, event)]
+        known = _listening[event] = observers.copy(), [getattr(each, event) for each in caring]
+    return known[1]
 
 
 def notify(event: str, *facts: Any) -> None:
-    """Call the method named `event` on each observer."""
-    for observer in tuple(observers):
-        getattr(observer, event)(*facts)
+    """Tell every observer."""
+    for listener in listeners(event):
+        listener(*facts)
+
+
+def prescribed(role: str, function: Callable[..., Any], argument: str, value: Any) -> Any:
+    """An argument that a prescription may change. Its role is "scale", "master_weights" or "master_grad"."""
+    for choose in listeners("choose"):
+        value = choose(role, function, argument, value)
+    return value
 
 
 def round_constant(exact: Array, dtype: Format) -> Array:

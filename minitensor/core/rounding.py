@@ -5,6 +5,7 @@ Then `saturate_and_flag` lets the device respond to an overflow.
 """
 
 import contextvars
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -70,6 +71,19 @@ def all_finite(array: Array) -> bool:
     if array.flags.carray and array.dtype in kernels.FLOATS and kernels.worth_compiling("scan", array.size):
         return not kernels.convert.any_non_finite(array)
     return bool(np.isfinite(widen(array)).all())
+
+
+@functools.cache
+@ignore_float_errors
+def _sizes(dtype: np.dtype) -> Array:
+    return np.arange(0x8000, dtype=np.uint16).view(dtype).astype(np.float32)
+
+
+def largest_size(array: Array) -> float:
+    """The largest absolute value of floats: NaN if there is one, and 0 if there are none."""
+    if array.itemsize == 2 and array.flags.carray and kernels.worth_compiling("largest", 10 * array.size):
+        return _sizes(array.dtype).item(kernels.convert.largest_bits(array.ravel().view(np.uint16)))
+    return float(np.abs(widen(array)).max(initial=0))
 
 
 @ignore_float_errors

@@ -4,27 +4,37 @@ import contextlib
 from collections.abc import Iterator
 
 from minitensor import _world
+from minitensor.device import DeviceLike, resolve
 
+from ._accumulation import Accumulations
+from ._collisions import Collisions
 from ._history import History
 from ._overflow import Overflows
-from ._protocol import EarlyClipping, Ranks
+from ._protocol import EarlyClipping, ScaledPenalty, ScalerUse, Schedules
+from ._range import Ranges
+from ._ranks import Ranks
+from ._replay import Recent
 from ._report import Report
 from ._shadow import Shadow
+from ._summary import Summary
 from ._underflow import LostUpdates, Underflows
+from .coverage import Coverage
 from .tracker import Tracker
 
 
 @contextlib.contextmanager
-def diagnose(*, shadow: bool = False, ranks: bool = True) -> Iterator[Report]:
+def diagnose(*, shadow: bool = False, ranks: bool = True, device: DeviceLike = None) -> Iterator[Report]:
     """Find out why a mixed-precision run goes wrong, by watching every op inside a `with` block.
 
-    It gives a report, whose `findings` fill as the block runs. `print(report)` says where each problem began
-    and what to do about it. Watching changes no result.
+    It gives a report, whose `findings` fill as the block runs. `print(report)` says what was tested, where
+    each problem began and what to do about it. Watching changes no result.
 
     Args:
         shadow: Also run the forward pass in float32, to find results that are far off though finite.
         ranks: Under MPI, compare the ranks' loss scales and weights at the end. Every rank must then be in
             such a block, so pass False to diagnose only some.
+        device: The chip that the block is meant to test. Work that runs elsewhere is then an error. This does
+            not choose the device: `device.simulate` does.
 
     exp(12) is about 163,000, and float16 ends at 65504:
 
@@ -33,16 +43,31 @@ def diagnose(*, shadow: bool = False, ranks: bool = True) -> Iterator[Report]:
     >>> [(finding.kind, finding.op) for finding in report.findings]
     [('forward_overflow', 'exp')]
     """
-    tracker = Tracker()
-    history = History(tracker)
-    report = Report(history)
-    checks = [tracker, history, Overflows(tracker, report, history)]
-    checks += [check(tracker, report) for check in (Underflows, LostUpdates, EarlyClipping)]
+    chip = None if device is None else resolve(device).profile
+    tracker, coverage = Tracker(), Coverage()
+    history, ranges, recent = History(tracker), Ranges(tracker), Recent(tracker)
+    summary = Summary(tracker, history, coverage, ranges)
+    report = Report(history, summary)
+    penalty = ScaledPenalty(tracker, report)
+    # In this order, since each may ask those before it about the event at hand.
+    checks = [tracker, coverage, history, summary, ScalerUse(tracker, report)]
+    checks += [Overflows(tracker, report, history, ranges, recent, penalty), penalty, ranges]
+    checks += [Underflows(tracker, report, ranges), Collisions(tracker, report, recent)]
+    checks += [check(tracker, report) for check in (LostUpdates, Accumulations, EarlyClipping, Schedules)]
     checks += [Shadow(tracker, report)] if shadow else []
     others = Ranks(tracker, report) if ranks and _world.size() > 1 else None
     with contextlib.ExitStack() as stack:
-        for check in checks if others is None else [*checks, others]:
+        stack.callback(report._close)
+        for check in filter(None, [*checks, recent, others]):
             stack.enter_context(check)
-        yield report
+        try:
+            yield report
+        except (Exception, KeyboardInterrupt) as error:
+            summary.ended_by = type(error).__name__
+            raise
+        finally:
+            tracker.finish()
+            history.mark_skip()
+            summary.conclude(report, chip)
     if others is not None:
         others.compare()

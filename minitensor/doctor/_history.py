@@ -14,16 +14,15 @@ from minitensor.core.observers import Call, Observer
 from minitensor.core.rounding import Array, widen
 from minitensor.core.tensor import Tensor
 
-from .tracker import Site, Tracker
+from .tracker import Fate, Site, Tracker
 
 LOWEST, HIGHEST = -44, 24  # the exponents that get a bin; the rest go into the end ones
 _MOST_POINTS = 1024
-_MOST_VALUES = 2048
 
 
-def sample(array: Array) -> Array:
-    """A few thousand evenly spread elements, widened."""
-    stride = array.size // _MOST_VALUES | 1  # odd, so as not to keep to one column
+def sample(array: Array, count: int = 2048) -> Array:
+    """About this many evenly spread elements, widened."""
+    stride = array.size // count | 1  # odd, so as not to keep to one column
     return widen(array.flat[::stride])
 
 
@@ -39,9 +38,10 @@ class Point:
 
 class History(Observer):
     def __init__(self, tracker: Tracker) -> None:
-        self._tracker, self._stride, self._last_skip, self._last_step = tracker, 1, -1, 0
+        self._tracker, self._stride, self._last_step = tracker, 1, 0
         self.points: list[Point] = []
-        self.skipped, self.idle = 0, True
+        self.idle = True
+        self._fate = Fate()  # of the latest point's latest step
         self.exponents: dict[tuple[str, str], dict[str, Array]] = defaultdict(dict)  # (model, layer), phase
 
     def steps(self) -> int:
@@ -49,6 +49,8 @@ class History(Observer):
 
     def _note(self, loss: Tensor) -> None:
         step = self._last_step = self._tracker.step
+        self.mark_skip()
+        self._fate = self._tracker.fate
         value = float(widen(loss._array).flat[0]) if loss._array.size == 1 else 0.0
         if not self.points or step // self._stride > self.points[-1].step // self._stride:
             self.points.append(Point(step, value, self._tracker.scale))
@@ -67,17 +69,12 @@ class History(Observer):
         if outputs and not self._tracker.scaling:
             self._note(outputs[0])
 
-    def on_scaler_end(self, overflow: bool) -> None:
-        if overflow and self.points and self._last_skip != self._tracker.step:
-            self.points[-1].skipped, self.skipped, self._last_skip = (
-                True,
-                self.skipped + 1,
-                self._tracker.step,
-            )
+    def mark_skip(self) -> None:
+        if self._fate.skipped:
+            self.points[-1].skipped = True
 
-    def _sampling(self) -> bool:
-        step = self._tracker.step
-        return step & step - 1 == 0 or step % 256 == 0
+    def on_scaler_end(self, overflow: bool) -> None:
+        self.mark_skip()
 
     def count(self, site: Site, array: Array) -> None:
         """Add a tensor's exponents to its layer's histogram."""
@@ -92,8 +89,9 @@ class History(Observer):
         self.idle = False
 
     def on_op(self, call: Call) -> None:
-        self.idle = False
-        if call.op.moves or not self._sampling() or not call.outputs[0]._format.is_float:
+        self.idle, step = False, self._tracker.step
+        sampling = step & step - 1 == 0 or step % 256 == 0
+        if not sampling or call.op.moves or not call.outputs[0]._format.is_float:
             return
         mode, site = current_mode(), self._tracker.site(call.op)
         if (

@@ -1,28 +1,37 @@
-"""The words of the findings about inf and NaN: what happened, with the true value, and what to do."""
+"""The words of the findings about inf and NaN. Each sentence is built from what was seen in this run."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from minitensor._common.adapters import Adapter
+from minitensor.core.formats import float16
 from minitensor.core.rounding import Array, widen
 from minitensor.device import Profile
 
-if TYPE_CHECKING:
-    from ._overflow import Cause
+from ._causes import Cause
+from ._range import Ranges
+from .tracker import Site, Tracker
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"
+
+
+def place(site: Site) -> str:
+    return f"{site.op} in layer {site.layer}" if site.layer else f"{site.op} at line {site.line}"
 
 
 def number(value: float) -> str:
-    """Six digits, or all of them for a whole number that a person could read, such as a scale."""
-    return f"{value:.0f}" if 1e6 <= abs(value) < 1e9 and value % 1 == 0 else f"{value:g}"
+    """Six digits, or all of them for a power of two, since a scale may be typed in again."""
+    return f"{value:.0f}" if 1e6 <= value < 2.0**64 and math.log2(value) % 1 == 0 else f"{value:g}"
 
 
-def _beyond(cause: "Cause") -> str:
+def _beyond(cause: Cause) -> str:
     return f"{number(cause.value)}, and {cause.dtype.name} ends at {cause.dtype.max:g}"
 
 
-def _is_narrowed(cause: "Cause") -> bool:
+def _is_narrowed(cause: Cause) -> bool:
     return cause.matrix and cause.profile.matmul_dtype != "float32"
 
 
@@ -31,26 +40,37 @@ def is_silent(profile: Profile) -> bool:
     return profile.saturates and not profile.float_status
 
 
-def _on_saturation(cause: "Cause") -> str:
-    stores = " This chip stores the largest number or 0 instead"
+def _on_saturation(cause: Cause) -> str:
     if not cause.saturates:
         return ""
+    stores, fate = " This chip stores the largest number or 0 instead", cause.fate
+    goes_on = f"so {'training' if fate.applied else 'the run'} goes on with wrong values."
     if is_silent(cause.profile):
-        return f"{stores}, and has no flag, so training goes on with wrong values."
+        return f"{stores}, and has no flag, {goes_on}"
     if cause.skips:
         return (
             f"{stores} and raises its flag. The scaler does not clear that between this op and its check, "
             "so the step is skipped and the scale falls for nothing."
         )
+    if cause.erased:
+        who = (
+            "the scaler clears before backward"
+            if cause.erased_by_scaler
+            else f"line {cause.erased[1]} clears"
+        )
+        return f"{stores} and raises its flag, which {who}{'.' if fate.skipped else f', {goes_on}'}"
     return (
-        f"{stores} and raises its flag, which a scaler clears before backward, so training goes on with "
-        "wrong values."
+        f"{stores} and raises its flag. The step was then skipped."
+        if fate.skipped
+        else f"{stores}, {goes_on}"
     )
 
 
-def forward(cause: "Cause", dialect: Adapter) -> str:
-    op, half = cause.site.op, cause.dtype.name
+def forward(cause: Cause, tracker: Tracker) -> str:
+    op, half, dialect = cause.site.op, cause.dtype.name, tracker.dialect
     otherwise = or_bfloat16(dialect, cause.profile)
+    true = f"The true value is {_beyond(cause)}."
+    no_scale = " No loss scale can help." * tracker.has_scaler
     if cause.injected:
         text = f"An overflow was injected into {op}."
     elif cause.inherited and cause.skips and cause.value == -math.inf:
@@ -60,92 +80,173 @@ def forward(cause: "Cause", dialect: Adapter) -> str:
             f"{op} gave {cause.value} from an input that already held inf or NaN. Check the data and the "
             "weights, and that no row of an attention mask hides everything."
         )
+    elif cause.masks > 1:
+        text = (
+            f"Two masks are added, and their sum is beyond {half}, which ends at {cause.dtype.min:g}. Fill "
+            "one mask with the other (masked_fill, or minimum) rather than adding them, and use a smaller "
+            "value, such as half of that, so that the scores can be added too."
+        )
     elif not math.isfinite(cause.value):
         text = (
-            f"{op} gave {cause.value}, as it would from these inputs in any precision. Guard it against a "
-            "zero or a negative input, and note that float16 rounds an epsilon under 3e-08 to zero."
+            f"{op} gave {cause.value}, and would from these inputs in float32 too. Guard it against a zero "
+            "or a negative input, with an epsilon or a floor."
         )
     elif cause.of_gradient:
-        text = (
-            f"The true value is {_beyond(cause)}. It comes from a gradient: unscale the gradients first, "
-            "and do such sums in float32."
-        )
-    elif not cause.dtype.is_narrow or half == "bfloat16":
-        text = f"The true value is {_beyond(cause)}. No loss scale can help: rescale or clip the input."
+        text = f"{true} It comes from a gradient: unscale the gradients first, and do such sums in float32."
+    elif cause.masks:
+        what = "The value being cast is" if op == "cast" else "With the mask added, a score is"
+        smaller = "-1e4" if cause.dtype is float16 else f"{cause.dtype.min / 2:.3g}"
+        text = f"{what} {_beyond(cause)}. Give the mask a smaller value, such as {smaller}."
+    elif cause.dtype.max > 1e38:
+        text = f"{true}{no_scale} Rescale or clip the input."
     elif _is_narrowed(cause):
-        text = f"The true value is {_beyond(cause)}. No loss scale can help.{narrow_matrices(cause.profile)}"
+        text = f"{true}{no_scale}{narrow_matrices(cause.profile)}"
     elif op == "cast":
         text = (
-            f"The value being cast is {_beyond(cause)}. No loss scale can help. If it is a mask, use -1e4; "
-            f"otherwise keep what uses it in float32 ({dialect.prescribe} finds the least){otherwise}."
+            f"The value being cast is {_beyond(cause)}.{no_scale} "
+            f"{'If it is a mask, use -1e4. ' * (cause.value < 0)}"
+            f"Keep what uses it in float32 (minitensor prescribe finds the least){otherwise}."
             f"{narrow_matrices(cause.profile)}"
         )
     else:
         text = (
-            f"The true value is {_beyond(cause)}. No loss scale can help. Keep this op or its layer in "
-            f"float32 ({dialect.prescribe} finds the least that will do){otherwise}."
+            f"{true}{no_scale} Keep this op or its layer in float32 (minitensor prescribe finds the least "
+            f"that will do){otherwise}."
         )
     return text + _on_saturation(cause)
 
 
-def update(cause: "Cause") -> str:
+def vanished(cause: Cause, tracker: Tracker) -> str:
+    assert cause.vanished is not None
+    site, exact, rounded, dtype, constant = cause.vanished
+    op, elsewhere = cause.site.op, f" at line {cause.site.line}" * (cause.site[4:6] != site[4:6])
+    what = (
+        f"the gradient of {op}{elsewhere} is" if cause.site.phase == "backward" else f"{op}{elsewhere} gives"
+    )
+    then = f"so {what} {cause.value}, where float32 would stay finite."
+    if constant is None:
+        cure = f"Compute from here to the {op} in float32, or guard it with an epsilon of 1e-4 or more."
+        if rounded:
+            cure = f"Compute from here to the {op} in float32."
+        return f"{exact:.9g} rounds to {rounded:g} in {dtype.name}, {then} {cure}{_on_saturation(cause)}"
+    least = (
+        f"a bound at least {dtype.eps:.0e} away from {rounded:g}" if rounded else "an epsilon of 1e-4 or more"
+    )
+    what = "it" if math.isclose(constant, exact, rel_tol=1e-6) else f"{exact:.8g}"
     return (
-        f"The update took this weight out of the range of {cause.dtype.name}, which ends at "
-        f"{cause.dtype.max:g}. A scaler checks only gradients, so it cannot prevent that. Lower the "
-        f"learning rate or clip the gradients, and check the optimizer's epsilon.{_on_saturation(cause)}"
+        f"The epsilon or bound {constant:.8g} is lost in {dtype.name}: {what} rounds to {rounded:g}, "
+        f"{then} Use {least}, or compute this in float32.{_on_saturation(cause)}"
     )
 
 
-def unscalable(cause: "Cause") -> str:
+def update(cause: Cause, tracker: Tracker) -> str:
+    scaler = " A scaler checks only gradients, so it cannot prevent that." * tracker.has_scaler
+    return (
+        f"The update took this weight out of the range of {cause.dtype.name}, which ends at "
+        f"{cause.dtype.max:g}.{scaler} Lower the learning rate or clip the gradients, and check the "
+        f"optimizer's epsilon.{_on_saturation(cause)}"
+    )
+
+
+def unscalable(cause: Cause, tracker: Tracker) -> str:
+    no_scale = ", so no loss scale can make it finite" * tracker.has_scaler
     if cause.inherited:
         return (
             f"The derivative of {cause.site.op} gave {cause.value} because it was handed an inf or NaN that "
-            "no op made, so no loss scale can help. Check any hook or hand-written backward just after this "
-            "op, and the op's own inputs."
+            f"no op made{no_scale}. Check any hook or hand-written backward just after this op, and the "
+            "op's own inputs."
         )
     return (
-        f"The gradient of {cause.site.op} is {cause.value} before any rounding, so no loss scale can make it "
-        "finite. Keep its input away from the singular point, as in sqrt(x + 1e-6)."
+        f"The gradient of {cause.site.op} is {cause.value} before any rounding{no_scale}. Keep its input "
+        "away from the singular point, as in sqrt(x + 1e-6)."
     )
 
 
-def _overflowed(cause: "Cause", scale: float) -> str:
-    if cause.injected:
-        return f"An overflow was injected at loss scale {number(scale)}."
-    what = "Accumulated gradients add up to" if cause.site.op == "grad_accumulation" else "A gradient reached"
-    size = _beyond(cause) if math.isfinite(cause.value) else "beyond float32"
-    return f"{what} {size}" + (f", at loss scale {number(scale)}." if scale != 1 else ".")
-
-
-def headroom(cause: "Cause", scale: float) -> float:
-    ratio = cause.dtype.max / abs(cause.value) if math.isfinite(cause.value) else 0.5
-    return 2.0 ** math.floor(math.log2(scale * ratio))
-
-
-def scale_search(cause: "Cause", scale: float, searching: bool, dialect: Adapter) -> str:
-    text = f"{_overflowed(cause, scale)} The largest safe scale is at most {number(headroom(cause, scale))}."
-    if cause.site.op == "grad_accumulation":
-        text += f" {dialect.accumulate_wide}."
-    if headroom(cause, scale) < 1:
-        cure = (
-            f".{narrow_matrices(cause.profile)}" if _is_narrowed(cause) else ", or keep this op in float32."
-        )
-        return f"{text} The gradient is too large even unscaled: shrink the loss{cure}"
-    if is_silent(cause.profile):
-        return f"{text} This chip shows no inf and has no flag, so no scaler can tell: fix a lower scale."
-    if searching:
-        return f"{text} The scaler skips such steps and lowers the scale, which is harmless."
-    return f"{text} Nothing here will lower the scale: {dialect.scale_dynamically}."
-
-
-def settled(cause: "Cause", scale: float, safe: float) -> str:
+def cleared(cause: Cause) -> str:
     return (
-        f"{_overflowed(cause, scale)} The scaler skipped steps until it found the largest safe scale, "
-        f"{number(safe)}. That is harmless; begin at that scale to save the skips."
+        f"This line clears the float status, after the gradient of {place(cause.site)} had saturated and "
+        "raised it. So the overflow went unseen, and the step was applied with a wrong gradient. Clear it "
+        "once for each step, before the first micro-batch, and read it after the last."
     )
 
 
-def stale(cause: "Cause", dialect: Adapter) -> str:
+class Search:
+    """Gradients that overflow because the loss scale is too high, and what became of their steps."""
+
+    def __init__(self, cause: Cause, tracker: Tracker, ranges: Ranges) -> None:
+        self._first, self._tracker, self._ranges = cause, tracker, ranges
+        self._scale, self._dynamic = tracker.scale, tracker.dynamic and not is_silent(cause.profile)
+        self._fate, self._applied, self._skipped = cause.fate, False, 0
+        self._bound = self._room(cause)
+        self.expected = "error" if not self._dynamic else "info" if self._bound >= 1 else "warning"
+
+    def _room(self, cause: Cause) -> float:
+        ratio = cause.dtype.max / abs(cause.value) if math.isfinite(cause.value) else 0.5
+        return 2.0 ** math.floor(math.log2(self._tracker.scale * min(ratio, 0.999)))
+
+    def add(self, cause: Cause) -> None:
+        self._bound = min(self._bound, self._room(cause))
+        if cause.fate is not self._fate:
+            self._applied, self._skipped = self._outcomes()
+            self._fate = cause.fate
+
+    def _outcomes(self) -> tuple[bool, int]:
+        fate = self._fate
+        return self._applied or (fate.applied and not fate.skipped), self._skipped + fate.skipped
+
+    def words(self) -> tuple[str, str]:
+        cause, tracker, (applied, skipped) = self._first, self._tracker, self._outcomes()
+        bound, scaled = min(self._bound, self._ranges.high()), cause.fate.scale is not None
+        at = f", at loss scale {number(self._scale)}" * scaled
+        what = (
+            "Accumulated gradients add up to"
+            if cause.site.op == "grad_accumulation"
+            else "A gradient reached"
+        )
+        text = f"{what} {_beyond(cause) if math.isfinite(cause.value) else 'beyond float32'}{at}."
+        safe = f" The largest safe scale is at most {number(bound)}."
+        if cause.injected:
+            text, safe = f"An overflow was injected{at}.", ""
+        elif not scaled:
+            safe = f" The loss, with any factor that the script adds, must shrink {number(1 / bound)} times."
+        if cause.site.op == "grad_accumulation":
+            safe += f" {tracker.dialect.accumulate_wide}."
+
+        if is_silent(cause.profile):
+            return (
+                "error",
+                f"{text}{safe} This chip shows no inf and has no flag, so no scaler can tell: "
+                "fix a lower scale.",
+            )
+        if applied and (self._dynamic or cause.erased):
+            return "error", f"{text}{safe} The overflow went unseen, and the step was applied all the same."
+        if not scaled and skipped and not applied:
+            return "info", f"{text}{safe} The script skipped that step, as it should."
+        if scaled and self._bound < 1:
+            cure = (
+                f".{narrow_matrices(cause.profile)}"
+                if _is_narrowed(cause)
+                else ", or keep this op in float32."
+            )
+            return (
+                self.expected,
+                f"{text}{safe} The gradient is too large even unscaled: shrink the loss{cure}",
+            )
+        if not self._dynamic:
+            outcome = "The step was applied with it" if applied else "Nothing here will lower the scale"
+            return "error", f"{text}{safe} {outcome}: {tracker.dialect.scale_dynamically}."
+        if not skipped or not tracker.applied or bound < 1:
+            return "info", f"{text}{safe} The scaler skips such steps and lowers the scale."
+        steps = counted(skipped, "step")
+        if tracker.last_applied_scale == bound and not cause.injected:
+            return "info", (
+                f"{text} The scaler skipped {steps} and found the largest safe scale, {number(bound)}. That "
+                "is harmless; begin at that scale to save the skips."
+            )
+        return "info", f"{text}{safe} The scaler skipped {steps} and lowered the scale, which is harmless."
+
+
+def stale(cause: Cause, dialect: Adapter) -> str:
     origin = cause.site
     if cause.saturates:
         return (
@@ -180,5 +281,5 @@ def narrow_matrices(profile: Profile) -> str:
         return ""
     return (
         f" This chip runs even float32 matmul and convolution in {profile.matmul_dtype}, so their inputs and "
-        "results must be scaled to fit."
+        "results must be made small enough."
     )

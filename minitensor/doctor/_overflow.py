@@ -5,53 +5,33 @@ and whatever goes bad through that tensor inherits the tag, so nothing downstrea
 device shows no inf, so there every descendant inherits it, for the rest of the step.
 """
 
+import functools
 import math
 import weakref
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from minitensor.core.formats import FORMAT_OF, Format, as_format
+from minitensor._errors import users_line
+from minitensor.core.formats import FORMAT_OF, Format, as_format, float16
 from minitensor.core.graph import Leaf
 from minitensor.core.mode import current_mode
-from minitensor.core.observers import Call, Observer
-from minitensor.core.rounding import Array, all_finite, round_to, widen
+from minitensor.core.observers import Call
+from minitensor.core.rounding import Array, all_finite, widen
 from minitensor.core.tensor import Memory, Tensor
 from minitensor.device import Device, Profile, devices
 
 from . import _messages as say
+from ._causes import Cause, Vanished, holds_minimum, is_mask, vanished_in, worst
 from ._history import History
-from ._report import Finding, Report
+from ._protocol import ScaledPenalty
+from ._range import Ranges
+from ._replay import Recent, Step, culprit
+from ._report import Check, Report
 from .tracker import Site, Tracker
 
-
-@dataclass
-class Cause:
-    site: Site
-    time: int
-    value: float  # the true one; not finite if no float could hold it
-    dtype: Format
-    profile: Profile
-    saturates: bool = False
-    matrix: bool = False
-    inherited: bool = False  # an input was not finite already, for no reason that we saw
-    injected: bool = False
-    of_gradient: bool = False  # the user computed it from a `.grad`, between backward and the update
-    skips: bool = False  # it raised the flag after the scaler had cleared it, and so cost the step
-
-
-def _worst(exact: Array, dtype: Format) -> float | None:
-    """The largest finite value that `dtype` cannot hold."""
-    lost = exact[np.isfinite(exact) & ~np.isfinite(widen(round_to(exact, dtype)))]
-    return float(lost[np.abs(lost).argmax()]) if lost.size else None
-
-
-def _holds_minimum(array: Array, dtype: Format) -> bool:
-    """Whether it holds `finfo.min` of its own dtype or of `dtype`, as a mask does on purpose."""
-    own = FORMAT_OF[array.dtype]
-    return own.is_float and any((widen(array) == each.min).any() for each in (own, dtype))
+_SINGULAR = {"sqrt": 0, "acos": 1, "asin": 1, "acosh": 1}  # where a finite result has no finite slope
 
 
 def _had_finite_inputs(call: Call) -> bool:
@@ -60,13 +40,39 @@ def _had_finite_inputs(call: Call) -> bool:
     return all(map(all_finite, arrays)) and all(map(math.isfinite, numbers))
 
 
-class Overflows(Observer):
-    def __init__(self, tracker: Tracker, report: Report, history: History) -> None:
-        self._tracker, self._report, self._history = tracker, report, history
+def _is_spoilt(owner: Tensor | None, cause: Cause) -> bool:
+    if owner is None or owner._grad is None:
+        return False
+    return bool(widen(owner._grad._array).any()) if cause.saturates else not all_finite(owner._grad._array)
+
+
+def _before_a_nan(chain: list[Step], step: Step) -> Vanished | None:
+    return vanished_in(culprit(chain, lambda exact: all_finite(step.exact(exact))))
+
+
+def _before_a_steep_point(chain: list[Step], x: Array, point: float) -> Vanished | None:
+    return vanished_in(culprit(chain, lambda exact: (np.abs(exact[id(x)]) != point).all()))
+
+
+class Overflows(Check):
+    def __init__(
+        self,
+        tracker: Tracker,
+        report: Report,
+        history: History,
+        ranges: Ranges,
+        recent: Recent,
+        penalty: ScaledPenalty,
+    ) -> None:
+        super().__init__(tracker, report)
+        self._history, self._ranges, self._recent, self._penalty = history, ranges, recent, penalty
         self._causes: weakref.WeakKeyDictionary[Memory, Cause] = weakref.WeakKeyDictionary()
         self._latest: tuple[str, weakref.ref[Array], Cause | None] | None = None  # of the last op
         self._corrupted: dict[int, tuple[weakref.ref[Tensor], Cause]] = {}  # by the id of a gradient's owner
-        self._search: tuple[Finding, Cause, float] | None = None
+        self._stale: dict[int, tuple[weakref.ref[Tensor], Cause, Site]] = {}  # those since added to
+        self._searches: dict[str, say.Search] = {}  # by the severity expected
+        self._raisers: list[tuple[Cause, Device]] = []  # the first in each pass to raise a flag still up
+        self._unseen: Cause | None = None  # a saturated gradient whose flag the script has cleared
         self._formula: list[Call] = []  # the steps of the derivative that is about to be rounded
         self._flagger: Cause | None = None  # the first forward op to raise the flag since it was last clear
         self._skipper: Cause | None = None  # the same, once a scaler has come to read the flag
@@ -86,42 +92,68 @@ class Overflows(Observer):
         out = call.outputs[0]
         if not out._format.is_float:
             return
-        cause, unrounded = self._cause_among(call.inputs), call.op.moves or current_mode().derivative_of
+        cause, in_formula = (
+            self._cause_among(call.inputs) if self._causes else None,
+            current_mode().derivative_of,
+        )
         # A step of a derivative raises the flag only where the matrix unit has narrowed it.
-        if (call.flagged or not unrounded) and not (cause and cause.saturates):
-            cause = (cause or self._new_cause(call)) if call.overflowed() else None
+        if (call.flagged or not (call.op.moves or in_formula)) and not (cause and cause.saturates):
+            if out._format.is_narrow and not call.op.outputs[1:]:  # the tracker has looked already
+                overflowed = call.flagged or not self._tracker.largest < math.inf
+            else:
+                overflowed = call.overflowed()
+            cause = (cause or self._new_cause(call)) if overflowed else None
+        if call.op.name in _SINGULAR and out._node is not None:
+            self._look_at_slope(call)
         if cause is not None:
             self._causes.update({each._memory: cause for each in call.results})
             self._spoil(current_mode().node, cause)
         self._latest = call.op.name, weakref.ref(out._array), cause
-        if current_mode().derivative_of:
+        if in_formula:
             self._formula.append(call)
         elif self._formula:
             self._formula.clear()
+
+    def _look_at_slope(self, call: Call) -> None:
+        """By the backward pass the ops that led here are forgotten, so the node keeps them."""
+        x: Any = call.inputs[0]
+        if (np.abs(widen(x._array)) == (point := _SINGULAR[call.op.name])).any():
+            chain = self._recent.leading_to([x._array])
+            explain = functools.partial(_before_a_steep_point, chain, x._array, point)
+            vars(call.outputs[0]._node)["explain"] = explain
+
+    def _cause(self, site: Site, value: float, dtype: Format, profile: Profile, saturates: bool) -> Cause:
+        return Cause(site, next(self._report._clock), value, dtype, profile, self._tracker.fate, saturates)
 
     def _new_cause(self, call: Call) -> Cause | None:
         out, site, exact = call.outputs[0], self._tracker.site(call.op), call.exact()
         dtype, arrays = out._format, [x._array for x in call.inputs if isinstance(x, Tensor)]
         inherited = not _had_finite_inputs(call)
-        value = _worst(exact, dtype)
+        value = worst(exact, dtype)
         if value is None and call.op.matrix and not inherited and all_finite(exact):
             dtype = as_format(
                 out._device.profile.matmul_dtype
             )  # it is the chip's matrix unit that overflowed
-            value = next(filter(None, (_worst(widen(each), dtype) for each in (*arrays, exact))), None)
+            value = next(filter(None, (worst(widen(each), dtype) for each in (*arrays, exact))), None)
         if value is None and not inherited and not call.op.matrix:
-            value = _worst(call.exact(np.float64), dtype)
+            value = worst(call.exact(np.float64), dtype)
         if value is not None and site.layer is not None:
             self._history.count(site, np.array([value]))
         profile = out._device.profile
-        cause = Cause(site, next(self._report._clock), 0.0, dtype, profile, profile.saturates, call.op.matrix)
+        cause = self._cause(site, 0.0, dtype, profile, profile.saturates)
+        cause.matrix = call.op.matrix
         cause.value = value or float(next(iter(exact[~np.isfinite(exact)]), np.nan))
         cause.inherited, cause.injected = inherited and value is None, value is None and all_finite(exact)
         if site.phase == "backward":  # the rounding only passes on what a step of the formula made, or met
             first = next((step for step in self._formula if step.overflowed()), None)
             cause.inherited &= first is None or not _had_finite_inputs(first)
+            cause.explain = getattr(current_mode().node, "explain", None)
         else:
-            cause.of_gradient = self._tracker.scaling and any(map(self._tracker.is_gradient, call.inputs))
+            cause.of_gradient = self._tracker.scaling and any(map(self._is_scaled_gradient, call.inputs))
+            cause.masks = sum(map(is_mask, arrays)) if cause.value < 0 else 0
+            if value is None and not (inherited or cause.injected):
+                chain = self._recent.leading_to(arrays)
+                cause.explain = functools.partial(_before_a_nan, chain, self._recent.step_of(call))
             if cause.saturates:
                 self._flagger = self._flagger or cause
             if weights := self._bad_weights(call):
@@ -129,22 +161,29 @@ class Overflows(Observer):
             elif cause.inherited and not cause.injected and not np.isnan(exact).any():
                 return None  # an inf that the user put there, such as a mask
         # The rest may do no harm: a NaN can be masked out, and so can a mask that slips from the minimum.
-        slipped = cause.value < 0 and any(_holds_minimum(each, dtype) for each in arrays)
+        slipped = cause.value < 0 and any(holds_minimum(each, dtype) for each in arrays)
         certain = (
             value is not None and not slipped if site.phase == "forward" else site.op == "grad_accumulation"
         )
+        if call.flagged and cause.saturates:
+            self._note_erasures()
+            if all(each.site.phase != site.phase for each, _ in self._raisers):
+                self._raisers.append((cause, out._device))
         if certain or (cause.saturates and not slipped):
             self._confirm(cause)
         return cause
+
+    def _is_scaled_gradient(self, x: Any) -> bool:
+        return self._tracker.is_gradient(x) or getattr(x, "_memory", None) in self._penalty.gradients
 
     def _bad_weights(self, call: Call) -> list[Tensor]:
         trained = [x for x in call.inputs if isinstance(x, Tensor) and isinstance(x._node, Leaf)]
         return [x for x in trained if not all_finite(x._array) and self._tracker.owner(x)]
 
     def on_constant(self, exact: Array, rounded: Array) -> None:
-        if not all_finite(rounded) and (value := _worst(widen(exact), dtype := FORMAT_OF[rounded.dtype])):
+        if not all_finite(rounded) and (value := worst(widen(exact), dtype := FORMAT_OF[rounded.dtype])):
             site = self._tracker.here("cast")
-            self._confirm(Cause(site, next(self._report._clock), value, dtype, self._tracker.profile))
+            self._confirm(self._cause(site, value, dtype, self._tracker.profile, False))
 
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
         if values is None or self._latest is None:
@@ -173,18 +212,38 @@ class Overflows(Observer):
 
     def on_step(self, optimizer: Any) -> None:
         self._overflows_before = {device: device.overflows for device in devices.values()}
+        self._note_erasures()
+        self._raisers.clear()
+
+    def _note_erasures(self, by_scaler: bool = False) -> None:
+        """A flag that is lowered in the step that raised it, before the optimizer's turn, may go unseen."""
+        self._raisers = [pair for pair in self._raisers if pair[0].fate is self._tracker.fate]
+        for cause, device in self._raisers:
+            if not device.overflowed and cause.erased is None:
+                cause.erased = device.cleared_at
+                cause.erased_by_scaler = by_scaler and device.cleared_at == users_line()
+                if cause.site.phase == "backward" and not cause.erased_by_scaler:
+                    self._unseen = cause
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
-        if (cause := self._cause_among([parameter._grad])) and not cause.saturates:
+        if self._unseen is not None:
+            unseen, self._unseen = self._unseen, None
+            if unseen.fate is self._tracker.fate and not unseen.fate.skipped and unseen.erased:
+                site = Site("clear_float_status", None, "backward", unseen.site.step, *unseen.erased)
+                self._report._add("cleared_flag", "error", site, say.cleared(unseen), time=unseen.time - 1)
+        if (cause := self._causes and self._cause_among([parameter._grad])) and not cause.saturates:
             self._causes[parameter._memory] = cause
-        elif cause is None and self._left_its_range(parameter) and not self._cause_among([parameter]):
+        elif not cause and self._left_its_range(parameter) and not self._cause_among([parameter]):
             site = self._tracker.at_update(optimizer, parameter)
-            profile, time = parameter._device.profile, next(self._report._clock)
-            cause = Cause(site, time, math.nan, parameter._format, profile, profile.saturates)
+            profile = parameter._device.profile
+            cause = self._cause(site, math.nan, parameter._format, profile, profile.saturates)
             self._causes[parameter._memory] = cause
             self._confirm(cause)
-        if self._tracker.dynamic:  # APEX checks only the new part of a gradient, and steps on the sum
+        # APEX checks only the new part of a gradient, and steps on the sum.
+        if self._corrupted and self._tracker.dynamic:
             self._check_stale(parameter)
+        if self._stale:
+            self._report_stale([parameter._grad])
 
     def on_averted(self, op: str, parameter: Tensor | None, message: str) -> None:
         self._report._add(
@@ -203,14 +262,21 @@ class Overflows(Observer):
     # ---- Where a cause is seen to matter
 
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
+        self._note_erasures(by_scaler=True)
         self._flagger = self._flagger if loss._device.overflowed else None
-        self.on_backward([loss])
+        self._confirm_among([loss])
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
         self._skipper = self._skipper or self._flagger
+        if self._stale:
+            self._report_stale(grads)
 
     def on_backward(self, outputs: Sequence[Tensor]) -> None:
-        if (cause := self._cause_among(outputs)) and not cause.saturates:
+        self._note_erasures()
+        self._confirm_among(outputs)
+
+    def _confirm_among(self, tensors: Sequence[Tensor]) -> None:
+        if (cause := self._cause_among(tensors)) and not cause.saturates:
             self._confirm(cause)
 
     def on_read(self, tensor: Tensor) -> None:
@@ -222,13 +288,14 @@ class Overflows(Observer):
             self.on_read(result)
 
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
-        if self._corrupted and not self._tracker.dialect.checks_each_backward:
+        if (self._corrupted or self._stale) and not self._tracker.dialect.checks_each_backward:
             for node in arrived:
                 if isinstance(node, Leaf) and (owner := node.tensor()) is not None:
                     self._check_stale(owner)
         for node, grad in arrived.items() if self._causes else ():
-            self.on_backward([grad])
+            self._confirm_among([grad])
             self._spoil(node, self._cause_among([grad]))
+        self._tracker.reached(arrived)
 
     def _spoil(self, node: Any, cause: Cause | None) -> None:
         if cause is None or not isinstance(node, Leaf) or (owner := node.tensor()) is None:
@@ -242,45 +309,60 @@ class Overflows(Observer):
     def _check_stale(self, owner: Tensor) -> None:
         """A gradient that an earlier step spoilt must have been cleared before it is added to."""
         known, cause = self._corrupted.get(id(owner), (None, None))
-        if known is None or cause is None or cause.site.step == self._tracker.step:
-            return
-        del self._corrupted[id(owner)]
-        if known() is not owner or owner._grad is None:
-            return
-        if widen(owner._grad._array).any() if cause.saturates else not all_finite(owner._grad._array):
+        if known is not None and cause is not None and cause.site.step != self._tracker.step:
+            del self._corrupted[id(owner)]
             site = self._tracker.at(owner, "grad_accumulation", "backward")
-            message = say.stale(cause, self._tracker.dialect)
-            self._report._add("stale_gradient", "error", site, message, once=True)
+            self._stale.setdefault(id(owner), (known, cause, site))
+        if (entry := self._stale.get(id(owner))) and not _is_spoilt(entry[0](), entry[1]):
+            del self._stale[id(owner)]
+
+    def _report_stale(self, grads: Sequence[Tensor | None]) -> None:
+        """It matters only once it is used: a GAN adds to its critic's old gradients, and then drops them."""
+        used = {grad._memory for grad in grads if grad is not None}
+        for key, (known, cause, site) in list(self._stale.items()):
+            if _is_spoilt(owner := known(), cause) and owner._grad._memory in used:  # type: ignore[union-attr]
+                del self._stale[key]
+                message = say.stale(cause, self._tracker.dialect)
+                self._report._add("stale_gradient", "error", site, message, once=True, time=cause.time + 1)
 
     # ---- Findings
 
     def _confirm(self, cause: Cause | None) -> None:
         if cause is None or cause.time < 0 or cause.site.step < self._tracker.step:
             return
-        site, scale, once = cause.site, self._tracker.scale, False
-        if site.phase != "backward":
-            kind, severity = "hidden_saturation" if cause.saturates else "forward_overflow", "error"
-            once = site.phase == "optimizer"
-            message = say.update(cause) if once else say.forward(cause, self._tracker.dialect)
-        elif not (math.isfinite(cause.value) or cause.injected) and scale < 2.0**64:
-            kind, severity, message = "unscalable_gradient", "error", say.unscalable(cause)
-        else:
-            searching = self._tracker.dynamic and not say.is_silent(cause.profile)
-            harmless = "info" if say.headroom(cause, scale) >= 1 else "warning"
-            kind, severity, once = "scale_search", harmless if searching else "error", True
-            message = say.scale_search(cause, scale, searching, self._tracker.dialect)
-        finding = self._report._add(kind, severity, site, message, once=once, time=cause.time)
-        if cause.skips:  # the first micro-batch may have reported it, as unseen by the scaler
-            finding.message = message
-        if severity == "info" and finding.step == site.step and self._search is None:
-            self._search = finding, cause, scale
+        site, tracker, add = cause.site, self._tracker, functools.partial(self._report._add, time=cause.time)
+        tracker.fate.overflowed = True
+        if cause.explain is not None:
+            cause.explain, cause.vanished = None, None if math.isfinite(cause.value) else cause.explain()
+        if cause.vanished is not None:
+            where = cause.vanished.site._replace(step=site.step)
+            add(
+                "vanished_value",
+                "error",
+                where,
+                lambda: ("error", say.vanished(cause, tracker)),
+                by_line=True,
+            )
+        elif site.phase != "backward":
+            kind, once = (
+                "hidden_saturation" if cause.saturates else "forward_overflow",
+                site.phase == "optimizer",
+            )
+            words = functools.partial(say.update if once else say.forward, cause, tracker)
+            # The first micro-batch may have reported it, as unseen by the scaler.
+            add(kind, "error", site, lambda: ("error", words()), once=once, reword=cause.skips)
+        elif not (math.isfinite(cause.value) or cause.injected) and tracker.scale < 2.0**64:
+            add("unscalable_gradient", "error", site, say.unscalable(cause, tracker))
+        elif not self._penalty.found:  # which is the cause, and needs another cure
+            if math.isfinite(cause.value) and not cause.injected and cause.dtype is float16:
+                self._ranges.note_large(abs(cause.value), site)
+            new = say.Search(cause, tracker, self._ranges)
+            search = self._searches.setdefault(new.expected, new)
+            search.add(cause)
+            add("scale_search", new.expected, site, search.words, once=True)
 
     def on_scaler_end(self, overflow: bool) -> None:
         flagger, self._flagger, self._skipper = self._skipper, None, None
         if flagger is not None and overflow:
             flagger.skips = True
             self._confirm(flagger)
-        if self._search is not None and not overflow:
-            (finding, cause, scale), self._search = self._search, None
-            if self._tracker.scale <= say.headroom(cause, scale):  # or else only the batch has changed
-                finding.message = say.settled(cause, scale, self._tracker.scale)

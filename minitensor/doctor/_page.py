@@ -1,5 +1,6 @@
 """The report as one HTML page, with its charts as inline SVG. It has no script and fetches nothing."""
 
+import linecache
 import math
 from collections.abc import Callable, Sequence
 from html import escape
@@ -12,11 +13,13 @@ from ._history import HIGHEST, LOWEST, History, Point
 _STYLE = """
 :root { color-scheme: light dark; --line: #8886; --error: #d33; --warning: #c70; --info: #27c; }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 960px; margin: 2em auto; padding: 0 1em; }
+body { overflow-wrap: anywhere; }
 h1 { font-size: 1.5em; } h2 { font-size: 1.15em; margin-top: 2em; }
 article { border-left: 4px solid var(--tone); background: #8881; padding: .5em 1em; margin: 1em 0; }
 article p { margin: .25em 0; } article b { color: var(--tone); }
 .error { --tone: var(--error); } .warning { --tone: var(--warning); } .info { --tone: var(--info); }
-code, td { overflow-wrap: anywhere; font-size: .9em; } .note, code { opacity: .75; }
+code, td { font-size: .9em; } .note, code { opacity: .75; }
+pre { white-space: pre-wrap; background: #8882; margin: 0; padding: .4em; }
 svg { width: 100%; display: block; } text { font-size: 12px; fill: currentColor; }
 .axis { stroke: var(--line); } .curve { fill: none; stroke: var(--info); stroke-width: 1.5; }
 .skip { stroke: var(--error); opacity: .5; } .bad { fill: var(--error); } .good { fill: var(--info); }
@@ -28,10 +31,12 @@ _BINS, _BAR = HIGHEST - LOWEST + 1, 5
 
 
 def _finding(finding: Any) -> str:
+    source = linecache.getline(finding.file, finding.line).strip()
     return (
         f'<article class="{finding.severity}"><p><b>{finding.severity}: {finding.kind}</b> '
         f"{escape(finding._where())}</p><p>{escape(finding.message)}</p>"
-        f"<p><code>{escape(finding.file)}:{finding.line}</code></p></article>"
+        f"<p><code>{escape(finding.file)}:{finding.line}</code></p>"
+        f"{f'<pre>{escape(source)}</pre>' * bool(source)}</article>"
     )
 
 
@@ -93,8 +98,9 @@ def _ranges(history: History) -> str:
     )
 
 
-def render(headline: str, findings: Sequence[Any], history: History) -> str:
-    parts = [f"<h1>AMP doctor: {headline}</h1>", *map(_finding, findings)]
+def render(headline: str, tested: Sequence[str], findings: Sequence[Any], history: History) -> str:
+    parts = [f"<h1>AMP doctor: {headline}</h1>", *(f"<p>{escape(line)}</p>" for line in tested)]
+    parts += [*map(_finding, findings)]
     if points := history.points:
         parts.append(_chart(points, [point.loss for point in points], "{:.4g}".format, "Loss"))
         scales = [math.log2(point.scale) if point.scale > 0 else math.nan for point in points]

@@ -1,4 +1,4 @@
-"""Searching for the least that must stay in float32."""
+"""A prescription for one step: the least that must stay in float32."""
 
 import contextlib
 import functools
@@ -8,8 +8,7 @@ from typing import Any
 
 from minitensor._errors import one_of
 from minitensor.amp.policy import forced_black
-from minitensor.core.mode import current_mode
-from minitensor.core.observers import Call, notify
+from minitensor.core.observers import notify
 from minitensor.core.random import get_state, set_state
 from minitensor.core.tensor import Tensor
 from minitensor.device import deterministic, devices
@@ -17,10 +16,7 @@ from minitensor.device import deterministic, devices
 from . import _recipes
 from ._diagnose import diagnose
 from ._report import Finding
-from .tracker import Tracker
-
-_CURABLE = ("forward_overflow", "hidden_saturation", "unscalable_gradient", "precision_loss")
-_OPS_CODE = "custom_black_list = {ops}  # pass it to auto_cast, beside what is on the list already"
+from .search import OPS_CODE, TOO_NARROW, Stop, Survey, layers_around, search
 
 
 @dataclass(frozen=True)
@@ -50,10 +46,6 @@ class Prescription:
         return f"# Cures the {first.kind} of {first._where()}. Confirmed by rerunning.\n{self.code}"
 
 
-class _Stop(BaseException):
-    """Ends a trial before it can change a weight, an optimizer or a scaler."""
-
-
 def _look_at(result: Any) -> None:
     """A NaN counts once it is read, and a step's result is there to be read."""
     if isinstance(result, Tensor):
@@ -63,18 +55,14 @@ def _look_at(result: Any) -> None:
             _look_at(item)
 
 
-class _Trial(Tracker):
+class _Trial(Survey):
     """One run with some ops in float32, or with a recipe for layers, after which the model is as it was."""
 
-    def __init__(self, step: Callable[[], Any], ops: set[str], code: str, shadow: bool) -> None:
+    def __init__(self, step: Callable[[], Any], ops: Sequence[str], code: str, shadow: bool) -> None:
         super().__init__()
-        self._code, self._undo = code, contextlib.ExitStack()
+        self._code, self._undo, self._shadow = code, contextlib.ExitStack(), shadow
         self._seen: set[int] = set()
-        self.half_weights = self.misfit = False
-        self._casts: list[tuple[Any, ...]] = []
-        self.consumers: dict[tuple[Any, ...], str] = {}  # the op that each cast was for
-        self.half_ops: list[str] = []  # in order of first use
-        self.half_work, self.facts = 0, {"dtype": "float16", "device": "cuda"}
+        self.misfit = False
         self._undo.callback(set_state, get_state())
         self._undo.callback(forced_black.reset, forced_black.set(frozenset(ops)))
         for device in devices.values():
@@ -84,7 +72,7 @@ class _Trial(Tracker):
             deterministic(),
             diagnose(shadow=shadow, ranks=False) as report,
             self,
-            contextlib.suppress(_Stop),
+            contextlib.suppress(Stop),
         ):
             try:
                 _look_at(step())
@@ -98,19 +86,13 @@ class _Trial(Tracker):
     def _may_be_cured(self, finding: Finding) -> bool:
         if finding.kind == "scale_search":  # only if the gradient is too large even unscaled
             return finding.severity == "warning" or (finding.severity == "error" and self.scale == 1)
-        return finding.kind in _CURABLE
+        return finding.kind in TOO_NARROW or (finding.kind == "precision_loss" and self._shadow)
 
-    def on_enter(self, layer: Any) -> None:
-        new = not self.depth() and layer not in self.models
-        super().on_enter(layer)
-        for _, inner in layer.named_modules() if new else [("", layer)]:
-            for tensor in inner._own_tensors():
-                self.half_weights |= tensor._format.is_narrow
-                self._restore_later(tensor)
-        if new and self._code:
-            _recipes.apply(self._code, layer, self._undo.callback)
+    def treat(self, model: Any) -> None:
+        if self._code:
+            _recipes.apply(self._code, model, self._undo.callback)
 
-    def _restore_later(self, tensor: Tensor) -> None:
+    def met(self, tensor: Tensor) -> None:
         if id(tensor) not in self._seen:
             self._seen.add(id(tensor))
             self._undo.callback(setattr, tensor, "_grad", tensor._grad)
@@ -122,57 +104,13 @@ class _Trial(Tracker):
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
         for leaf in arrived:
             if (tensor := getattr(leaf, "tensor", lambda: None)()) is not None:
-                self._restore_later(tensor)
-
-    def on_op(self, call: Call) -> None:
-        super().on_op(call)
-        out, site = call.outputs[0], self.site(call.op)
-        if current_mode().node is not None:
-            return
-        if call.op.name == "cast":
-            self._casts.append((site.layer, site.file, site.line))
-            return
-        self.consumers |= {key: call.op.name for key in self._casts if out._format.is_narrow}
-        self._casts.clear()
-        if out._format.is_narrow:
-            self.half_ops += [] if call.op.name in self.half_ops else [call.op.name]
-            self.half_work += out._array.size * (100 if call.op.matrix else 1)
-            device = out._device.profile.kind.replace("gpu", "cuda")
-            self.facts = {"dtype": out._format.name, "device": device}
+                self.met(tensor)
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
-        raise _Stop
+        raise Stop  # before it can change a weight, an optimizer or a scaler
 
     def on_step(self, optimizer: Any) -> None:
-        raise _Stop
-
-
-def _suspects(trial: _Trial, by_ops: bool) -> list[str]:
-    """What to try against the first cause, narrowest first."""
-    first = trial.trouble[0]
-    if by_ops:
-        op = trial.consumers.get((first.layer, first.file, first.line)) if first.op == "cast" else first.op
-        ran = trial.half_ops  # an op may overflow only because one before it lost precision
-        return [op, *reversed(ran[: ran.index(op)] if op in ran else ran)] if op else []
-    parts = first.layer.split(".") if first.layer else []
-    return [] if first.layer is None else [".".join(parts[:count]) for count in range(len(parts), -1, -1)]
-
-
-def _search(run: Callable[[set[str]], _Trial], trial: _Trial, by_ops: bool) -> tuple[set[str], _Trial] | None:
-    """Add a suspect until the step is healthy, then drop each one that it stays healthy without."""
-    chosen: list[str] = []
-    while trial.trouble:
-        suspect = next((each for each in _suspects(trial, by_ops) if each not in chosen), None)
-        if suspect is None:
-            return None
-        chosen.append(suspect)
-        if not (attempt := run(set(chosen))).misfit:
-            trial = attempt
-    needed = set(chosen)
-    for suspect in chosen[:-1]:  # the last one is what cured it
-        if not ((without := run(needed - {suspect})).trouble or without.misfit):
-            needed, trial = needed - {suspect}, without
-    return needed, trial
+        raise Stop
 
 
 def prescribe(step: Callable[[], Any], *, by: str | None = None, shadow: bool = False) -> Prescription:
@@ -201,31 +139,34 @@ def prescribe(step: Callable[[], Any], *, by: str | None = None, shadow: bool = 
     if not callable(step):
         raise TypeError(f"prescribe: expected a function that runs one step, got {type(step).__name__}")
     one_of("prescribe", "by", by, (None, "ops", "layers"))
-    first = _Trial(step, set(), "", shadow)
+    first = _Trial(step, (), "", shadow)
     if first.idle:
         raise ValueError("prescribe: step() ran no op. It must run the forward pass itself, at every call")
     if by == "ops" and not first.dialect.has_op_lists:
         raise ValueError(
             f"prescribe: {first.dialect.package} has no custom_black_list to put ops on; use by='layers'"
         )
-    ways = [_OPS_CODE] if by != "layers" and first.dialect.has_op_lists else []
+    ways = [OPS_CODE] if by != "layers" and first.dialect.has_op_lists else []
     ways += first.dialect.recipes(first.half_weights) if by != "ops" else []
 
-    def code(way: str, chosen: set[str]) -> str:
+    def code(way: str, chosen: Sequence[str]) -> str:
         return way.format(layers=sorted(chosen), ops=sorted(chosen), **first.facts)
 
-    def run(way: str, chosen: set[str]) -> _Trial:
-        return _Trial(step, *((chosen, "") if way is _OPS_CODE else (set(), code(way, chosen))), shadow)
+    def run(way: str, chosen: Sequence[str]) -> _Trial:
+        return _Trial(step, *((chosen, "") if way is OPS_CODE else ((), code(way, chosen))), shadow)
+
+    def suspects(way: str, trial: _Trial) -> list[str]:
+        return (trial.ops_behind if way is OPS_CODE else layers_around)(trial.trouble[0])
 
     cures = [
         (way, *found)
         for way in (ways if first.trouble else ())
-        if (found := _search(functools.partial(run, way), first, by_ops=way is _OPS_CODE))
+        if (found := search(functools.partial(run, way), first, functools.partial(suspects, way)))
     ]
     result = Prescription([], [], not first.trouble, "", first.trouble)
     if cures:
         way, chosen, _ = max(cures, key=lambda cure: cure[2].half_work)
-        ops, layers = (sorted(chosen), []) if way is _OPS_CODE else ([], sorted(chosen))
+        ops, layers = (sorted(chosen), []) if way is OPS_CODE else ([], sorted(chosen))
         result = Prescription(ops, layers, True, code(way, chosen), first.trouble)
     print(result)
     return result

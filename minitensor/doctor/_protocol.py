@@ -1,25 +1,28 @@
-"""Mistakes in the training loop rather than in the numbers: clipping too early, and ranks that part."""
+"""Mistakes in the training loop rather than in the numbers."""
 
-import hashlib
-from collections.abc import Sequence
+import math
+import weakref
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from minitensor import _world
 from minitensor.core.graph import Leaf
-from minitensor.core.observers import Call, Observer
-from minitensor.core.rounding import comparable_bytes
+from minitensor.core.mode import current_mode
+from minitensor.core.observers import Call
+from minitensor.core.rounding import widen
 from minitensor.core.tensor import Memory, Tensor
 
 from ._messages import number
-from ._report import Report
-from .tracker import Tracker, users_line
+from ._report import Check, Report
+from .tracker import Site, Tracker
 
 _CLIPPING = ("squared_l2_norm", "clip")  # every way of clipping begins with one of these
+_RESCALING = ("elementwise_mul", "elementwise_div", "scale", "div_scale")
 
 
-class EarlyClipping(Observer):
+class EarlyClipping(Check):
     def __init__(self, tracker: Tracker, report: Report) -> None:
-        self._tracker, self._report = tracker, report
+        super().__init__(tracker, report)
         self._scaled: dict[Leaf, float] = {}  # those whose gradients still carry a scale
 
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
@@ -55,60 +58,145 @@ def _grad_memory(leaf: Leaf) -> Memory | None:
     return None if owner is None or owner._grad is None else owner._grad._memory
 
 
-class Ranks(Observer):
-    """Compares the ranks when the diagnosis ends, which is a collective: they must all be diagnosing."""
+class ScalerUse(Check):
+    """A scale that moves more than once an iteration, or has sunk to nothing."""
 
     def __init__(self, tracker: Tracker, report: Report) -> None:
-        self._tracker, self._report = tracker, report
-        self._trained: list[Any] = []  # held, since a script's model may be gone when its diagnosis ends
-        self._scale = 1.0
-        self._together = False  # a script may have ended its process group by then, too
-        self._line = users_line()  # of the latest backward pass
+        super().__init__(tracker, report)
+        self._turns: dict[int, list[frozenset[int]]] = {}  # by scaler, whose steps its updates followed
+        self._highest = 0.0
+
+    def on_scale_update(self, scaler: Any, optimizers: Collection[int]) -> None:
+        turn, before = frozenset(optimizers), self._turns.get(id(scaler), [])
+        if not turn:
+            what = "update() was called with no step since the last one, and counts as a good step"
+            cure = "Call it once after each step(), and not after minimize(), which calls it itself"
+        elif before[1:] and turn == before[0] and turn.isdisjoint(before[1]):
+            what = "Optimizers share this scaler, and update() is called after each one's step"
+            cure = "Call it once an iteration, after the last step(), or give each optimizer its own scaler"
+        else:
+            self._turns[id(scaler)] = before if [turn] == before[-1:] else [*before[-1:], turn]
+            return
+        message = f"{what}, so the loss scale moves more than once an iteration. {cure}."
+        site = self._tracker.here("update_loss_scaling", "optimizer")
+        self._report._add("extra_update", "warning", site, message, once=True)
+
+    def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
+        self._highest = max(self._highest, scale)
+        if scale >= (1 if self._highest >= 1 else 2.0**-14):  # a small scale may have been chosen
+            return
+        if self._highest > scale:
+            what = (
+                f"Overflows have brought the loss scale down from {number(self._highest)} to {number(scale)}"
+            )
+            cure = "Cure what overflows, since a lower scale has not"
+        else:
+            what = f"The loss scale is {number(scale)} from the start, as in a checkpoint of a run that broke"
+            cure = "Begin again from a scale of 1 or more"
+        message = f"{what}. Below 1 it makes the gradients smaller, so more of them vanish. {cure}."
+        site = self._tracker.here("check_finite_and_unscale", "optimizer")
+        self._report._add("collapsed_scale", "warning", site, message, once=True)
+
+
+@dataclass
+class _Schedule:
+    steps: int = 0
+    peak: float = 0.0
+    wasted: int = 0  # steps that changed the rate although the optimizer was skipped
+    change: float = 0.0
+    first: Site | None = None
+    latest: int = -1
+
+
+class Schedules(Check):
+    """Nearly every script steps its schedule after a skip too. It matters if much of it is lost that way."""
+
+    def __init__(self, tracker: Tracker, report: Report) -> None:
+        super().__init__(tracker, report)
+        self._schedules: weakref.WeakKeyDictionary[Any, _Schedule] = weakref.WeakKeyDictionary()
+
+    def on_schedule(self, schedule: Any, old: float, new: float, base: float) -> None:
+        it, fate = self._schedules.setdefault(schedule, _Schedule()), self._tracker.fate
+        it.steps, it.latest = it.steps + 1 if it.latest == self._tracker.step - 1 else 1, self._tracker.step
+        it.peak = max(it.peak, *(abs(float(each)) for each in (old, new, base)))
+        if fate.skipped and not fate.applied and old != new:
+            it.wasted, it.change = it.wasted + 1, it.change + abs(float(new) - float(old))
+            it.first = it.first or self._tracker.here("learning_rate", "optimizer")
+            if it.steps > 1 and it.wasted > 1:  # one that steps once an epoch loses nothing
+                site = it.first._replace(step=self._tracker.step)
+                self._report._add(
+                    "schedule_on_skip", "info", site, lambda: self._say(it), once=True
+                ).step = it.first.step
+
+    def _say(self, it: _Schedule) -> tuple[str, str]:
+        share = it.change / it.peak
+        return "warning" if share >= 0.25 else "info", (
+            f"The schedule stepped although the optimizer was skipped, {it.wasted} times, which moved the "
+            f"learning rate by {share:.0%} of its peak, {it.peak:.3g}, with no training. Step the schedule "
+            "only if the loss scale has not fallen, or begin at a scale that needs no skips."
+        )
+
+
+class ScaledPenalty(Check):
+    """Follows the scaled loss, and the gradients taken of it, until something divides by the scale."""
+
+    def __init__(self, tracker: Tracker, report: Report) -> None:
+        super().__init__(tracker, report)
+        self._loss: Memory | None = None
+        self._scaled: set[Memory] = set()
+        self.gradients: dict[Memory, Site | None] = {}  # with where they were first used
+        self._of_scaled = self.found = False
 
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
-        self._scale = scale
+        self._check(loss)
+        self._loss = loss._memory if abs(math.log2(scale or 1)) > 4 else None
+
+    def on_backward(self, outputs: Sequence[Tensor]) -> None:
+        self._of_scaled = any(each._memory in self._scaled for each in outputs)
+        self._loss = None
+        self._scaled.clear()
+        for each in outputs if self.gradients else ():
+            self._check(each)
+
+    def _check(self, loss: Tensor) -> None:
+        if site := self.gradients.get(loss._memory):
+            scale, self.found = number(self._tracker.scale), True
+            message = (
+                f"This uses gradients of a scaled loss, which are {scale} times too large, and the result "
+                "goes into a loss. Divide them by the loss scale first, as in grad / scaler.get_scale()."
+            )
+            self._report._add("scaled_gradient_in_loss", "error", site, message, once=True, time=self._since)
 
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
-        self._together |= _world.joined()
-        self._line = users_line()
-        for model in list(self._tracker.models):  # one that a rank only evaluates is its own affair
-            if model not in self._trained and any(each._node in arrived for each in model.parameters()):
-                self._trained.append(model)
+        if self._of_scaled and current_mode().grad_enabled:
+            self.gradients |= dict.fromkeys(grad._memory for grad in arrived.values())
+            self._since = next(self._report._clock)
 
-    def _weights(self) -> dict[tuple[int, str, str], Tensor]:
-        """Those that every rank should have the same, by model and name."""
-        return {
-            (position, type(model).__name__, name): weight
-            for position, model in enumerate(self._trained)
-            for name, weight in model.named_parameters()
-            if weight._requires_grad
-            and not getattr(weight, "no_sync", False)
-            and name.removeprefix("module.") not in getattr(model, "parameters_to_ignore", ())
-        }
-
-    def compare(self) -> None:
-        if not (self._together or _world.joined()):
+    def on_op(self, call: Call) -> None:
+        if not (self._loss or self.gradients) or current_mode().node:
             return
-        weights = self._weights()
-        digests = {key: hashlib.sha256(comparable_bytes(x._array)).hexdigest() for key, x in weights.items()}
-        with _world.rejoined():
-            answers = _world.gathered((self._scale, digests), "the end of diagnose()")
-        scales, everyones = zip(*answers, strict=True)
-        if len(set(scales)) > 1:
-            self._parted(None, f"The ranks' loss scales have parted: {', '.join(map(number, scales))}.")
-        for key, first in everyones[0].items():
-            if others := [str(rank) for rank, each in enumerate(everyones) if each.get(key, first) != first]:
-                what = f"The weights have parted: {key[2]} on rank {', '.join(others)} is not rank 0's."
-                self._parted(weights.get(key), what)
-                return
+        out, memories = call.outputs[0], [x._memory for x in call.inputs if isinstance(x, Tensor)]
+        if any(each is self._loss or each in self._scaled for each in memories):
+            self._scaled.add(out._memory)
+        sites = [self.gradients[each] for each in memories if each in self.gradients]
+        if sites and out._node is not None and not self._unscales(call):
+            first = None if call.op.moves or call.op.name == "cast" else self._tracker.site(call.op)
+            self.gradients[out._memory] = next(filter(None, sites), first)
 
-    def _parted(self, weight: Tensor | None, what: str) -> None:
-        advice = (
-            " Every rank must take and skip the same steps on the same gradients: wrap the model in "
-            f"{self._tracker.dialect.wrapper}, leave no_sync() before the last backward, and load the same "
-            "checkpoint everywhere."
-        )
-        op = "update_loss_scaling" if weight is None else "all_reduce"
-        site = self._tracker.at(weight, op, "optimizer")
-        site = site._replace(file=self._line[0], line=self._line[1], step=self._report._history.steps() - 1)
-        self._report._add("rank_divergence", "error", site, what + advice)
+    def _unscales(self, call: Call) -> bool:
+        if call.op.name not in _RESCALING:
+            return call.op.name == "sign"
+        last: Any = call.inputs[-1]
+        if call.op.name == "elementwise_div" and getattr(last, "_memory", None) in self.gradients:
+            return True  # a ratio of two such values has no scale
+        others = [
+            x for x in (*call.inputs, *call.attrs.values()) if getattr(x, "_memory", 0) not in self.gradients
+        ]
+        numbers = [
+            widen(x._array).item() if isinstance(x, Tensor) and x._array.size == 1 else x for x in others
+        ]
+        least = abs(math.log2(self._tracker.scale)) - 4  # it may be mixed with the penalty's weight
+        return any(isinstance(x, int | float) and x and abs(math.log2(abs(x))) >= least for x in numbers)
+
+    def on_scaler_end(self, overflow: bool) -> None:
+        self.gradients.clear()

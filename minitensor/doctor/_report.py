@@ -4,15 +4,19 @@ import bisect
 import dataclasses
 import itertools
 import json
+import linecache
 import textwrap
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from minitensor._common.files.atomic import PathLike, write_atomically
+from minitensor.core.observers import Observer
 
 from ._history import History
+from ._messages import counted
 from ._page import render
-from .tracker import Site
+from ._summary import Summary
+from .tracker import Site, Tracker
 
 _SHOWN = 8
 
@@ -41,50 +45,81 @@ class Finding:
     line: int
     message: str
     count: int = 1
+    _model = ""  # the class of the outermost layer
 
     def _where(self) -> str:
         layer = f" in layer {self.layer}" if self.layer else ""
         again = f" and {self.count - 1} more" if self.count > 1 else ""
-        return f"{self.op}{layer}, {self.phase}, step {self.step}{again}"
+        return f"{self.op or 'the run'}{layer}, {self.phase}, step {self.step}{again}"
 
     def __str__(self) -> str:
         body = textwrap.fill(self.message, 100, initial_indent="  ", subsequent_indent="  ")
-        return f"{self.severity}: {self.kind}: {self._where()}\n  {self.file}:{self.line}\n{body}"
+        source = textwrap.indent(linecache.getline(self.file, self.line).strip()[:200], "\n    ")
+        return f"{self.severity}: {self.kind}: {self._where()}\n  {self.file}:{self.line}{source}\n{body}"
+
+
+Words = str | Callable[[], tuple[str, str]]  # or what gives the severity and the message, as things stand
 
 
 class Report:
-    """What `diagnose` gives. `findings` is in order of first occurrence, and `print(report)` sums it up."""
+    """What `diagnose` gives. `print(report)` says what was tested, and what was found."""
 
-    def __init__(self, history: History) -> None:
-        self.findings: list[Finding] = []
-        self._history = history
+    def __init__(self, history: History, summary: Summary) -> None:
+        self._findings: list[Finding] = []
+        self._history, self._summary = history, summary
         self._clock = itertools.count()
         self._times: list[int] = []
         self._merged: dict[Hashable, tuple[Finding, int]] = {}
+        self._open: dict[Hashable, Callable[[], tuple[str, str]]] = {}
+        self._imprecise = -1
+
+    @property
+    def findings(self) -> list[Finding]:
+        """In order of first occurrence, with repeats merged. Their words keep up with the run."""
+        for key, words in self._open.items():
+            finding = self._merged[key][0]
+            finding.severity, finding.message = words()
+        return self._findings
+
+    def _close(self) -> None:
+        """Settle the words, and let go of what they are made from."""
+        _ = self.findings
+        self._open.clear()
 
     def _add(
         self,
         kind: str,
         severity: str,
         site: Site,
-        message: str,
+        words: Words,
         *,
         once: bool = False,
+        by_line: bool = False,
         time: int | None = None,
+        reword: bool = False,
     ) -> Finding:
-        """Note a finding, or count a repeat: at the same site or, with `once`, anywhere."""
-        key = (kind, severity) if once else (kind, severity, site._replace(step=0))
+        """Note a finding, or count a repeat: at the same site, on the same line or, with `once`, anywhere."""
+        key = kind, severity, None if once else site[4:6] if by_line else site._replace(step=0)
+        if callable(words) and (reword or key not in self._merged):
+            self._open[key] = words
         if key in self._merged:
             finding, latest = self._merged[key]
             finding.count += site.step > latest
         else:
-            finding = Finding(kind, severity, *site[:6], message)
+            finding = Finding(kind, severity, *site[:6], words()[1] if callable(words) else words)
+            finding._model = site.model
             time = next(self._clock) if time is None else time  # a cause may be confirmed late
             position = bisect.bisect(self._times, time)
             self._times.insert(position, time)
-            self.findings.insert(position, finding)
+            self._findings.insert(position, finding)
         self._merged[key] = finding, site.step
         return finding
+
+    def _add_loss_of_precision(self, site: Site, message: str) -> Finding | None:
+        if self._imprecise == site.step:  # what parts later in the step may only follow from the first
+            return None
+        self._imprecise = site.step
+        return self._add("precision_loss", "warning", site, message, by_line=True)
 
     @property
     def errors(self) -> list[Finding]:
@@ -92,29 +127,32 @@ class Report:
         return [finding for finding in self.findings if finding.severity == "error"]
 
     def _headline(self) -> str:
-        def counted(count: int, noun: str) -> str:
-            return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"
-
         history = self._history
         if not history.steps() and not self.findings:
             return "no op ran, so nothing was checked"
-        skipped = f", {history.skipped} skipped" if history.skipped else ""
+        skipped = f", {count} skipped" if (count := self._summary.to_dict()["skipped"]) else ""
         return f"{counted(len(self.findings), 'finding')} in {counted(history.steps(), 'step')}{skipped}"
+
+    def _worst_first(self) -> list[Finding]:
+        return sorted(self.findings, key=lambda finding: ("error", "warning", "info").index(finding.severity))
 
     def __repr__(self) -> str:
         return f"<Report: {self._headline()}>"
 
     def __str__(self) -> str:
-        worst = sorted(self.findings, key=lambda finding: finding.severity != "error")[:_SHOWN]
-        lines = [f"AMP doctor: {self._headline()}.", *(str(each) for each in self.findings if each in worst)]
+        tested = (textwrap.fill(line, 100, subsequent_indent="  ") for line in self._summary.lines())
+        lines = [
+            "\n".join([f"AMP doctor: {self._headline()}.", *tested]),
+            *map(str, self._worst_first()[:_SHOWN]),
+        ]
         if len(self.findings) > _SHOWN:
             lines.append(f"{len(self.findings) - _SHOWN} more are in report.findings and the HTML page.")
         return "\n\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
-        """The findings, and the counts of steps and skipped steps, as plain data."""
+        """The findings, and what was tested, as plain data."""
         findings = [dataclasses.asdict(finding) for finding in self.findings]
-        return {"findings": findings, "steps": self._history.steps(), "skipped": self._history.skipped}
+        return {"findings": findings, **self._summary.to_dict()}
 
     def save_json(self, path: PathLike) -> None:
         """Write `to_dict()`."""
@@ -124,4 +162,12 @@ class Report:
     def save_html(self, path: PathLike) -> None:
         """Write one self-contained page: the findings, loss and scale over time, and each layer's range."""
         with write_atomically(path) as file:
-            file.write(render(self._headline(), self.findings, self._history).encode(errors="replace"))
+            page = render(self._headline(), self._summary.lines(), self._worst_first(), self._history)
+            file.write(page.encode(errors="replace"))
+
+
+class Check(Observer):
+    """One kind of trouble to look for."""
+
+    def __init__(self, tracker: Tracker, report: Report) -> None:
+        self._tracker, self._report = tracker, report

@@ -5,25 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from minitensor.core.formats import FORMAT_OF
 from minitensor.core.mode import current_mode
-from minitensor.core.observers import Call, Observer
+from minitensor.core.observers import Call
 from minitensor.core.rounding import Array, all_finite, ignore_float_errors, widen
 from minitensor.core.tensor import Tensor
 
 from ._messages import narrow_matrices
-from ._report import Report
+from ._report import Check, Report
 from .tracker import Site, Tracker
 
 _PARTED = 0.1  # the error's norm over the result's; rounding alone stays near 0.01 even in bfloat16
 _SUMS = ("reduce_sum", "reduce_mean", "mean")
 
 
-class Shadow(Observer):
+class Shadow(Check):
     def __init__(self, tracker: Tracker, report: Report) -> None:
-        self._tracker, self._report = tracker, report
+        super().__init__(tracker, report)
         self._shadows: dict[int, tuple[weakref.ref[Array], int, Array]] = {}  # by the id of the real array
-        self._blamed = -1
 
     def _keep(self, array: Array, version: int, shadow: Array) -> None:
         key = id(array)
@@ -34,8 +32,7 @@ class Shadow(Observer):
         return entry[2] if entry and entry[1] == x._memory.version else None
 
     def on_constant(self, exact: Array, rounded: Array) -> None:
-        site = self._tracker.here("cast")
-        if all_finite(rounded) and not self._collides(site, widen(exact), rounded):
+        if all_finite(rounded):
             self._keep(rounded, 0, widen(exact).astype(np.float32))
 
     def on_op(self, call: Call) -> None:
@@ -46,16 +43,14 @@ class Shadow(Observer):
         real = [widen(x._array) if isinstance(x, Tensor) else x for x in call.inputs]
         results = call.rerun([x if each is None else each for x, each in zip(real, shadows, strict=True)])
         for out, shadow in zip(call.results, results, strict=True):
-            self._follow(call, out, shadow, shadows[0] is None)
+            self._follow(call, out, shadow)
 
-    def _follow(self, call: Call, out: Tensor, shadow: Array, from_exact: bool) -> None:
+    def _follow(self, call: Call, out: Tensor, shadow: Array) -> None:
         if shadow.shape != out._array.shape or call.flagged:
             return
         site = self._tracker.site(call.op)
         # A few sums that nearly cancel have a large relative error in any healthy model.
         few_sums = shadow.size < 16 and (call.op.matrix or call.op.name in _SUMS)
-        if call.op.name == "cast" and from_exact and self._collides(site, shadow, out._array):
-            return
         if call.op.moves or not self._parts(None if few_sums else site, shadow, out):
             self._keep(out._array, out._memory.version, shadow.astype(np.float32, copy=False))
 
@@ -68,35 +63,10 @@ class Shadow(Observer):
         error = np.sqrt(np.square(values - shadow).sum() / np.square(shadow).sum())
         if error > _PARTED and site is not None:
             worst = np.abs(values - shadow).argmax()
-            self._add(
+            self._report._add_loss_of_precision(
                 site,
                 f"This result is {error:.0%} away from float32's, with no inf anywhere: it has "
                 f"{values[worst]:g} where the true value is {shadow[worst]:g}. Keep the op, and what feeds "
                 f"it, in float32.{narrow_matrices(out._device.profile)}",
             )
         return bool(error > (_PARTED if site is not None else _PARTED / 4))
-
-    def _collides(self, site: Site, exact: Array, rounded: Array) -> bool:
-        """Whole numbers stand for positions or counts, so it is a loss if distinct ones become equal."""
-        if (
-            not FORMAT_OF[rounded.dtype].is_narrow
-            or not all_finite(rounded)
-            or np.any(exact != np.round(exact))
-        ):
-            return False
-        distinct, first = np.unique(exact, return_index=True)
-        kept = widen(rounded).ravel()[first]
-        if not (same := np.flatnonzero(kept[1:] == kept[:-1])).size:
-            return False
-        self._add(
-            site,
-            f"{len(distinct)} distinct whole numbers collide into {len(distinct) - len(same)} in "
-            f"{FORMAT_OF[rounded.dtype].name}: {distinct[same[0]]:g} and {distinct[same[0] + 1]:g} both "
-            f"become {kept[same[0]]:g}. Keep positions and counts in float32 or as integers.",
-        )
-        return True
-
-    def _add(self, site: Site, message: str) -> None:
-        if self._blamed != site.step:  # what parts later in the step may only follow from this
-            self._blamed = site.step
-            self._report._add("precision_loss", "warning", site, message)

@@ -1,31 +1,26 @@
 """What is lost for being too small: gradients flushed to zero, and updates that move no weight."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from minitensor.core.formats import FORMAT_OF, float16, float32
-from minitensor.core.mode import current_mode
-from minitensor.core.observers import Call, Observer
+from minitensor.core.formats import FORMAT_OF, float16
 from minitensor.core.rounding import Array, ignore_float_errors, round_to, widen
 from minitensor.core.tensor import Tensor
 
 from ._history import sample
-from ._messages import number
-from ._report import Report
+from ._messages import number, or_bfloat16
+from ._range import FLUSHED, Ranges
+from ._report import Check, Report, Words
 from .tracker import Site, Tracker
 
-_FLUSHED = 2.0**-25  # float16 rounds anything up to this size to zero
-_NORMAL = 2.0**-14  # and from here up it has all its 11 bits
-_HARMFUL = 0.25
 _REST = 16  # steps between looks at a place that was found healthy
 
 
-class _Sampler(Observer):
+class _Sampler(Check):
     def __init__(self, tracker: Tracker, report: Report) -> None:
-        self._tracker, self._report = tracker, report
+        super().__init__(tracker, report)
         self._looked: dict[Any, int] = {}
 
     def _is_due(self, place: Any, rest: int = _REST) -> bool:
@@ -37,48 +32,28 @@ class _Sampler(Observer):
 
 
 class Underflows(_Sampler):
-    """Some gradients always vanish, such as a confident sample's. It is harmful if there is room to scale."""
-
-    def __init__(self, tracker: Tracker, report: Report) -> None:
+    def __init__(self, tracker: Tracker, report: Report, ranges: Ranges) -> None:
         super().__init__(tracker, report)
-        self._found = -_REST
+        self._ranges = ranges
 
-    def on_op(self, call: Call) -> None:
-        out = call.outputs[0]
-        narrowed = call.op.matrix and out._format is float32 and out._device.profile.matmul_dtype == "float16"
-        if (
-            not (out._format is float16 or narrowed)
-            or call.op.moves
-            or self._tracker.step < self._found + _REST
-        ):
-            return
-        if current_mode().node is None or not out._array.size:
-            return
-        bits = round_to(out._array, float16).view(np.uint16) & 0x7FFF  # they order as the sizes do
-        largest = float(bits.max().view(np.float16))
-        if (
-            not largest < (2.0**-10 if self._tracker.scaling else 1)
-            or np.count_nonzero(bits) > 0.75 * bits.size
-        ):
-            return
-        site = self._tracker.site(call.op)
-        if largest < _NORMAL or self._is_due(site._replace(step=0)):
-            sizes = np.abs(sample(call.exact()))
-            sizes = sizes[sizes > 0]
-            if sizes.size and (share := np.mean(sizes <= _FLUSHED)) >= _HARMFUL:
-                self._flushed(site, sizes, share)
+    def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
+        flush, self._ranges.flush = self._ranges.flush, None
+        if flush is not None:
+            now = f"at loss scale {number(flush.scale)}" if self._tracker.scaling else "with no loss scaling"
+            what = (
+                f"{flush.share:.0%} of this gradient was flushed to zero {now}: a typical lost value is "
+                f"{flush.typical:.3g}, and float16 begins at 6e-08."
+            )
+            self._add(flush.site, lambda: ("warning", f"{what} {self._advice()}"))
 
-    def _flushed(self, site: Site, sizes: Array, share: float) -> None:
-        lost = sizes[sizes <= _FLUSHED].astype(np.float64)
-        typical, scale = float(np.median(lost)), self._tracker.scale
-        needed = max(_NORMAL / typical, 2 * _FLUSHED / float(np.quantile(lost, 0.01)))
-        better = 2.0 ** math.floor(math.log2(scale * min(2 * needed, 32768 / float(sizes.max()))))
-        now = f"at loss scale {number(scale)}" if self._tracker.scaling else "with no loss scaling"
-        self._add(
-            site,
-            f"{share:.0%} of this gradient was flushed to zero {now}: a typical lost value is "
-            f"{typical:.3g}, and float16 begins at 6e-08. "
-            f"{self._tracker.dialect.scale_at.format(number(better))} would keep them.",
+    def _advice(self) -> str:
+        ranges, dialect = self._ranges, self._tracker.dialect
+        if ranges.fitting():
+            return f"{dialect.scale_at.format(number(ranges.best()))} would keep them."
+        return (
+            f"No one scale fits: these need {number(ranges.low())}, and other gradients overflow above "
+            f"{number(ranges.high())}. Keep this layer in float32, or give its part of the loss more "
+            f"weight{or_bfloat16(dialect, self._tracker.profile)}."
         )
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
@@ -87,7 +62,7 @@ class Underflows(_Sampler):
             return
         sizes = np.abs(np.concatenate([sample(each) for each in halves])) / np.float64(scale)
         sizes = sizes[sizes != 0]
-        if sizes.size and np.isfinite(sizes).all() and (share := np.mean(sizes <= _FLUSHED)) >= 2 * _HARMFUL:
+        if sizes.size and np.isfinite(sizes).all() and (share := np.mean(sizes <= FLUSHED)) >= 0.5:
             self._add(
                 self._tracker.here("check_finite_and_unscale", "optimizer"),
                 f"The loss scale of {number(scale)} kept the gradients, but unscaling them in float16 "
@@ -95,8 +70,7 @@ class Underflows(_Sampler):
                 f"{self._tracker.dialect.unscale_wide}.",
             )
 
-    def _add(self, site: Site, message: str) -> None:
-        self._found = site.step
+    def _add(self, site: Site, message: Words) -> None:
         self._report._add("gradient_underflow", "warning", site, message, once=True)
 
 

@@ -1,18 +1,19 @@
 """Where a run is: in which step, layer and pass, and at which line of the user's code."""
 
-import functools
-import sys
 import threading
 import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from minitensor._common.adapters import Adapter, adapter_for
-from minitensor._errors import LIBRARY
+from minitensor._errors import users_frame
 from minitensor.core.graph import Leaf
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
 from minitensor.core.op import Op
-from minitensor.core.tensor import Tensor
+from minitensor.core.rounding import Array, largest_size
+from minitensor.core.tensor import Memory, Tensor
 from minitensor.device import resolve
 
 
@@ -26,16 +27,14 @@ class Site(NamedTuple):
     model: str = ""  # the class of the outermost layer
 
 
-@functools.cache
-def _is_ours(file: str) -> bool:
-    return file.startswith(LIBRARY)
+@dataclass
+class Fate:
+    """What became of one step. Findings keep it, to say only what happened."""
 
-
-def users_line() -> tuple[str, int]:
-    frame = sys._getframe(1)
-    while frame.f_back is not None and _is_ours(frame.f_code.co_filename):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
+    scale: float | None = None  # that of a scaler, if one took part
+    overflowed: bool = False
+    applied: bool = False
+    skipped: bool = False  # by at least one optimizer
 
 
 class _Thread(threading.local):
@@ -59,15 +58,22 @@ class Tracker(Observer):
 
     def __init__(self) -> None:
         self.step, self.scale, self.dynamic = 0, 1.0, False
+        self.fate, self.applied, self.skipped = Fate(), 0, 0
+        self.last_applied_scale = 1.0
+        self.has_scaler, self.passes = False, 0  # the latter counts calls of an outermost layer
         self.scaling = False  # a loss has been scaled, and the scaler has not finished with it
         self.models: weakref.WeakKeyDictionary[Any, dict[int, str]] = weakref.WeakKeyDictionary()
         self.profile = resolve(None).profile  # that of the latest op
+        self.largest = 0.0  # of its result, if that was rounded to a half
         self._kind: type[Tensor] | None = None  # and its class of tensors
         self._thread, self._due = _Thread(), False
         self._scaled = False  # a scaler's update will end this step
         self._refused = False  # APEX will skip an optimizer's turn
         self._optimizers: set[int] = set()
         self._stepped: set[int] = set()
+        # With no scaler or no optimizer, steps show only in what happens to the weights and gradients.
+        self._leaves: list[Leaf] = []
+        self._weights: set[Memory] = set()
         self._owners: dict[int, Any] | None = None  # by a parameter's id, found once for each forward pass
 
     @property
@@ -77,7 +83,8 @@ class Tracker(Observer):
     def here(self, op: str, phase: str = "forward") -> Site:
         layers = self._thread.layers
         name, model = (layers[-1][1], type(layers[0][0]).__name__) if layers else (None, "")
-        return Site(op, name, phase, self.step, *users_line(), model)
+        frame = users_frame()
+        return Site(op, name, phase, self.step, frame.f_code.co_filename, frame.f_lineno, model)
 
     def site(self, op: Op) -> Site:
         """Where an op is running. A derivative is placed where its forward op ran."""
@@ -87,7 +94,7 @@ class Tracker(Observer):
         if isinstance(node, Leaf):
             return self.at(node.tensor(), "grad_accumulation", "backward")
         forward = getattr(node, "site", None) or self.here(getattr(node, "op", op).name)
-        return forward._replace(phase="backward", step=self.step)
+        return Site(forward.op, forward.layer, "backward", self.step, *forward[4:])
 
     def owner(self, tensor: Tensor | None) -> dict[str, Any]:
         """The layer and the model that have this parameter, if any has."""
@@ -116,6 +123,11 @@ class Tracker(Observer):
         grads = (each._grad for model in list(self.models) for _, each in model.named_parameters())
         return isinstance(x, Tensor) and any(each is not None and each._memory is x._memory for each in grads)
 
+    def layer(self) -> tuple[str, str] | None:
+        """The model and the layer that are being called."""
+        layers = self._thread.layers
+        return (type(layers[0][0]).__name__, layers[-1][1]) if layers else None
+
     def depth(self) -> int:
         """How many layers are being called."""
         return len(self._thread.layers)
@@ -126,6 +138,8 @@ class Tracker(Observer):
         layers = self._thread.layers
         if not layers:
             self._resume()
+            self._look_for_steps_by_hand()
+            self.passes += 1
             self._owners, self._thread.strangers = None, 0
         model = layers[0][0] if layers else layer
         names = self.models.get(model)
@@ -140,13 +154,17 @@ class Tracker(Observer):
     def on_op(self, call: Call) -> None:
         if self._due:
             self._resume()
-        out = call.outputs[0]
+        out: Any = call.outputs[0]
         self._kind, self.profile = out._plain, out._device.profile
+        self.largest = largest_size(out._array) if out._format.is_narrow and not call.op.moves else 0.0
         if out._node is not None:
-            site = self.site(call.op)
-            joint = out._node.edges if call.results[1:] else ()  # the one node behind several outputs
-            for node in *(each._node for each in call.results), *joint:
-                vars(node)["site"] = site
+            if self.fate.applied and not self._optimizers:
+                self._look_for_steps_by_hand()
+            site = out._node.site = self.site(call.op)
+            if call.op.outputs[1:]:  # each has a node, and there is one behind them all
+                node: Any
+                for node in *(each._node for each in call.results), *out._node.edges:
+                    node.site = site
 
     # ---- Steps
 
@@ -159,6 +177,45 @@ class Tracker(Observer):
     def _next_step(self) -> None:
         self.step, self.scale, self._scaled, self._stepped = self.step + 1, 1.0, False, set()
         self.dynamic = self._refused = False
+        self.fate, self._leaves, self._weights = Fate(), [], set()
+
+    def _apply(self) -> None:
+        self.applied += not self.fate.applied
+        self.fate.applied, self.last_applied_scale = True, self.scale
+
+    def _skip(self) -> None:
+        self.skipped += not self.fate.skipped
+        self.fate.skipped = True
+
+    def _look_for_steps_by_hand(self) -> None:
+        """A script may write to the weights itself, or itself drop the gradients after an overflow."""
+        if self.fate.applied and not self._optimizers:
+            self._next_step()
+        elif self.fate.overflowed and self._leaves and not self.fate.applied:
+            grads = [owner._grad for leaf in self._leaves if (owner := leaf.tensor()) is not None]
+            if all(grad is None or grad._cleared for grad in grads):
+                self._skip()
+                self._next_step()
+
+    def on_backward(self, outputs: Sequence[Tensor]) -> None:
+        if not self.scaling:
+            self._look_for_steps_by_hand()
+
+    def reached(self, arrived: dict[Any, Tensor]) -> None:
+        """Note whom a backward pass gave gradients, where no scaler will say what became of them."""
+        if self.fate.scale is None:
+            self._leaves = [node for node in arrived if isinstance(node, Leaf)]
+            owners = () if self._optimizers else (leaf.tensor() for leaf in self._leaves)
+            self._weights = {owner._memory for owner in owners if owner is not None}
+
+    def on_write(self, tensor: Tensor, values: Array | None) -> None:
+        if tensor._memory in self._weights and not self._optimizers and not self.depth():
+            self._apply()
+
+    def finish(self) -> None:
+        """The run is over."""
+        if not self.fate.applied:
+            self._look_for_steps_by_hand()
 
     def on_constant(self, exact: Any, rounded: Any) -> None:
         self._resume()
@@ -166,10 +223,13 @@ class Tracker(Observer):
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
         self._resume()
         self.scale, self.dynamic, self.scaling = scale, dynamic, True
+        self.has_scaler, self.fate.scale = True, scale
         self._scaled = not adapter_for(loss._plain).checks_each_backward
 
     def on_scaler_end(self, overflow: bool) -> None:
         self.scaling = False
+        if overflow:
+            self._skip()
         self._due |= overflow and self._scaled
         self._refused |= overflow and not self._scaled
 
@@ -186,3 +246,5 @@ class Tracker(Observer):
 
     def on_update(self, optimizer: Any, parameter: Tensor) -> None:
         self._due = True
+        if not self.fate.applied:
+            self._apply()

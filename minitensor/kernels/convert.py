@@ -54,6 +54,15 @@ def shorten(bits: np.ndarray, dropped: int, rounds: bool) -> np.ndarray:
     return result
 
 
+@kernel
+def largest_bits(bits: Any) -> int:
+    """Of 16-bit floats, without their signs. Their bits order as their sizes do, with inf and NaN last."""
+    top = np.uint16(0)
+    for i in range(len(bits)):
+        top = max(top, np.uint16(bits[i] & 0x7FFF))
+    return int(top)
+
+
 def any_non_finite(array: np.ndarray) -> bool:
     """Whether a C-contiguous array holds an inf or a NaN."""
     if array.nbytes <= 1 << 21:  # it only reads, and so is over before a second thread has started

@@ -24,6 +24,7 @@ from ._isolation import random_states, set_random_states
 
 _OVERFLOWS = {
     "forward_overflow",
+    "vanished_value",
     "hidden_saturation",
     "unscalable_gradient",
     "stale_gradient",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from minitensor._errors import warn
+from minitensor.core.observers import notify, observers
 from minitensor.ops.annotations import CheckedInit
 from minitensor.ops.typing import Tensor
 
@@ -67,6 +68,8 @@ class LRScheduler(CheckedInit):
         self._set_rate(self.get_lr() if epoch is None else self._get_closed_form_lr())
 
     def _set_rate(self, new: float) -> None:
+        if observers and hasattr(self, "last_lr"):
+            notify("on_schedule", self, self.last_lr, new, getattr(self, "base_lr", new))
         self.last_lr = new
         if self.verbose:
             print(f"Epoch {self.last_epoch}: {type(self).__name__} set learning rate to {new}.")

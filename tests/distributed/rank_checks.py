@@ -338,7 +338,7 @@ def an_injected_overflow_picks_its_rank_and_the_doctor_stays_quiet(profile):
         assert [finding.kind for finding in report.findings] == ["scale_search"] * RANK, str(report)
 
 
-@check(("scales",), ("weights",))
+@check(("scales",), ("weights",), ("cured",))
 def the_doctor_sees_ranks_part(what):
     trainer, (batch, *_) = Trainer("O0", wrap=True), batches(shared=True)
     with paddle.amp.diagnose() as report:
@@ -346,6 +346,9 @@ def the_doctor_sees_ranks_part(what):
             trainer.scaler = paddle.amp.GradScaler(init_loss_scaling=1024 >> RANK)
         with trainer.model.no_sync() if what == "weights" else contextlib.nullcontext():
             trainer.step(*batch)
+    if what == "cured":
+        assert not report.errors, str(report)
+        return
     assert {finding.kind for finding in report.errors} == {"rank_divergence"}
     *scales, weights = (finding.message for finding in report.errors)
     assert ["1024, 512" in message for message in scales] == [True] * (what == "scales")

@@ -233,7 +233,7 @@ def test_clip_before_unscale(clip, unscale_first):
     "make", [lambda dtype: paddle.arange(1024).astype(dtype), lambda dtype: paddle.arange(1024, dtype=dtype)]
 )
 @pytest.mark.parametrize(
-    ("dtype", "shadow", "found"), [("bfloat16", True, 1), ("bfloat16", False, 0), ("float16", True, 0)]
+    ("dtype", "shadow", "found"), [("bfloat16", True, 1), ("bfloat16", False, 1), ("float16", True, 0)]
 )
 def test_positions_collide_in_bfloat16(make, dtype, shadow, found):
     with diagnose(shadow=shadow) as report:

@@ -152,6 +152,29 @@ def test_marked():
     )
 
 
+def test_no_test_passes_under_the_name_of_a_chip_that_it_left(tmp_path):
+    source = """
+import minitensor as paddle
+def work(device):
+    paddle.set_device(device)
+    return paddle.ones([2, 2])
+def test_stays():
+    x = work("npu")
+    assert (x @ x).sum() == 8
+def test_leaves():
+    x = work("cpu")
+    assert (x @ x).sum() == 8
+def test_prepares_data():
+    assert work("cpu").sum() == 4
+def test_has_no_tensors():
+    assert paddle.__version__
+"""
+    output = run_pytest(tmp_path, source, "--minitensor-device=ascend910a")
+    for outcome in "stays PASSED", "leaves FAILED", "prepares_data SKIPPED", "has_no_tensors PASSED":
+        assert outcome.replace(" ", "[ascend910a] ") in output
+    assert "named for ascend910a, but its work ran on" in output and "test_users.py:11" in output
+
+
 def test_the_plugin_runs_unittest_cases_on_each_profile(tmp_path):
     source = """
 import minitensor as paddle, pytest, unittest

@@ -155,7 +155,7 @@ def test_a_healthy_run_has_no_findings_and_the_same_bits(make):
 
     with diagnose(shadow=True) as report:
         watched = train()
-    assert report.to_dict() == {"findings": [], "steps": 3, "skipped": 0}
+    assert [report.to_dict()[key] for key in ("findings", "steps", "applied", "skipped")] == [[], 3, 3, 0]
     assert watched == train()
 
 
@@ -165,7 +165,7 @@ def test_a_forward_overflow_and_advice_that_fits(make):
     report = run.diagnosed([1.0, 300.0], weight=1e-3, clip=clip_norm)
     finding = only(report, "hidden_saturation" if run.saturates else "forward_overflow")
     assert (finding.op, finding.layer, finding.step, finding.file) == ("elementwise_mul", "1", 1, __file__)
-    assert "90000" in finding.message and "minitensor.amp.prescribe" in finding.message
+    assert "90000" in finding.message and "minitensor prescribe" in finding.message
     assert ("bfloat16" in finding.message) == (not run.saturates and not run.apex)
 
 

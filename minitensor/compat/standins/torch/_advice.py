@@ -35,12 +35,12 @@ TORCH = Adapter(
     scale_dynamically="use a GradScaler with dynamic loss scaling",
     scale_at="A GradScaler with a loss scale of {}",
     clip_unscaled="Call scaler.unscale_(optimizer) before clipping",
-    prescribe="minitensor.amp.prescribe",
     accumulate_wide="Float32 parameters under autocast accumulate in float32",
     unscale_wide="Keep the parameters float32, and use autocast",
     keep_masters="Keep the parameters float32, and use autocast",
     clear_gradients="zero_grad()",
     wrapper="DistributedDataParallel",
+    device_type=lambda kind: kind.replace("gpu", "cuda"),
     set_aside=_environment.set_aside,
     reset=_environment.at_first_use.clear,
 )

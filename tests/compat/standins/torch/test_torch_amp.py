@@ -142,7 +142,8 @@ def test_a_collapsed_scale_skips_the_step_and_says_that_torch_would_not():
     with diagnose() as report, pytest.warns(UpstreamWarning, match="scale has collapsed"):
         scaler.scale(weight.sum()).backward()
         scaler.step(torch.optim.SGD([weight], 1))
-    assert weight.item() == 1 and findings(report) == [("upstream_nan", "error")]
+    assert weight.item() == 1
+    assert findings(report) == [("collapsed_scale", "warning"), ("upstream_nan", "error")]
 
 
 @pytest.mark.filterwarnings("ignore::minitensor._errors.UpstreamWarning")

@@ -17,6 +17,7 @@ from minitensor._errors import warn
 from minitensor.amp.loss_scale import LossScale
 from minitensor.core.formats import Format, float16, float32
 from minitensor.core.mutation import convert
+from minitensor.core.observers import notify, prescribed
 from minitensor.core.tensor import check_supported
 
 from . import _amp_state, _casts
@@ -63,6 +64,7 @@ def initialize(
     """
     result = models if optimizers is None else (models, optimizers)
     if not enabled:
+        notify("on_autocast", None, "amp.initialize was given enabled=False")
         _begin(Properties(), [], verbosity)
         return result
     properties = properties_of(
@@ -70,7 +72,7 @@ def initialize(
         cast_model_type=cast_model_type,
         patch_torch_functions=patch_torch_functions,
         keep_batchnorm_fp32=keep_batchnorm_fp32,
-        master_weights=master_weights,
+        master_weights=prescribed("master_weights", initialize, "master_weights", master_weights),
         loss_scale=loss_scale,
         combine_grad=combine_grad,
         combine_ddp=combine_ddp,
@@ -78,8 +80,11 @@ def initialize(
         user_cast_preferred=user_cast_preferred,
         check_combined_tensors=check_combined_tensors,
     )
-    dynamic = properties.loss_scale == "dynamic"
-    first = min(dynamic_init_scale, max_loss_scale or math.inf) if dynamic else properties.loss_scale
+    if dynamic := properties.loss_scale == "dynamic":
+        first = prescribed("scale", initialize, "dynamic_init_scale", dynamic_init_scale)
+        first = min(first, max_loss_scale or math.inf)
+    else:
+        first = prescribed("scale", initialize, "loss_scale", properties.loss_scale)
     first = usable_scale("dynamic_init_scale", first)
     floor, ceiling = float(min_loss_scale or 0), float(max_loss_scale or math.inf)
     rule = LossScale(
@@ -94,6 +99,7 @@ def initialize(
     to_cast = {tensor for model in modules for tensor in _tensors_to_cast(model, properties)}
     _check_optimizers(steppers, properties, to_cast)
 
+    notify("on_autocast", None, "amp.initialize was given opt_level O0" if opt_level == "O0" else None)
     _begin(properties, scalers, verbosity)
     _announce(properties, opt_level, any(map(is_fused, steppers)))
     for tensor in to_cast:

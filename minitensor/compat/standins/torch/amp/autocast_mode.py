@@ -11,6 +11,7 @@ from minitensor.core import formats
 from minitensor.core.basics import as_type
 from minitensor.core.formats import bfloat16, float16, float32
 from minitensor.core.mode import Mode, current_mode, switch
+from minitensor.core.observers import notify
 
 from .. import _device
 from .._dtypes import DType, checked, dtype_of
@@ -55,23 +56,26 @@ class autocast(switch):
         self._cache_enabled = is_autocast_cache_enabled() if cache_enabled is None else bool(cache_enabled)
         if enabled and not isinstance(self.fast_dtype, formats.DType):
             raise TypeError(f"autocast: dtype must be a torch.dtype, such as torch.float16, got {dtype!r}")
-        self._enabled = bool(enabled) and self._possible()
+        self._off = self._why_impossible() if enabled else "autocast was given enabled=False"
+        self._enabled = self._off is None
 
-    def _possible(self) -> bool:
+    def _why_impossible(self) -> str | None:
         name = self.device.upper()
         if not _device.is_available(self._kind):
             advice = "; on an NPU, say 'npu' or import transfer_to_npu" if self._kind == "gpu" else ""
             warn(f"{name} is not available. Disabling autocast{advice}.")
-        elif self.fast_dtype not in (dtypes := supported_dtypes(self._kind)):
+            return f"autocast names {self.device!r}, and there is no such device{advice}"
+        if self.fast_dtype not in (dtypes := supported_dtypes(self._kind)):
+            supported = ", ".join(map(str, dtypes))
             warn(
                 f"In {name} autocast, but the target dtype is not supported. Disabling autocast. "
-                f"It supports {', '.join(map(str, dtypes))}."
+                f"It supports {supported}."
             )
-        else:
-            return True
-        return False
+            return f"autocast asks for {self.fast_dtype}, and this device has only {supported}"
+        return None
 
     def __enter__(self) -> Self:
+        notify("on_autocast", self._kind, self._off)
         return self._open({})
 
     def _over(self, outer: Mode, changes: dict[str, Any]) -> Mode:

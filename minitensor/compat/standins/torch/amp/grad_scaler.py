@@ -17,7 +17,7 @@ from minitensor import _world
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.amp.loss_scale import LossScale, as_float32, goes_by_flag, inverse_of
 from minitensor.core.formats import float16, float32
-from minitensor.core.observers import notify
+from minitensor.core.observers import notify, prescribed
 from minitensor.core.tensor import describe
 from minitensor.device import Device
 
@@ -93,6 +93,7 @@ class GradScaler:
             raise self._BadValue(f"The backoff factor must be < 1.0, got {backoff_factor}.")
         if self._enabled and not 0 < as_float32(init_scale) < math.inf:
             raise ValueError(f"GradScaler: init_scale must be a positive float32 number, got {init_scale}")
+        init_scale = prescribed("scale", type(self), "init_scale", init_scale)
         self._init_scale, self._init_growth_tracker = init_scale, 0
         self._growth_factor, self._backoff_factor = growth_factor, backoff_factor
         self._growth_interval = growth_interval
@@ -258,6 +259,7 @@ class GradScaler:
         self._check_scale_growth_tracker("update")
         overflow = self._overflowed()
         if new_scale is None:
+            notify("on_scale_update", self, self._per_optimizer_states)
             self._advance(overflow)
         else:
             self._store(self._as_number(new_scale), self._get_growth_tracker())

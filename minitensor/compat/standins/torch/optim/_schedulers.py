@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from minitensor._errors import listed, one_of, warn
+from minitensor.core.observers import notify
 from minitensor.optimizer.lr.formulas import improves, require
 
 from .optimizer import Optimizer
@@ -95,6 +96,7 @@ class LRScheduler:
     def _set_rates(self, rates: Sequence[Any]) -> None:
         groups = self.optimizer.param_groups
         require(self, "the rates", rates, len(rates) == len(groups), f"{len(groups)}, one for each group")
+        notify("on_schedule", self, groups[0]["lr"], rates[0], groups[0].get("initial_lr", rates[0]))
         for group, rate in zip(groups, rates, strict=True):
             group["lr"] = rate
         self._last_lr = list(rates)

@@ -1,0 +1,121 @@
+"""Updates that round away outside an optimizer: a moving average, a running sum, a hand-written step.
+
+Each is a value that goes round a loop and comes back to the same addition. A few of its elements are
+followed in float32 too, to see whether the real ones move as far as they should.
+"""
+
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minitensor._errors import users_frame
+from minitensor.core.formats import Format
+from minitensor.core.graph import Leaf
+from minitensor.core.mode import current_mode
+from minitensor.core.observers import Call
+from minitensor.core.rounding import Array, ignore_float_errors
+from minitensor.core.tensor import Memory, Tensor
+
+from ._history import sample
+from ._report import Check, Report
+from .tracker import Tracker
+
+_ADDING = frozenset({"elementwise_add", "elementwise_sub", "lerp", "scale"})
+_ELEMENTWISE = _ADDING | {"elementwise_mul", "elementwise_div", "div_scale", "cast", "assign"}
+_ROUNDS = 8
+_FOLLOWED = 256
+
+
+class _Trail(NamedTuple):
+    place: Any  # of the addition
+    turn: int  # the forward pass in which it was last there
+    rounds: int = 0
+    narrow: Format | None = None  # the half that it has been through
+    start: Any = None
+    exact: Any = None
+
+
+class Accumulations(Check):
+    def __init__(self, tracker: Tracker, report: Report) -> None:
+        super().__init__(tracker, report)
+        self._trails: weakref.WeakKeyDictionary[Memory, _Trail] = weakref.WeakKeyDictionary()
+        self._moving: tuple[_Trail, tuple[int, ...]] | None = None  # what a write may be about to store
+
+    def on_op(self, call: Call) -> None:
+        self._moving = None
+        if call.op.name not in _ELEMENTWISE:
+            return
+        out, node, inside = call.outputs[0], current_mode().node, self._tracker.depth()
+        if (node and type(node) is not Leaf) or (inside and out._node) or not out._format.is_float:
+            return
+        shape = out._array.shape
+        tensors = [x for x in call.inputs if isinstance(x, Tensor) and x._array.shape == shape]
+        trails = {id(x): trail for x in tensors if (trail := self._trails.get(x._memory))}
+        place = None
+        if call.op.name in _ADDING:
+            place = id(node) if node else ((frame := users_frame()).f_code, frame.f_lasti)
+        carrier = next((x for x in tensors if id(x) in trails and trails[id(x)].place == place), None)
+        if carrier is not None:
+            trail = trails[id(carrier)]
+            if not inside or trail.turn != self._tracker.passes:  # a residual stream comes round too
+                trail = trails[id(carrier)] = self._came_round(call, trail, carrier)
+        elif place is not None and not (tensors and id(tensors[0]) in trails):
+            trail = _Trail(place, self._tracker.passes)
+        elif trails:
+            trail = next(iter(trails.values()))
+        else:
+            return
+        if trail.start is not None:
+            trail = trail._replace(exact=self._follow(call, trails, trail.start))
+        if out._format.is_narrow and trail.narrow is None:
+            trail = trail._replace(narrow=out._format)
+        self._trails[out._memory], self._moving = trail, (trail, shape)
+
+    @ignore_float_errors
+    def _follow(self, call: Call, trails: dict[int, _Trail], start: Array) -> Array:
+        def followed(x: Any) -> Any:
+            if id(x) in trails and trails[id(x)].start is start:
+                return trails[id(x)].exact
+            shape = call.outputs[0]._array.shape
+            return sample(np.broadcast_to(x._array, shape), _FOLLOWED) if isinstance(x, Tensor) else x
+
+        return call.rerun([*map(followed, call.inputs)])[0]
+
+    @ignore_float_errors
+    def _came_round(self, call: Call, trail: _Trail, x: Tensor) -> _Trail:
+        trail = trail._replace(turn=self._tracker.passes, rounds=trail.rounds + 1)
+        if trail.narrow is None or (trail.start is not None and trail.rounds < _ROUNDS):
+            return trail
+        now = sample(x._array, _FOLLOWED)
+        if trail.start is not None:
+            moved, wanted = np.abs(now - trail.start), np.abs(trail.exact - trail.start)
+            if moved.sum() < wanted.sum() / 2 and wanted.sum() > 2.0**-20 * np.abs(now).sum():
+                site = self._tracker.site(call.op)
+                self._report._add(
+                    "lost_update",
+                    "warning",
+                    site,
+                    f"This {trail.narrow.name} value is added to again and again, but "
+                    f"{1 - moved.sum() / wanted.sum():.0%} of the change rounds away: a typical one is "
+                    f"{wanted.mean() / _ROUNDS:.3g}, on a value of {np.abs(now).mean():.3g}. "
+                    + (
+                        f"{self._tracker.dialect.accumulate_wide}."
+                        if site.op == "grad_accumulation"
+                        else "Keep a running average, a sum or a weight that you update yourself in float32."
+                    ),
+                    by_line=True,
+                )
+        return trail._replace(rounds=0, start=now, exact=now)
+
+    def on_read(self, tensor: Tensor) -> None:
+        trail = self._trails.get(tensor._memory)
+        self._moving = (trail, tensor._array.shape) if trail else None
+
+    def on_write(self, tensor: Tensor, values: Array | None) -> None:
+        moving, self._moving = self._moving, None
+        if moving and values is not None and moving[1] == values.shape == tensor._array.shape:
+            narrow = tensor._format if tensor._format.is_narrow else moving[0].narrow
+            self._trails[tensor._memory] = moving[0]._replace(narrow=narrow)
+        elif self._trails:
+            self._trails.pop(tensor._memory, None)

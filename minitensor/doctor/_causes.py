@@ -1,0 +1,80 @@
+"""The first cause of an inf or a NaN, and the facts from which its finding is worded."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minitensor.core.formats import FORMAT_OF, Format
+from minitensor.core.rounding import Array, round_to, widen
+from minitensor.device import Profile
+
+from ._replay import Step
+from .tracker import Fate, Site
+
+_MASK = -8192  # masks are at least this far below zero
+
+
+class Vanished(NamedTuple):
+    """A rounding that led a later op to a singular point."""
+
+    site: Site
+    exact: float
+    rounded: float
+    dtype: Format
+    constant: float | None  # the epsilon or bound, if the script wrote one
+
+
+@dataclass
+class Cause:
+    site: Site
+    time: int
+    value: float  # the true one; not finite if no float could hold it
+    dtype: Format
+    profile: Profile
+    fate: Fate = field(default_factory=Fate)
+    saturates: bool = False
+    matrix: bool = False
+    inherited: bool = False  # an input was not finite already, for no reason that we saw
+    injected: bool = False
+    of_gradient: bool = False  # the user computed it from a scaled gradient
+    masks: int = 0  # how many of its inputs are masks
+    skips: bool = False  # it raised the flag after the scaler had cleared it, and so cost the step
+    erased: tuple[str, int] | None = None  # the line that cleared the flag before anything had checked it
+    erased_by_scaler: bool = False
+    explain: Any = None  # what looks for `vanished`, which is too slow to do for each masked NaN
+    vanished: Vanished | None = None
+
+
+def worst(exact: Array, dtype: Format) -> float | None:
+    """The largest finite value that `dtype` cannot hold."""
+    lost = exact[np.isfinite(exact) & ~np.isfinite(widen(round_to(exact, dtype)))]
+    return float(lost[np.abs(lost).argmax()]) if lost.size else None
+
+
+def holds_minimum(array: Array, dtype: Format) -> bool:
+    """Whether it holds `finfo.min` of its own dtype or of `dtype`, as a mask does on purpose."""
+    own = FORMAT_OF[array.dtype]
+    return own.is_float and any((widen(array) == each.min).any() for each in (own, dtype))
+
+
+def is_mask(array: Array) -> bool:
+    """Whether it holds nothing but zeros and large negative numbers."""
+    values = widen(array)
+    return array.dtype.kind not in "biu" and bool(values.any() and ((values == 0) | (values < _MASK)).all())
+
+
+def vanished_in(step: Step | None) -> Vanished | None:
+    """What the step's rounding lost: at best a value that became 0 or 1, and otherwise the most changed."""
+    if step is None:
+        return None
+    exact, dtype = step.exact({}).astype(np.float64).ravel(), FORMAT_OF[step.arrays[-1].dtype]
+    rounded = widen(step.arrays[-1]).ravel()
+    change = np.nan_to_num(np.abs(exact - rounded) / np.maximum(np.abs(exact), 1e-300), posinf=0)
+    at = (change + (change > 0) * np.isin(np.abs(rounded), (0, 1))).argmax()
+    numbers = [x for x in (*step.arrays[:-1], *step.attrs.values()) if np.size(x) == 1 and step.op is None]
+    numbers += [x for x in (*step.arrays[:-1], *step.attrs.values()) if isinstance(x, float)]
+    values = (float(np.asarray(x).item()) for x in numbers)
+    near = (x for x in values if math.isclose(x, exact[at], rel_tol=1e-6) or 0 < abs(x) < dtype.eps)
+    return Vanished(step.site, float(exact[at]), float(rounded[at]), dtype, next(near, None))
