@@ -121,7 +121,11 @@ class Profile:
         vars(self).update(next((vars(it) for it in BUILT_IN if outdated and it.name == state["name"]), state))
 
 
-_NO_HALF_KERNEL = {(op, half) for op in ("rnn", "warpctc") for half in ("float16", "bfloat16")}
+_WITHOUT_HALVES = (
+    *("rnn", "warpctc", "yolo_box", "prior_box", "box_coder", "multiclass_nms3", "matrix_nms"),
+    *("generate_proposals", "distribute_fpn_proposals"),
+)
+_NO_HALF_KERNEL = {(op, half) for op in _WITHOUT_HALVES for half in ("float16", "bfloat16")}
 
 CPU = Profile("cpu", kind="cpu", count=1, amp=False, float_status=False)
 _GPU_WITHOUT_HALVES = (

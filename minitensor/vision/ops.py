@@ -15,7 +15,13 @@ from minitensor.ops.nn.operands import check_lengths, noting_kernel
 from minitensor.ops.nn.windows import per_axis, positive
 from minitensor.ops.typing import Tensor
 
-__all__ = ["ConvNormActivation", "DeformConv2D", "RoIAlign", "deform_conv2d", "nms", "roi_align"]
+from ._boxes import box_coder, distribute_fpn_proposals, generate_proposals, matrix_nms, prior_box, yolo_box
+
+__all__ = [
+    "ConvNormActivation", "DeformConv2D", "RoIAlign", "box_coder", "deform_conv2d",
+    "distribute_fpn_proposals", "generate_proposals", "matrix_nms", "nms", "prior_box", "roi_align",
+    "yolo_box",
+]  # fmt: skip
 
 
 class ConvNormActivation(nn.Sequential):

@@ -17,6 +17,7 @@ from minitensor.device import MatrixUnit
 from minitensor.ops.arguments import Ints, number
 from minitensor.ops.typing import Tensor
 
+from .boxes import survivors
 from .convolution import _check_weight
 from .mixing import Mix
 from .operands import check_optional, only_floats
@@ -230,15 +231,7 @@ def align_boxes(
 @define_op("nms", promote=floats)
 def nms(boxes: Array, kinds: Array | None, *, threshold: float) -> Array:
     """The index of each box that no kept box before it, of its kind, overlaps by more than `threshold`."""
-    areas, rest, kept = np.prod(boxes[:, 2:] - boxes[:, :2], 1), np.arange(len(boxes)), []
-    while rest.size:
-        best, rest = rest[0], rest[1:]
-        kept.append(best)
-        sides = np.minimum(boxes[rest, 2:], boxes[best, 2:]) - np.maximum(boxes[rest, :2], boxes[best, :2])
-        shared = np.prod(np.maximum(sides, 0), 1)
-        hidden = shared / (areas[best] + areas[rest] - shared) > threshold
-        rest = rest[~(hidden if kinds is None else hidden & (kinds[rest] == kinds[best]))]
-    return np.array(kept, np.int64)
+    return survivors(boxes, kinds, threshold)
 
 
 def suppress(boxes: Tensor, scores: Tensor | None, kinds: Tensor | None, threshold: float) -> Tensor:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from minitensor.nn._conv import _ConvNd
 from minitensor.nn._recurrent import RNNBase
 from minitensor.nn._transformer import _one_for_each
 from minitensor.nn.functional import conv2d, conv3d
+from minitensor.vision._boxes import multiclass_nms3
 
 
 def current_place() -> device.Place:
@@ -75,6 +77,44 @@ def always() -> bool:
     return True
 
 
+class LayerHelper:
+    """It builds static graphs. Wrappers of ops make one before they ask whether the graph is dynamic."""
+
+    def __init__(self, layer_type: str, **kwargs: Any) -> None:
+        self.layer_type, self.kwargs = layer_type, kwargs
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"minitensor does not have LayerHelper.{name}: there is no static graph")
+
+
+def static_check(*args: Any, **kwargs: Any) -> None:
+    """As in Paddle, these check nothing in a dynamic graph."""
+
+
+def legacy(function: Callable[..., Any], inputs: int) -> Callable[..., Any]:
+    """The older form of a call: after its inputs, each attribute's name and then its value."""
+    return lambda *args: function(
+        *args[:inputs], **dict(zip(args[inputs::2], args[inputs + 1 :: 2], strict=True))
+    )
+
+
+def matrix_nms(
+    bboxes: Any,
+    scores: Any,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    post_threshold: float,
+    *args: Any,
+    **kwargs: Any,
+) -> tuple[Any, ...]:
+    limits = score_threshold, post_threshold, nms_top_k, keep_top_k
+    out, counts, index = paddle.vision.ops.matrix_nms(
+        bboxes, scores, *limits, *args, **kwargs, return_index=True
+    )  # type: ignore[misc]
+    return out, index, counts
+
+
 _CORE: dict[str, Any] = {
     "DenseTensor": DenseTensor,
     "default_cpu_generator": paddle.Generator,
@@ -93,6 +133,12 @@ _CORE: dict[str, Any] = {
 # Each is also found at every other path that upstream has to the same thing.
 INTERNALS: dict[str, Any] = {
     **{f"paddle.base.{module}.{name}": it for name, it in _CORE.items() for module in ("core", "libpaddle")},
+    "paddle._C_ops.matrix_nms": matrix_nms,
+    "paddle._C_ops.multiclass_nms3": multiclass_nms3,
+    "paddle._legacy_C_ops.matrix_nms": legacy(matrix_nms, 2),
+    "paddle.base.data_feeder.check_dtype": static_check,
+    "paddle.base.data_feeder.check_type": static_check,
+    "paddle.base.data_feeder.check_variable_and_dtype": static_check,
     "paddle.base.data_feeder.convert_dtype": convert_dtype,
     "paddle.base.dygraph.base.in_to_static_mode": never,
     "paddle.base.dygraph.base.no_grad": paddle.no_grad,
@@ -107,6 +153,7 @@ INTERNALS: dict[str, Any] = {
     "paddle.base.framework.in_dynamic_or_pir_mode": always,
     "paddle.base.framework.in_pir_mode": never,
     "paddle.base.framework.use_pir_api": always,
+    "paddle.base.layer_helper.LayerHelper": LayerHelper,
     "paddle.dataset.common.md5file": md5file,
     "paddle.distributed.fleet.utils.timer_helper.get_timers": get_timers,
     "paddle.nn.functional.conv._conv_nd": conv_nd,
