@@ -1,13 +1,13 @@
 """Norms and matrix algebra (`paddle.linalg`)."""
 
 from .ops.layout import matrix_transpose
-from .ops.matrices import det, matrix_power, multi_dot, slogdet, solve, svdvals, vecdot
+from .ops.matrices import cholesky, det, matrix_power, multi_dot, slogdet, solve, svdvals, vecdot
 from .ops.matrices import inverse as inv
 from .ops.products import matmul
 from .ops.slicing import diagonal
 from .ops.statistics import matrix_norm, norm, vector_norm
 
 __all__ = [
-    "det", "diagonal", "inv", "matmul", "matrix_norm", "matrix_power", "matrix_transpose", "multi_dot",
-    "norm", "slogdet", "solve", "svdvals", "vecdot", "vector_norm",
+    "cholesky", "det", "diagonal", "inv", "matmul", "matrix_norm", "matrix_power", "matrix_transpose",
+    "multi_dot", "norm", "slogdet", "solve", "svdvals", "vecdot", "vector_norm",
 ]  # fmt: skip

@@ -255,6 +255,8 @@ paddle.unique(i, True, True, True) | unique(i.ravel(), True, True, True) | i:MN:
 paddle.unique(i, axis=0) | unique(i, axis=0) | i:62:count
 paddle.unique(x) | unique(x) | x:M | flat
 paddle.bincount(i, minlength=5) | bincount(i, minlength=5) | i:M:count
+paddle.histogram(i, 7, -3, 4) | histogram(i, 7, (-3, 4))[0] | i:KM:int
+paddle.histogram(x, 3) | histogram(x, 3)[0] | x:KM | wide
 paddle.bincount(i, x) | bincount(i, x) | i:M:count x:M | wide flat
 paddle.isin(i, j) | isin(i, j) | i:M*:int j:M:int
 paddle.searchsorted(x, y, right=True) | (x[:, None] <= y[..., None]).sum(-1) | x:MN:sorted y:MK
@@ -285,6 +287,8 @@ paddle.einsum('...ij,...j->...i', x, y) | einsum('...ij,...j->...i', x, y) | x:*
 paddle.einsum('ij,jk,kl', x, y, x) | x @ y @ x | x:MN y:NM | steps
 paddle.einsum('iij->j', x) | einsum('iij->j', x) | x:MMN
 paddle.einsum('ij,k->ki', x, y) | einsum('ij,k->ki', x, y) | x:MN y:K | steps
+paddle.cholesky(x @ x.mT) | la.cholesky(x @ x.mT) | x:KMM:invertible | wide
+paddle.linalg.cholesky(x @ x.mT, True) | la.cholesky(x @ x.mT).mT | x:MM:invertible | wide
 paddle.inverse(x) | la.inv(x) | x:*MM:invertible | wide
 paddle.linalg.det(x) | la.det(x) | x:*MM:invertible | wide
 paddle.linalg.slogdet(-x) | stack(la.slogdet(-x)) | x:KMM:invertible | wide

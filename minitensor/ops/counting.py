@@ -16,7 +16,7 @@ from minitensor.ops.typing import Tensor
 from .arguments import api, axis_of, index_dtype
 from .gathering import positions, take_along_axis
 
-__all__ = ["bincount", "bucketize", "isin", "searchsorted", "unique"]
+__all__ = ["bincount", "bucketize", "histogram", "isin", "searchsorted", "unique"]
 
 
 @define_op("unique", extras=("first", "inverse", "counts"))
@@ -61,6 +61,41 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name:
     """How often each of 0, 1, 2, ... occurs in a vector, or the sum of the `weights` at those places."""
     dtype = int64 if weights is None else float32 if weights._format is float32 else float64
     return _bincount(positions(x), weights, minlength=operator.index(minlength), dtype=dtype)
+
+
+@define_op("histogram", autocast=False)
+def _histogram(x: Array, weight: Array | None, *, bins: int, span: Any, density: bool) -> Array:
+    low, high = span if span[0] != span[1] or not x.size else (float(x.min()), float(x.max()))
+    low, high = (low - 1, high + 1) if low == high else (low, high)
+    if not -np.inf < low < high < np.inf:
+        raise ValueError(f"the range must be finite, with min below max, got [{low}, {high}]")
+    inside = (low <= x) & (x <= high)
+    places = np.minimum(((x[inside] - low) * bins / (high - low)).astype(np.int64), bins - 1)
+    counts = np.bincount(places, None if weight is None else weight[inside], bins)
+    if density:
+        return (counts / counts.sum() * (bins / (high - low))).astype(np.float32)
+    return counts if weight is None else counts.astype(np.float32)
+
+
+@api()
+def histogram(
+    input: Tensor,
+    bins: int = 100,
+    min: float = 0.0,
+    max: float = 0.0,
+    weight: Tensor | None = None,
+    density: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """How many elements, or how much `weight`, fall in each of `bins` equal steps from `min` to `max`.
+
+    If those two are equal, the elements' own range is used. `density` scales the area to 1.
+    """
+    if operator.index(bins) < 1:
+        raise ValueError(f"bins must be at least 1, got {bins}")
+    if weight is not None and weight.shape != input.shape:
+        raise ValueError(f"weight must have the shape {list(input.shape)}, got {list(weight.shape)}")
+    return _histogram(input, weight, bins=bins, span=(float(min), float(max)), density=bool(density))
 
 
 @define_op("isin")
@@ -120,5 +155,6 @@ class CountingMethods:
 
     bincount = bincount
     bucketize = bucketize
+    histogram = histogram
     isin = isin
     unique = unique

@@ -1,4 +1,4 @@
-"""Inverses, determinants and singular values. LAPACK computes them in float64, and the result is rounded."""
+"""Inverses, determinants and factors. LAPACK computes them in float64, and the result is rounded."""
 
 import functools
 import operator
@@ -19,7 +19,7 @@ from .layout import matrix_transpose
 from .products import _matmul, matmul, product
 from .reduction import sum
 
-__all__ = ["inverse"]
+__all__ = ["cholesky", "inverse"]
 
 
 def _matrices(x: Tensor, square: bool = True) -> Tensor:
@@ -109,6 +109,26 @@ def slogdet(x: Tensor, name: str | None = None) -> Tensor:
     return _slogdet(_matrices(x))
 
 
+@define_op("cholesky", autocast=False)
+def _cholesky(x: Array) -> Array:
+    return in_float64(np.linalg.cholesky, x)
+
+
+@_cholesky.derivative("x")
+def _cholesky_dx(grad: Tensor, out: Tensor) -> Tensor:
+    size, undo = out.shape[-1], _inverse(out)
+    lower = matmul(out, grad, transpose_x=True) * constant(np.tri(size) - np.eye(size) / 2, out)
+    whole = matmul(undo, matmul(lower, undo), transpose_x=True)
+    return (whole + matrix_transpose(whole)) / 2  # x can only move so as to stay symmetric
+
+
+@api()
+def cholesky(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
+    """The lower triangular L with `L @ L.T == x`, or with `upper` its transpose. x is positive definite."""
+    x = _matrices(x)
+    return matrix_transpose(_cholesky(matrix_transpose(x))) if upper else _cholesky(x)
+
+
 def _decomposed(x: Array) -> tuple[Array, Array, Array]:
     """The singular value decomposition. LAPACK cannot take inf or NaN, so such a matrix is given NaN here."""
     finite = np.isfinite(x).all((-1, -2), keepdims=True)
@@ -178,4 +198,5 @@ def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Ten
 class MatricesMethods:
     """Those of the functions above that are methods of Paddle's Tensor."""
 
+    cholesky = cholesky
     inverse = inverse

@@ -101,6 +101,24 @@ conv, x = paddle.nn.Conv2D(2, 2, 3, padding="same"), paddle.rand([1, 2, 4, 4])
 y = _conv_nd(x, conv.weight, conv.bias, 1, conv._updated_padding, conv._padding_algorithm)
 assert y.equal_all(conv(x))
 """,
+    "detectors find the raw ops that they call": """
+from paddle import _C_ops, _legacy_C_ops
+from paddle.common_ops_import import LayerHelper, check_type
+
+boxes, scores = paddle.to_tensor([[[0.0, 0, 4, 4], [0, 0, 4, 3]]]), paddle.to_tensor([[[0.5, 0.75]]])
+check_type(boxes, "boxes", paddle.Tensor, "nms")
+with pytest.raises(AttributeError, match="no static graph"):
+    LayerHelper("nms", boxes=boxes).append_op()
+out, index, counts = _C_ops.multiclass_nms3(boxes, scores, None, 0.1, -1, -1, 0.5, True, 1.0, -1)
+assert (out.tolist(), index.tolist(), counts.tolist()) == ([[0, 0.75, 0, 0, 4, 3]], [[1]], [1])
+limits = "score_threshold", 0.1, "post_threshold", 0.0, "nms_top_k", -1, "keep_top_k", -1
+out, index, counts = _legacy_C_ops.matrix_nms(boxes, scores, *limits, "background_label", -1)
+assert (out[:, 1].tolist(), index.tolist(), counts.tolist()) == ([0.75, 0.125], [[1], [0]], [2])
+moves = _legacy_C_ops.box_coder(boxes[0, :1], None, boxes[0, :1] + 2, "axis", 0, "variance", [0.25] * 4)
+assert moves.tolist() == [[[2, 2, 0, 0]]]
+values, order = _legacy_C_ops.argsort(scores[0, 0], "axis", 0, "descending", True)
+assert (values.tolist(), order.tolist()) == ([0.75, 0.5], [1, 0])
+""",
     "a name that Paddle lacks fails here too": """
 assert not hasattr(paddle.nn, "Linaer") and not hasattr(paddle.static, "Porgram")
 assert importlib.util.find_spec("paddle.fluid") is None and importlib.util.find_spec("paddle.fft")

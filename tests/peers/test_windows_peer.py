@@ -176,6 +176,7 @@ CASES = [
     ),
     *calls("pixel_shuffle", [(2, 8, 3, 4)], ["x, 2"], ["", LAST]),
     *calls("pixel_unshuffle", [(2, 4, 2, 6)], ["x, 2"], ["", LAST]),
+    *calls("temporal_shift", [(6, 10, 2, 7)], ["x, 3", "x, 2, 0.3", "x, 6, 1 / 3", "x, 1"], ["", LAST]),
     *calls("channel_shuffle", [(2, 6, 2, 8)], ["x, 2"], ["", LAST]),
 ]
 

@@ -35,6 +35,6 @@ __all__ = [
     "pixel_shuffle", "pixel_unshuffle", "prelu", "relu", "relu6", "relu_", "rms_norm",
     "scaled_dot_product_attention", "sdp_kernel", "selu", "sequence_mask", "sigmoid", "sigmoid_focal_loss",
     "silu", "smooth_l1_loss", "soft_margin_loss", "softmax", "softmax_with_cross_entropy", "softplus",
-    "softsign", "square_error_cost", "swiglu", "swish", "tanh", "tanhshrink", "triplet_margin_loss",
-    "triplet_margin_with_distance_loss", "unfold", "upsample", "zeropad2d",
+    "softsign", "square_error_cost", "swiglu", "swish", "tanh", "tanhshrink", "temporal_shift",
+    "triplet_margin_loss", "triplet_margin_with_distance_loss", "unfold", "upsample", "zeropad2d",
 ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Rearranging an image: into its patches and back, or between its channels and its pixels."""
+"""Rearranging an image: into its patches and back, between its channels and its pixels, or in time."""
 
 import math
 
@@ -183,3 +183,35 @@ def channel_shuffle(x: Tensor, groups: int, data_format: str = "NCHW", name: str
     """Interleave the groups of channels: the first of each group, then the second, and so on."""
     axis = 3 if check_layout(x, data_format, FORMATS[2]) else 1
     return _channel_shuffle(x, groups=positive("groups", groups), axis=axis)
+
+
+@define_op("temporal_shift", moves=True)
+def _temporal_shift(x: Array, *, frames: int, ratio: float, last: bool, step: int) -> Array:
+    x = channels_first(x, last)
+    clips = x.reshape(_share(x, 0, frames, "number of images"), frames, *x.shape[1:])
+    one, two = (int(np.float32(x.shape[1] * shares) * np.float32(ratio)) for shares in (1, 2))
+    out = np.zeros(clips.shape, x.dtype)
+    old, new = clips[:, ::step], out[:, ::step]
+    new[:, 1:, :one] = old[:, :-1, :one]
+    new[:, :-1, one:two] = old[:, 1:, one:two]
+    new[:, :, two:] = old[:, :, two:]
+    return in_format(out.reshape(x.shape), last)
+
+
+@_temporal_shift.derivative("x", one_step=True)
+def _temporal_shift_dx(grad: Tensor, frames: int, ratio: float, last: bool, step: int) -> Tensor:
+    return _temporal_shift(grad, frames=frames, ratio=ratio, last=last, step=-step)
+
+
+@api(torch_names=False)
+def temporal_shift(
+    x: Tensor, seg_num: int, shift_ratio: float = 0.25, name: str | None = None, data_format: str = "NCHW"
+) -> Tensor:
+    """Mix the frames of clips, each `seg_num` images in a row (Lin et al., 2019).
+
+    `shift_ratio` of a frame's channels come from the frame before, and as many from the one after.
+    """
+    if not 0 < shift_ratio < 0.5:
+        raise ValueError(f"shift_ratio must be above 0 and below 0.5, got {shift_ratio}")
+    last = check_layout(x, data_format, FORMATS[2])
+    return _temporal_shift(x, frames=positive("seg_num", seg_num), ratio=shift_ratio, last=last, step=1)

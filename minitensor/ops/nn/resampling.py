@@ -14,11 +14,14 @@ from minitensor.ops.typing import Tensor
 
 from ..arguments import F, Ints, api, number
 from .interpolation import resize
-from .patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, unfold
+from .patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, temporal_shift, unfold
 from .pooling import adaptive_avg
 from .windows import FORMATS, check_layout, per_axis, spatial_size
 
-__all__ = ["channel_shuffle", "fold", "interpolate", "pixel_shuffle", "pixel_unshuffle", "unfold", "upsample"]
+__all__ = [
+    "channel_shuffle", "fold", "interpolate", "pixel_shuffle", "pixel_unshuffle", "temporal_shift", "unfold",
+    "upsample",
+]  # fmt: skip
 
 Scale = float | Sequence[float] | Tensor
 

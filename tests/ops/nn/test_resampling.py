@@ -82,6 +82,7 @@ def test_a_scale_factor_sets_the_spacing_unless_it_is_recomputed():
         "F.pixel_shuffle(x, 2)",
         "F.pixel_unshuffle(x, 2, 'NHWC')",
         "F.channel_shuffle(x, 2, 'NHWC')",
+        "F.temporal_shift(x, 2)",
     ],
 )
 def test_derivatives_and_empty_batches(expr):
@@ -166,6 +167,8 @@ def test_layers(layer, expected):
         ("F.fold(x[0], 5, 2)", ValueError, r"channels \* 4, 16\]"),
         ("F.pixel_shuffle(x, 2)", ValueError, "channels, 3, must be a multiple of 4"),
         ("F.pixel_unshuffle(x, 3)", ValueError, "height, 4, must be a multiple of 3"),
+        ("F.temporal_shift(x, 2, 0.5)", ValueError, "below 0.5"),
+        ("F.temporal_shift(x, 7)", ValueError, "multiple of 7"),
         ("F.channel_shuffle(x, 2)", ValueError, "multiple of 2"),
         ("nn.PixelShuffle(2.0)", TypeError, "upscale_factor must be an integer"),
     ],

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -69,6 +70,14 @@ def get_timers() -> None:
     raise AssertionError("timers is not initialized.")  # as in Paddle, without pipeline parallelism
 
 
+def is_array_image(img: Any) -> bool:
+    return isinstance(img, np.ndarray) and img.ndim in (2, 3)
+
+
+def is_pil_image(img: Any) -> bool:
+    return "PIL.Image" in sys.modules and isinstance(img, sys.modules["PIL.Image"].Image)
+
+
 def never() -> bool:
     return False
 
@@ -95,6 +104,17 @@ def legacy(function: Callable[..., Any], inputs: int) -> Callable[..., Any]:
     """The older form of a call: after its inputs, each attribute's name and then its value."""
     return lambda *args: function(
         *args[:inputs], **dict(zip(args[inputs::2], args[inputs + 1 :: 2], strict=True))
+    )
+
+
+def argsort(x: Any, axis: int = -1, descending: bool = False, stable: bool = False) -> tuple[Any, Any]:
+    order = paddle.argsort(x, axis, descending, stable)
+    return paddle.take_along_axis(x, order, axis), order
+
+
+def box_coder(priors: Any, variances: Any, targets: Any, variance: Any = None, **options: Any) -> Any:
+    return paddle.vision.ops.box_coder(
+        priors, variance if variances is None else variances, targets, **options
     )
 
 
@@ -133,8 +153,11 @@ _CORE: dict[str, Any] = {
 # Each is also found at every other path that upstream has to the same thing.
 INTERNALS: dict[str, Any] = {
     **{f"paddle.base.{module}.{name}": it for name, it in _CORE.items() for module in ("core", "libpaddle")},
+    "paddle._C_ops.argsort": argsort,
     "paddle._C_ops.matrix_nms": matrix_nms,
     "paddle._C_ops.multiclass_nms3": multiclass_nms3,
+    "paddle._legacy_C_ops.argsort": legacy(argsort, 1),
+    "paddle._legacy_C_ops.box_coder": legacy(box_coder, 3),
     "paddle._legacy_C_ops.matrix_nms": legacy(matrix_nms, 2),
     "paddle.base.data_feeder.check_dtype": static_check,
     "paddle.base.data_feeder.check_type": static_check,
@@ -147,7 +170,6 @@ INTERNALS: dict[str, Any] = {
     "paddle.base.framework.Variable": paddle.Tensor,
     "paddle.base.framework._current_expected_place": current_place,
     "paddle.base.framework._current_expected_place_": current_place,
-    "paddle.base.framework._no_check_dy2st_diff": contextlib.nullcontext,
     "paddle.base.framework.convert_np_dtype_to_dtype_": to_dtype,
     "paddle.base.framework.dygraph_only": lambda function: function,
     "paddle.base.framework.in_dynamic_or_pir_mode": always,
@@ -156,6 +178,7 @@ INTERNALS: dict[str, Any] = {
     "paddle.base.layer_helper.LayerHelper": LayerHelper,
     "paddle.dataset.common.md5file": md5file,
     "paddle.distributed.fleet.utils.timer_helper.get_timers": get_timers,
+    "paddle.framework._no_check_dy2st_diff": contextlib.nullcontext,
     "paddle.nn.functional.conv._conv_nd": conv_nd,
     "paddle.nn.layer.conv._ConvNd": _ConvNd,
     "paddle.nn.layer.norm._BatchNormBase": _BatchNormBase,
@@ -166,4 +189,8 @@ INTERNALS: dict[str, Any] = {
     "paddle.nn.layer.transformer._convert_param_attr_to_list": _one_for_each,
     "paddle.utils.cpp_extension.CUDA_HOME": None,
     "paddle.utils.cpp_extension.cpp_extension.CUDA_HOME": None,
+    "paddle.utils.download.is_url": lambda path: path.startswith(("http://", "https://")),
+    "paddle.vision.transforms.functional._is_numpy_image": is_array_image,
+    "paddle.vision.transforms.functional._is_pil_image": is_pil_image,
+    "paddle.vision.transforms.functional._is_tensor_image": paddle.is_tensor,
 }
