@@ -91,8 +91,15 @@ def read_source(folder: Path, operators: Path | None = None) -> dict[str, Module
     return modules
 
 
+def standard_path(name: str, value: Any) -> str | None:
+    """Where the standard library has a function or class under this name, if it does."""
+    home = getattr(value, "__module__", None) if callable(value) else None
+    is_standard = isinstance(home, str) and home.partition(".")[0] in sys.stdlib_module_names
+    return f"{home}.{name}" if is_standard and getattr(sys.modules.get(home), name, None) is value else None
+
+
 def members(root: str, module: ModuleType) -> dict[str, Any]:
-    """Its names, but for the modules, functions and classes that it took from other packages."""
+    """Its names, but for the modules, functions and classes that it took from other installed packages."""
 
     def is_ours(value: Any) -> bool:
         if isinstance(value, ModuleType):
@@ -107,7 +114,7 @@ def members(root: str, module: ModuleType) -> dict[str, Any]:
     return {
         name: value
         for name, value in (wrapped | vars(module)).items()
-        if name[:2] != "__" and name.isidentifier() and is_ours(value)
+        if name[:2] != "__" and name.isidentifier() and (is_ours(value) or standard_path(name, value))
     }
 
 
@@ -136,6 +143,8 @@ def record(root: str, loaded: Mapping[str, Any]) -> str:
                 r"None|True|False|[\d.e-]+|'[\w.:+-]{0,32}'", repr(value)
             )
             return f"{name}?" + f"={value!r}" * bool(simple)
+        if path := standard_path(name, value):
+            return f"{name}={path}"
         best = [each[-1] for each in sorted(paths[id(value)])[:3]]
         parent = module.rpartition(".")[0]
         if getattr(value, "__module__", "") == module and callable(modules.get(parent, {}).get(name)):

@@ -174,7 +174,7 @@ class Upstream:
         for value in self._ours(homes):
             return value
         named = [home for home in homes if home.endswith(f".{name}")] or [f"{module}.{name}"]
-        path = min(named, key=lambda home: ("._" in home, home.count(".")))
+        path = min(named, key=lambda home: (home.count("."), "._" in home))
         return _placeholder(path, self._explain, kind)
 
     def real_names(self, module: str) -> dict[str, Any]:
@@ -194,6 +194,10 @@ class Upstream:
 
     def _own_module(self, name: str) -> ModuleType | None:
         """The module, unless it is absent. No absent one is imported, since each would bring many more."""
+        if (
+            name.partition(".")[0] in sys.stdlib_module_names
+        ):  # scripts take `List` from `torch.jit.annotations`
+            return importlib.import_module(name)
         if name not in sys.modules and self.has_module(name) and self._own_module(name.rpartition(".")[0]):
             spec = importlib.util.find_spec(name)
             if spec and spec.origin != ABSENT:

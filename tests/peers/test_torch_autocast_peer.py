@@ -16,7 +16,7 @@ SCRIPT = Path(__file__).with_name("torch_autocast_ops.py")
 # What fake tensors cannot tell. Autocast leaves these calls alone on CUDA, and the CPU's runs compare them.
 NEED_VALUES = """
     allclose equal argwhere nonzero unique bincount masked_select __getitem__ __setitem__ __invert__ copy_
-    uniform_ new new_tensor unfold grid_sample multi_margin_loss ctc_loss
+    uniform_ new new_tensor unfold grid_sample multi_margin_loss ctc_loss unique_consecutive
 """
 CHECK_NO_DTYPES = """
     mm addmm_ det svdvals solve index_add index_add_ index_copy index_copy_ index_put_ logit_ frac frac_

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.utils import parametrizations, parametrize
+from torch.utils import _pytree as pytree
 
 TABLE = Path(__file__).with_suffix(".txt").read_text()
 CASES = [line for line in TABLE.splitlines() if line and not line.startswith("#")]
@@ -68,6 +70,33 @@ class Forgetful(torch.autograd.Function):
         return grad
 
 
+class Doubled(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x
+
+    def right_inverse(self, x):
+        return x / 2
+
+
+@torch.library.custom_op("peer::times", mutates_args=())
+def times(x: torch.Tensor, factor: float = 3.0) -> torch.Tensor:
+    return x * factor
+
+
+times.register_autograd(
+    lambda ctx, grad: (grad * ctx.factor + 1, None),  # not the true one, to show that it is used
+    setup_context=lambda ctx, inputs, output: setattr(ctx, "factor", inputs[1]),
+)
+
+
+def linear(weight, way=None):
+    layer = torch.nn.Linear(*weight.shape[::-1], bias=False)
+    layer.load_state_dict({"weight": weight})
+    if isinstance(way, torch.nn.Module):
+        return parametrize.register_parametrization(layer, "weight", way)
+    return layer if way is None else parametrizations.weight_norm(layer, dim=way)
+
+
 def operands():
     draw = np.random.default_rng(0).standard_normal
     shapes = {"x": (2, 3), "y": (2, 3), "v": (3,), "s": (), "q": (3, 3), "z": (2, 3, 4)}
@@ -101,7 +130,7 @@ def described(value, leaves):
 def evaluate(case):
     names = operands()
     leaves = {name: value for name, value in names.items() if value.requires_grad}
-    names |= globals() | {"copy": copy, "pickle": pickle}
+    names |= globals() | {"copy": copy, "pickle": pickle, "pytree": pytree}
     program = ast.parse(case)
     last = ast.unparse(program.body.pop()) if isinstance(program.body[-1], ast.Expr) else "x"
     try:

@@ -24,15 +24,14 @@ from .storage import *
 bool, uint8, int8, int16, int32, int64 = map(dtype, ("bool", "uint8", "int8", "int16", "int32", "int64"))
 float16, bfloat16, float32, float64 = map(dtype, ("float16", "bfloat16", "float32", "float64"))
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
-complex64 = type("complex64", (), {})  # no tensor has it, but safetensors names it as it is imported
 newaxis = None
 globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
 
 # What follows is built on the names above.
 # ruff: noqa: E402
 from . import (
-    accelerator, amp, autograd, backends, compiler, cuda, distributed, jit, linalg, multiprocessing, nn,
-    ops, optim, profiler, random, testing, utils, xpu,
+    _internals, accelerator, amp, autograd, backends, compiler, cuda, distributed, jit, linalg,
+    multiprocessing, nn, ops, optim, profiler, random, special, testing, utils, xpu,
 )  # fmt: skip
 from .amp import GradScaler
 from .amp.autocast_mode import *

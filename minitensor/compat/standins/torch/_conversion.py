@@ -2,15 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from minitensor._errors import warn
 from minitensor.core import basics
 from minitensor.core.formats import Format, float32, float64, format_or_default
+from minitensor.core.mode import is_grad_enabled
 from minitensor.core.tensor import check_supported
 from minitensor.device import Device
 
 from ._calls import function
 from ._casting import uncast
-from ._device import HOST, DeviceLike, of_type, resolve
+from ._device import HOST, META, DeviceLike, of_type, resolve
 from ._dtypes import TYPE_NAMES, AnyDType, DType, checked
 from ._tensor import Tensor
 
@@ -39,6 +42,11 @@ def converted(x: Any, dtype: Format | None, device: Device | None) -> Tensor:
     if dtype is x._format and device is x._device:
         return x
     check_supported(dtype, device)
+    if device is META:
+        blank = Tensor._wrap(np.zeros(x.shape, dtype.storage), META)
+        return blank.requires_grad_(x.requires_grad and dtype.is_float and is_grad_enabled())
+    if x._device is META:
+        x._read()  # raises
     with uncast:
         return basics.on_device(basics.as_type(x, dtype), device)
 

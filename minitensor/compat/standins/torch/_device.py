@@ -13,10 +13,12 @@ from . import _environment
 from ._missing import lacks
 
 HOST = simulated.resolve("cpu")
+# Its tensors have a shape and a dtype. Their memory is zeros that nothing touches, and no script can read.
+META = simulated.resolve(simulated.Profile("meta", kind="meta", count=1, amp=False, float_status=False))
 KINDS = {"cuda": "gpu"}  # the engine's name for a device type, where it has another
 # For a kind of device, the index that `set_device` made current.
 chosen: defaultdict[str, simulated.Setting[int | None]] = defaultdict(lambda: simulated.Setting(None))
-_ABSENT = ("hpu", "meta", "mps", "xla", "xpu")  # a script may name them, but nothing can be put there
+_ABSENT = ("hpu", "mps", "xla", "xpu")  # a script may name them, but nothing can be put there
 
 
 class device:
@@ -36,7 +38,7 @@ class device:
         if not (match := re.fullmatch(r"([\w.+-]+)(?::(\d+))?", text)):
             raise RuntimeError(f"Invalid device string: {text!r}")
         known = [_type_of(kind) for kind in simulated.kinds()]
-        if match[1] not in (*known, *_ABSENT):
+        if match[1] not in (*known, "meta", *_ABSENT):
             raise RuntimeError(
                 f"Expected one of {', '.join(known)} device type at start of device string: {text}"
             )
@@ -116,8 +118,8 @@ def resolve(where: DeviceLike) -> Device:
     assert where is not None
     named = where if isinstance(where, device) else device(where)
     kind = KINDS.get(named.type, named.type)
-    if kind == "cpu":
-        return HOST
+    if kind in ("cpu", "meta"):
+        return HOST if kind == "cpu" else META
     if kind in _ABSENT:
         raise lacks(f"the device type {kind!r}")
     if not is_installed(kind):
@@ -144,7 +146,8 @@ def of_type(type: str, where: DeviceLike = None) -> Device:
 def public(where: Device) -> device:
     """The `torch.device` of one of the engine's."""
     named = object.__new__(device)
-    named.type, named.index = _type_of(where.profile.kind), None if where is HOST else where.place._index
+    named.type = _type_of(where.profile.kind)
+    named.index = None if where is HOST or where is META else where.place._index
     return named
 
 

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from minitensor.core import formats
@@ -31,6 +32,7 @@ dtype_of = DType._of
 # As in "torch.HalfTensor".
 _NAMES = "Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"
 TYPE_NAMES = dict(zip(FORMAT_OF.values(), _NAMES, strict=False))
+_LIMITS = "resolution", "min", "max", "eps", "smallest_normal", "tiny"
 _PYTHON_TYPES = {bool: bool_, int: int64, float: float64}
 
 
@@ -100,6 +102,10 @@ class finfo(formats.FloatLimits):
     """The limits of a float dtype, by default the default one."""
 
     def __init__(self, type: DType | None = None) -> None:
+        if (name := getattr(type, "__name__", "")).startswith("float8"):  # a placeholder, as libraries import
+            limits = ml_dtypes.finfo(name)
+            vars(self).update({key: float(getattr(limits, key)) for key in _LIMITS}, bits=8, dtype=name)
+            return
         if not (format := checked(type, format_or_default())).is_float:
             raise TypeError(
                 f"torch.finfo() requires a floating point input type, got torch.{format}; use torch.iinfo"
@@ -107,8 +113,9 @@ class finfo(formats.FloatLimits):
         super().__init__(format)
 
     def __repr__(self) -> str:
-        names = "resolution", "min", "max", "eps", "smallest_normal", "tiny"
-        return f"finfo({', '.join(f'{name}={getattr(self, name):g}' for name in names)}, dtype={self.dtype})"
+        return (
+            f"finfo({', '.join(f'{name}={getattr(self, name):g}' for name in _LIMITS)}, dtype={self.dtype})"
+        )
 
 
 class iinfo:

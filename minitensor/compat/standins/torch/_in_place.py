@@ -43,6 +43,8 @@ def _recorded(x: Tensor, *sources: Any) -> bool:
 
 def write(x: Tensor, values: Any, index: Any = ...) -> Tensor:
     """`x[index] = values`, as a step of the graph if need be. Return `x`."""
+    if x.is_meta:
+        return x
     if _recorded(x, values) and (base := base_of(x)) is not None:
         # The engine refuses a recorded write through a view, so write to the same elements of the base.
         indexing.setitem(changed := clone(x), index, values)
@@ -114,6 +116,10 @@ def copy_(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Take the values of `src`, broadcast and rounded to fit, from any device. Blocking has no effect."""
     if not isinstance(src, Tensor):
         return fill_(input, src)
+    if input.is_meta:
+        return input
+    if src.is_meta:
+        src._read()  # raises
     check_no_overlap(input)
     source = src if src.shape == input.shape else ops.expand(src, input.shape)
     return write(input, on_device(ops.cast(source, input._format), input._device))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import (
+    _composed,
     _conversion,
     _creation,
     _in_place,
@@ -15,24 +16,53 @@ from . import (
     _shapes,
     storage,
 )
-from ._casting import autocasts
+from ._casting import autocasts, uncast
 from ._pointwise import operand
 from ._tensor import Tensor
 
 FUNCTIONS: dict[str, Any] = {}
 _METHODS: dict[str, Any] = _conversion.METHODS | _creation.METHODS | storage.METHODS
+_FOR_EACH = """abs add addcdiv addcmul clamp_max clamp_min div exp lerp log maximum minimum mul neg pow
+    reciprocal rsqrt sigmoid sign sqrt sub tanh"""
+
+
+def _for_each(name: str) -> Callable[..., Any]:
+    """A method, on each tensor of a list. An argument that is a list gives each its own."""
+    method = name.replace("maximum", "clamp_min").replace("minimum", "clamp_max")  # these take numbers too
+
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if name.startswith("addc") and "scalars" in kwargs:
+            args += (kwargs.pop("scalars"),)
+        if name.startswith("addc") and len(args) == 3:  # the method takes the value first
+            args = (args[2].tolist() if isinstance(args[2], Tensor) else args[2], *args[:2])
+        if name == "pow" and not isinstance(self, list | tuple):
+            return tuple(self**x for x in args[0])
+        columns = [each if isinstance(each, list | tuple) else [each] * len(self) for each in args]
+        if any(len(each) != len(self) for each in columns):
+            raise RuntimeError(f"_foreach_{name}: the lists must have the same number of tensors")
+        kwargs = {"p" if key == "ord" else key: value for key, value in kwargs.items()}
+        with uncast:
+            results = [getattr(x, method)(*rest, **kwargs) for x, *rest in zip(self, *columns, strict=True)]
+        return tuple(results)
+
+    call.__name__ = call.__qualname__ = f"_foreach_{name}"
+    return call
 
 
 def _gather() -> None:
-    for module in _pointwise, _reductions, _shapes, _matrices, _indexing, _in_place:
+    for module in _pointwise, _reductions, _shapes, _matrices, _indexing, _in_place, _composed:
         share = module.functions
         forms = {f"{name}_": _in_place.in_place_form(f.__name__, f) for name, f in share.in_place.items()}
         FUNCTIONS.update(share.functions | forms)
         _METHODS.update(share.methods | forms)
     for name in "squeeze", "t", "transpose", "unsqueeze":
         _METHODS[f"{name}_"] = _in_place.reshaping_form(FUNCTIONS[name])
-    for name in "detach", "numel":
-        FUNCTIONS[name] = getattr(Tensor, name)
+    for name in "detach", "detach_", "numel", "resize_as_":
+        FUNCTIONS[name] = _METHODS.get(name) or getattr(Tensor, name)
+    for name in _FOR_EACH.split():
+        FUNCTIONS[f"_foreach_{name}"] = _for_each(name)
+        FUNCTIONS[f"_foreach_{name}_"] = _for_each(f"{name}_")
+    FUNCTIONS.update({f"_foreach_{name}": _for_each(name) for name in ("copy_", "max", "norm", "zero_")})
     FUNCTIONS["is_tensor"] = is_tensor
     for query in is_floating_point, is_complex:
         FUNCTIONS[query.__name__] = _METHODS[query.__name__] = query

@@ -155,11 +155,11 @@ def show(x: Any) -> str:
     plain_dtypes = (format_or_default(),) if empty else (format_or_default(), int64, bool_)
     facts = {
         f"device='{x.device}'": not (x.is_cpu and x._device is resolve(None)),
-        f"size={tuple(x.shape)}": empty and x.ndim != 1,
+        f"size={tuple(x.shape)}": x.is_meta or (empty and x.ndim != 1),
         f"dtype={x.dtype}": x._format not in plain_dtypes,
         "requires_grad=True" if x.is_leaf else f"grad_fn=<{x.grad_fn.name()}>": x.requires_grad,
     }
-    text = prefix + ("[]" if empty else _values(x._real_values(), len(prefix)))
+    text = prefix + ("..." if x.is_meta else "[]" if empty else _values(x._real_values(), len(prefix)))
     column = len(text) - text.rfind("\n") + 1
     for fact in filter(facts.get, facts):
         fits = column + len(fact) + 2 <= _options.linewidth

@@ -28,7 +28,9 @@ def _ranked(name: str) -> Any:
     return type(name, (collections.namedtuple(name, "values indices"),), {"__repr__": show, "__slots__": ()})
 
 
-_RANKED = {name: _ranked(name) for name in ("kthvalue", "max", "median", "min", "sort", "topk")}
+_RANKED = {
+    name: _ranked(name) for name in ("cummax", "cummin", "kthvalue", "max", "median", "min", "sort", "topk")
+}
 
 
 def _counted(x: Tensor, dtype: DType | None) -> Any:
@@ -176,7 +178,7 @@ def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 # ---- Ranks
 
 
-def _picked(name: str, x: Tensor, index: Any, dim: int, keepdim: bool = True) -> Any:
+def picked(name: str, x: Tensor, index: Any, dim: int, keepdim: bool = True) -> Any:
     pair = ops.take_along_axis(x, index, dim, broadcast=False) if x.ndim else ops.clone(x), index
     return _RANKED[name](*(each if keepdim else ops.squeeze(each, dim) for each in pair))
 
@@ -187,7 +189,7 @@ def _extreme(name: str, of_two: str, doc: str) -> None:
     def body(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
         if other is not None or isinstance(dim, Tensor):
             return _pointwise.functions.functions[of_two](input, dim if other is None else other)
-        return of_all(input) if dim is None else _picked(name, input, find(input, dim, True), dim, keepdim)
+        return of_all(input) if dim is None else picked(name, input, find(input, dim, True), dim, keepdim)
 
     body.__doc__ = f"The {doc} element; along an axis, those and their indices; or `{of_two}` of two tensors."
     functions.add(body, name)
@@ -206,7 +208,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
 @functions
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
     """The elements sorted along an axis, and their indices. The sort is always stable."""
-    return _picked("sort", input, ops.argsort(input, dim, descending), dim)
+    return picked("sort", input, ops.argsort(input, dim, descending), dim)
 
 
 @functions

@@ -9,10 +9,11 @@ from . import _tf32
 
 __all__ = [
     "are_deterministic_algorithms_enabled", "get_float32_matmul_precision", "get_num_threads",
+    "is_deterministic_algorithms_warn_only_enabled",
     "set_float32_matmul_precision", "set_num_threads", "use_deterministic_algorithms",
 ]  # fmt: skip
 
-_kept = {"threads": os.cpu_count() or 1}
+_kept = {"warn_only": False, "threads": os.cpu_count() or 1}
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
@@ -20,11 +21,17 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms: mode must be a bool, got {type(mode).__name__}")
     set_deterministic(mode)
+    _kept["warn_only"] = warn_only
 
 
 def are_deterministic_algorithms_enabled() -> bool:
     """Whether every device adds in a fixed order."""
     return is_deterministic()
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> object:
+    """The `warn_only` that was last given."""
+    return _kept["warn_only"]
 
 
 def set_float32_matmul_precision(precision: str) -> None:

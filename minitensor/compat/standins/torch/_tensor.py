@@ -51,7 +51,7 @@ class Tensor(TensorBase):
     _dialect = TORCH
     _retains_latest = True
     is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
-    is_meta = is_mps = is_xpu = is_xla = is_ipu = is_mtia = is_maia = is_vulkan = False
+    is_mps = is_xpu = is_xla = is_ipu = is_mtia = is_maia = is_vulkan = False
 
     def __new__(cls, *data: Any, device: _device.DeviceLike = None) -> Self:
         """The same memory as a tensor; or in the default dtype, a copy of data or zeros from lengths."""
@@ -129,7 +129,7 @@ class Tensor(TensorBase):
 
     def get_device(self) -> int:
         """The index of its device, or -1 on the host."""
-        return -1 if self.is_cpu else self._device.place._index
+        return -1 if self.is_cpu or self.is_meta else self._device.place._index
 
     @property
     def is_cpu(self) -> bool:
@@ -145,6 +145,18 @@ class Tensor(TensorBase):
     def is_npu(self) -> bool:
         """Whether it is on an NPU."""
         return self._device.profile.kind == "npu"
+
+    @property
+    def is_meta(self) -> bool:
+        """Whether it has a shape and a dtype, but no values."""
+        return self._device is _device.META
+
+    def _read(self) -> Array:
+        if self._device is _device.META:
+            raise NotImplementedError(
+                "Cannot copy out of meta tensor; no data! For a module, use to_empty()."
+            )
+        return super()._read()
 
     def __repr__(self) -> str:
         return show(self)

@@ -8,7 +8,7 @@ def script(obj: Any) -> Any:
     return obj
 
 
-export = unused = script
+export = unused = interface = script_if_tracing = script
 
 
 def ignore(drop: Any = False) -> Any:
@@ -22,3 +22,8 @@ def is_scripting() -> bool:
 
 
 is_tracing = is_scripting
+
+
+def annotate(the_type: Any, the_value: Any) -> Any:
+    """The value itself."""
+    return the_value

@@ -1,4 +1,4 @@
-"""Operators by their namespace. Only `npu`, that of torch_npu, is here."""
+"""Operators by their namespace. Those of torch_npu, and those made by `torch.library`, are here."""
 
 from ._missing import getattr_of
 

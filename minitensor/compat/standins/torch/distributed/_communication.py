@@ -25,6 +25,7 @@ class ReduceOp(enum.Enum):
     SUM, AVG, PRODUCT, MIN, MAX = "SUM", "AVG", "PROD", "MIN", "MAX"
 
 
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]
 reduce_op = ReduceOp  # its name in older scripts
 
 

@@ -14,8 +14,9 @@ from .._tensor import Tensor
 
 
 def _fill(tensor: Tensor, values: initializer.Initializer, generator: Generator | None = None) -> Tensor:
-    with drawing_from(generator):
-        values(tensor)
+    if not tensor.is_meta:
+        with drawing_from(generator):
+            values(tensor)
     return tensor
 
 

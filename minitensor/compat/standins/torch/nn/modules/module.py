@@ -2,10 +2,12 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from minitensor._common.hooks import Hook, Hooks, add_hook
 from minitensor._common.module import ModuleBase
+from minitensor._errors import warn
 from minitensor.core import mutation
 from minitensor.core.formats import bfloat16, float16, float32, float64
 from minitensor.core.mode import no_grad
@@ -36,6 +38,10 @@ def _child_of(key: str, prefix: str) -> str | None:
     """The name of the submodule that a state dict's key belongs to, if it belongs to one."""
     name, dot, _ = key.removeprefix(prefix).partition(".")
     return name if dot and key.startswith(prefix) else None
+
+
+def _without_module(hook: Function, module: "Module", *args: Any) -> Any:
+    return hook(*args)
 
 
 class Module(ModuleBase):
@@ -152,6 +158,9 @@ class Module(ModuleBase):
         """Call `hook` with the module and the arguments of `_load_from_state_dict`, before that."""
         return add_hook(self._load_state_dict_pre_hooks, hook)
 
+    def _register_load_state_dict_pre_hook(self, hook: Function, with_module: bool = False) -> Hook:
+        return self.register_load_state_dict_pre_hook(hook if with_module else partial(_without_module, hook))
+
     def register_load_state_dict_post_hook(self, hook: Function) -> Hook:
         """Call `hook(module, incompatible_keys)` before the keys are judged. It may change the two lists."""
         return add_hook(self._load_state_dict_post_hooks, hook)
@@ -185,6 +194,10 @@ class Module(ModuleBase):
                 f"nn.Module.to only accepts floating point dtypes, but got desired dtype=torch.{dtype}"
             )
         return self._apply(lambda x: converted(x, dtype if x._format.is_float else None, place))
+
+    def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
+        """Give every tensor new memory on a device, without its values. It is the way off "meta"."""
+        return self._apply(lambda x: x.new_empty(x.shape, device=device), recurse)
 
     def type(self, dst_type: Any) -> Self:
         """Cast every tensor, integers too."""
@@ -261,6 +274,8 @@ class Module(ModuleBase):
                     f"size mismatch for {key}: copying a param with shape {value.shape} from checkpoint, "
                     f"the shape in current model is {tensor.shape}."
                 )
+            elif isinstance(value, Tensor) and value.is_meta and not tensor.is_meta:
+                error_msgs.append(f'While copying "{key}": cannot copy out of meta tensor; no data!')
             else:
                 local_metadata["queue"].append((self, name, value))
         children = {name for name, child in self._modules.items() if child is not None}
@@ -306,7 +321,9 @@ class Module(ModuleBase):
                 module.set_extra_state(value)
                 continue
             tensor = getattr(module, name)
-            if not assign:
+            if tensor.is_meta and not assign:
+                warn(f"for {name}: copying to a meta parameter is a no-op. Did you mean to pass assign=True?")
+            elif not assign:
                 mutation.overwrite(tensor, round_to(value._array, tensor._format))
             else:
                 setattr(

@@ -70,6 +70,14 @@ def get_total_norm(
     )
 
 
+def clip_grads_with_norm_(
+    parameters: Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """The second half of `clip_grad_norm_`, given the result of `get_total_norm`."""
+    if not total_norm.item() + 1e-6 <= max_norm:
+        scale_gradients(_gradients(parameters), (max_norm / (total_norm + 1e-6)).item())
+
+
 @no_grad()
 def clip_grad_value_(parameters: Tensors, clip_value: float, foreach: bool | None = None) -> None:
     """Limit each element of the gradients to within `clip_value` of 0."""
