@@ -23,9 +23,6 @@ Closure = Callable[[], Any] | None
 
 
 class _Required:
-    def _report_averted(self) -> None:
-        """Tell observers if the step just taken would have given inf or NaN upstream."""
-
     def __repr__(self) -> str:
         return "<required parameter>"
 
@@ -45,7 +42,7 @@ class GroupedOptimizer:
         state: A dict for each parameter, such as its moments.
     """
 
-    _stepping = False  # in a step that observers have been told of
+    _stepping = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -99,6 +96,34 @@ class GroupedOptimizer:
     def step(self, closure: Closure = None) -> Any:
         """Update the parameters. A closure is called first, to find the gradients; return its result."""
         raise NotImplementedError(f"{type(self).__name__} must define step()")
+
+    def _take_step(self, step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Tell observers of a step before it changes anything, but after its closure has run."""
+        if not observers:
+            return step(self, *args, **kwargs)
+        announce = functools.cache(functools.partial(notify, "on_step", self))  # once
+        closure: Any = args[0] if args else kwargs.get("closure")
+
+        def closure_then_announce() -> Any:
+            loss = closure()
+            announce()
+            return loss
+
+        if not callable(closure):
+            announce()
+        elif args:
+            args = closure_then_announce, *args[1:]
+        else:
+            kwargs["closure"] = closure_then_announce
+        result = step(self, *args, **kwargs)
+        announce()
+        if getattr(self, "found_inf", False):  # a scaler has told a fused step to do nothing
+            return result
+        for parameter in self._all_params():
+            if parameter._grad is not None:
+                notify("on_update", self, parameter)
+        self._report_averted()
+        return result
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter as its position. The tensors are not copies."""
@@ -180,39 +205,15 @@ class GroupedOptimizer:
 
 
 def _observed(step: Callable[..., Any]) -> Callable[..., Any]:
-    """Tell observers of a step before it changes anything, but after its closure has found the gradients."""
-
     @functools.wraps(step)
     def call(self: GroupedOptimizer, *args: Any, **kwargs: Any) -> Any:
-        if not observers or self._stepping:  # the second, in `super().step()`
+        if self._stepping:  # in `super().step()`
             return step(self, *args, **kwargs)
-        announce = functools.cache(functools.partial(notify, "on_step", self))  # once
-        closure: Any = args[0] if args else kwargs.get("closure")
-
-        def closure_then_announce() -> Any:
-            loss = closure()
-            announce()
-            return loss
-
-        if not callable(closure):
-            announce()
-        elif args:
-            args = closure_then_announce, *args[1:]
-        else:
-            kwargs["closure"] = closure_then_announce
         self._stepping = True
         try:
-            result = step(self, *args, **kwargs)
+            return self._take_step(step, args, kwargs)
         finally:
-            del self._stepping
-        announce()
-        if getattr(self, "found_inf", False):  # a scaler has told a fused step to do nothing
-            return result
-        for parameter in self._all_params():
-            if parameter._grad is not None:
-                notify("on_update", self, parameter)
-        self._report_averted()
-        return result
+            vars(self).pop("_stepping", None)
 
     return call
 

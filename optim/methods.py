@@ -21,7 +21,7 @@ from minitensor.ops.typing import Tensor
 
 from .groups import Group, GroupedOptimizer, State, required
 from .lr import LRScheduler
-from .rules import Deltas, Descent, Moments, RootMeanSquare
+from .rules import Averaging, Deltas, Descent, Moments, Peaks, RootMeanSquare, Signs
 from .update import Weights, adam_direction, lamb_step, step
 
 
@@ -34,10 +34,17 @@ class Slot(NamedTuple):
 
 Slots = list[Slot | None]  # in the order of the rule's arguments, with None for one that is not kept
 
-_SQUARES = "max_exp_avg_sq", "exp_avg_sq", "square_avg", "sum"  # states whose root a step divides by
+_SQUARES = "max_exp_avg_sq", "exp_avg_sq", "square_avg", "sum", "exp_inf"  # states that a step divides by
 _NOT_NEGATIVE = {"lr": "learning rate", "eps": "epsilon value", "e": "epsilon value"} | {
     name: f"{name} value"
-    for name in ("momentum", "alpha", "weight_decay", "lr_decay", "initial_accumulator_value")
+    for name in (
+        "momentum",
+        "alpha",
+        "weight_decay",
+        "lr_decay",
+        "momentum_decay",
+        "initial_accumulator_value",
+    )
 }
 
 # Options that torch fills in when it loads, and those that tell one kind of optimizer from another.
@@ -45,7 +52,7 @@ _MAY_BE_ABSENT = {
     "amsgrad", "capturable", "centered", "decoupled_weight_decay", "differentiable", "foreach", "fused",
     "maximize", "nesterov",
 }  # fmt: skip
-_TELLING = {"alpha", "b1", "betas", "dampening", "lr_decay", "rho"}
+_TELLING = {"alpha", "b1", "betas", "dampening", "etas", "lambd", "lr_decay", "rho"}
 _BY_OPTION = {"max_exp_avg_sq", "momentum_buffer", "grad_avg"}  # state that a script can turn on midway
 
 
@@ -64,6 +71,8 @@ def check_options(options: Group, *unchecked: str) -> Group:
     for name in options.keys() & {"b1", "b2"}:
         _require(0 <= options[name] < 1, f"{name} parameter", options[name], "in [0, 1)")
     _require(0 <= options.get("rho", 0) <= 1, "rho value", options.get("rho"), "in [0, 1]")
+    shrink, grow = options.get("etas", (0.5, 2))
+    _require(0 < shrink < 1 < grow, "eta values", f"{shrink}, {grow}", "one in (0, 1) and one above 1")
     if "schedule" in options:
         schedule, warmup = options["schedule"], options["warmup"]
         _require(schedule in _AFTER_WARMUP, "schedule parameter", schedule, " or ".join(_AFTER_WARMUP))
@@ -94,6 +103,7 @@ class Method(GroupedOptimizer):
     """An optimizer with one of the built-in rules."""
 
     _counts_steps = True  # whether each parameter's state has a "step"
+    _numbers: tuple[str, ...] = ()  # what else it has that is a single number
     _elementwise = True  # if not, the rule must see each parameter on its own, in its own shape
 
     def _state_slots(self, group: Group) -> Slots:
@@ -102,6 +112,10 @@ class Method(GroupedOptimizer):
     def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
         raise NotImplementedError
 
+    def _advance_numbers(self, group: Group, t: int, state: State) -> tuple[Group, dict[str, float]]:
+        """For a rule whose state has single numbers: what it is to read as options, and their new values."""
+        return group, {}
+
     def _ready_state(self, parameter: Tensor, group: Group, slots: Slots) -> tuple[State, int]:
         """The parameter's state, with anything missing made, and the number of steps that it has seen."""
         if not self._counts_steps and not any(slots):
@@ -109,6 +123,8 @@ class Method(GroupedOptimizer):
         state, fresh = self.state[parameter], False
         if self._counts_steps:
             state.setdefault("step", 0)
+        for name in self._numbers:
+            state.setdefault(name, 1.0)
         for slot in filter(None, slots):
             if state.get(slot.name) is None:
                 start = round_to(np.full(parameter._array.shape, float(slot.start)), parameter._format)
@@ -160,6 +176,7 @@ class Method(GroupedOptimizer):
     def _check_loaded_state(self, parameter: Tensor, state: State, group: Group) -> None:
         names = [slot.name for slot in self._state_slots(group) if slot]
         needed = [name for name in names if name not in _BY_OPTION] + ["step"] * self._counts_steps
+        needed += self._numbers
         if state and (missing := [name for name in needed if state.get(name) is None]):
             raise ValueError(
                 f"load_state_dict: {type(self).__name__} needs {missing[0]}, but the state has "
@@ -214,19 +231,65 @@ def _unbiased(rule: Moments, t: int) -> Moments:
     return rule._replace(rate=rule.rate / (1 - rule.beta1**t), correction=1 / math.sqrt(1 - rule.beta2**t))
 
 
+def _decayed(group: Group, rule: Moments, it: Weights, decoupled: bool = False) -> tuple[Moments, Weights]:
+    """Weight decay, as a part of the gradient or, if it is decoupled, apart from it."""
+    if not (decoupled or group.get("decoupled_weight_decay")):
+        return rule, _with_l2(group, it)
+    return rule._replace(keep=1 - number(group["lr"]) * number(group["weight_decay"])), it
+
+
 class Adam(_TwoMoments):
     _always_decoupled = False
 
     def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
-        rate = number(group["lr"])
-        decoupled = self._always_decoupled or group.get("decoupled_weight_decay")
-        keep = 1 - rate * number(group["weight_decay"]) if decoupled else 1.0
-        rule = _unbiased(_moments(rate, group["betas"], group["eps"]), t)
-        step(rule._replace(keep=keep, amsgrad=group["amsgrad"]), it if decoupled else _with_l2(group, it))
+        rule = _moments(number(group["lr"]), group["betas"], group["eps"])
+        rule = _unbiased(rule, t) if group.get("bias_correction", True) else rule
+        rule = rule._replace(amsgrad=group.get("amsgrad", False))
+        step(*_decayed(group, rule, it, self._always_decoupled))
 
 
 class AdamW(Adam):
     _always_decoupled = True
+
+
+class NAdam(_TwoMoments):
+    _numbers = ("mu_product",)
+
+    def _momentum(self, group: Group, t: int) -> float:
+        return number(group["betas"][0]) * (1 - 0.96 ** (t * group["momentum_decay"]) / 2)
+
+    def _advance_numbers(self, group: Group, t: int, state: State) -> tuple[Group, dict[str, float]]:
+        numbers = {"mu_product": number(state["mu_product"]) * self._momentum(group, t)}
+        return group | numbers, numbers
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        now, then, product = self._momentum(group, t), self._momentum(group, t + 1), group["mu_product"]
+        rule = _moments(number(group["lr"]), group["betas"], group["eps"])
+        rule = rule._replace(mean_share=then / (1 - product * then), grad_share=(1 - now) / (1 - product))
+        step(*_decayed(group, rule._replace(correction=_unbiased(rule, t).correction), it))
+
+
+class RAdam(_TwoMoments):
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        rule = _unbiased(_moments(number(group["lr"]), group["betas"], group["eps"]), t)
+        most = 2 / rule.gain2 - 1  # the length of the plain average that the second moment comes to be like
+        length = most - 2 * t * rule.beta2**t / (1 - rule.beta2**t)
+        if length > 5:
+            trust = math.sqrt((length - 4) * (length - 2) * most / ((most - 4) * (most - 2) * length))
+            rule = rule._replace(rate=rule.rate * trust / rule.correction, correction=1.0)
+        else:  # too few gradients to know their spread, so divide by 1
+            rule = rule._replace(correction=0.0, epsilon=1.0)
+        step(*_decayed(group, rule, it))
+
+
+class Adamax(Method):
+    def _state_slots(self, group: Group) -> Slots:
+        return [Slot("exp_avg"), Slot("exp_inf")]
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        beta1, beta2 = map(number, group["betas"])
+        rule = Peaks(number(group["lr"]) / (1 - beta1**t), beta1, 1 - beta1, beta2, group["eps"])
+        step(rule, _with_l2(group, it))
 
 
 _AFTER_WARMUP: dict[str, Callable[[float, float], float]] = {  # from the share of training that is done
@@ -237,14 +300,22 @@ _AFTER_WARMUP: dict[str, Callable[[float, float], float]] = {  # from the share 
 }
 
 
+def bert_factor(schedule: str, done: float, warmup: float = 0.002) -> float:
+    """The share of its learning rate that BertAdam uses, once this share of training is done."""
+    return done / warmup if done < warmup else _AFTER_WARMUP[schedule](done, warmup)
+
+
+def bert_step(rate: float, betas: Any, epsilon: float, decay: float, it: Weights) -> None:
+    """AdamW's step, without the correction of bias."""
+    step(_moments(rate, betas, epsilon)._replace(keep=1 - rate * decay), it)
+
+
 class BertAdam(_TwoMoments):
     def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
         rate = number(group["lr"])
         if group["t_total"] != -1:
-            done, warmup = (t - 1) / group["t_total"], group["warmup"]
-            rate *= done / warmup if done < warmup else _AFTER_WARMUP[group["schedule"]](done, warmup)
-        rule = _moments(rate, (group["b1"], group["b2"]), group["e"])
-        step(rule._replace(keep=1 - rate * group["weight_decay"]), it)
+            rate *= bert_factor(group["schedule"], (t - 1) / group["t_total"], group["warmup"])
+        bert_step(rate, (group["b1"], group["b2"]), group["e"], group["weight_decay"], it)
 
 
 class Lamb(_TwoMoments):
@@ -264,7 +335,9 @@ class AdamP(_TwoMoments):
 
     def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
         rule = _unbiased(_moments(1.0, group["betas"], group["eps"]), t)
-        direction = adam_direction(rule._replace(nesterov=group["nesterov"]), it, 0.0)
+        if group["nesterov"]:
+            rule = rule._replace(mean_share=rule.beta1, grad_share=rule.gain1)
+        direction = adam_direction(rule, it, 0.0)
         projected = _project(direction, it, group["delta"], group["eps"])
         decay = group["weight_decay"] * (group["wd_ratio"] if projected else 1.0)
         step(Descent(number(group["lr"]), decay=decay), Weights(it.device, it.weight, direction))
@@ -337,3 +410,28 @@ class Adadelta(Method):
 
     def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
         step(Deltas(number(group["lr"]), group["rho"], 1 - group["rho"], group["eps"]), _with_l2(group, it))
+
+
+class ASGD(Method):
+    _numbers = "eta", "mu"
+
+    def _state_slots(self, group: Group) -> Slots:
+        return [Slot("ax")]
+
+    def _advance_numbers(self, group: Group, t: int, state: State) -> tuple[Group, dict[str, float]]:
+        rate = number(group["lr"])
+        now = {"eta": number(state["eta"]) if t > 1 else rate, "mu": number(state["mu"])}
+        eta = rate / (1 + group["lambd"] * rate * t) ** group["alpha"]
+        return group | now, {"eta": eta, "mu": 1 / max(1, t - group["t0"])}
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        rate, share = group["eta"], group["mu"]
+        step(Averaging(rate, 1 - group["lambd"] * rate, share, 1 - share), _with_l2(group, it))
+
+
+class Rprop(Method):
+    def _state_slots(self, group: Group) -> Slots:
+        return [Slot("prev"), Slot("step_size", number(group["lr"]))]
+
+    def _apply_rule(self, group: Group, t: int, it: Weights) -> None:
+        step(Signs(*group["etas"], *group["step_sizes"]), it)

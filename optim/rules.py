@@ -39,14 +39,15 @@ class Moments(NamedTuple):
     correction: float = 1.0  # 1 / sqrt(1 - beta2**t), which does the same for `v`
     keep: float = 1.0  # AdamW's decay: the share of the weight that is kept
     amsgrad: float = False
-    nesterov: float = False
+    mean_share: float = 1.0  # Nesterov's look ahead: the step follows a blend of `m` and the gradient
+    grad_share: float = 0.0
 
     def update(self, w: Any, g: Any, m: Any, v: Any, largest_v: Any) -> Any:
         m = self.beta1 * m + self.gain1 * g
         v = self.beta2 * v + self.gain2 * g * g
         # NumPy and numba disagree on which of 0 and -0 is the larger, and adding 0 makes both 0.
         largest_v = np.maximum(largest_v, v) + np.float32(0) if self.amsgrad else v
-        ahead = self.beta1 * m + self.gain1 * g if self.nesterov else m
+        ahead = self.mean_share * m + self.grad_share * g if self.grad_share else m
         direction = ahead / (np.sqrt(largest_v) * self.correction + self.epsilon)
         return self.keep * w - self.rate * direction, m, v, largest_v
 
@@ -88,4 +89,49 @@ class Deltas(NamedTuple):
         return w - self.rate * delta, square, self.rho * delta_square + self.gain * delta * delta, c
 
 
-Rule = Descent | Moments | RootMeanSquare | Deltas
+class Peaks(NamedTuple):
+    """Adamax (Kingma and Ba, 2015): Adam, over the fading peak of the gradient's size."""
+
+    rate: float  # the learning rate, over 1 - beta1**t
+    beta1: float
+    gain1: float  # 1 - beta1
+    beta2: float
+    epsilon: float
+
+    def update(self, w: Any, g: Any, m: Any, peak: Any, c: Any) -> Any:
+        m = self.beta1 * m + self.gain1 * g
+        peak = np.maximum(self.beta2 * peak, np.abs(g) + self.epsilon) + np.float32(0)
+        return w - self.rate * m / peak, m, peak, c
+
+
+class Averaging(NamedTuple):
+    """Averaged descent (Polyak and Juditsky, 1992): plain steps, and a running mean of the weights."""
+
+    rate: float
+    keep: float
+    share: float  # of the new weight in the mean
+    rest: float  # 1 - share
+
+    def update(self, w: Any, g: Any, mean: Any, b: Any, c: Any) -> Any:
+        w = self.keep * w - self.rate * g
+        return w, mean + self.share * (w - mean) if self.rest else w, b, c
+
+
+class Signs(NamedTuple):
+    """Rprop (Riedmiller and Braun, 1993): each weight's step grows while its gradient keeps its sign."""
+
+    shrink: float
+    grow: float
+    least: float
+    most: float
+
+    def update(self, w: Any, g: Any, previous: Any, size: Any, c: Any) -> Any:
+        zero = np.float32(0)
+        kept, turned = g * previous > zero, g * previous < zero
+        size = size * (kept * self.grow + turned * self.shrink + (kept == turned))
+        size = np.minimum(np.maximum(size, self.least), self.most)
+        g = g - g * turned  # after a turn, the weight rests for a step
+        return w - size * (np.sign(g) + zero), g, size, c
+
+
+Rule = Descent | Moments | RootMeanSquare | Deltas | Peaks | Averaging | Signs

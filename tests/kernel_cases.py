@@ -252,6 +252,7 @@ def _updating(kind, states):
 
 
 STATES = {rules.Descent: 1, rules.Moments: 3, rules.RootMeanSquare: 3, rules.Deltas: 2}
+STATES |= {rules.Peaks: 2, rules.Averaging: 1, rules.Signs: 2}
 CASES = {
     case.__name__: case
     for case in (

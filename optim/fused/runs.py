@@ -66,7 +66,10 @@ class FusedMethod(Method, NpuFusedOptimizerBase):
                     _Run(span, (-1,) if self._elementwise else parameter._array.shape, [state], steps)
                 )
         names = [slot.name for slot in slots if slot]
-        return {name: combine([state[name] for state in states]) if states else None for name in names}, runs
+        flat: State = {name: combine([state[name] for state in states]) if states else None for name in names}
+        if self._counts_steps:  # for a subclass with a `_group_step` of its own
+            flat["step"] = runs[0].steps if runs else 0
+        return flat, runs
 
     def _group_step(self, group_index: int) -> None:
         group = self.param_groups[group_index]
@@ -90,6 +93,8 @@ class FusedMethod(Method, NpuFusedOptimizerBase):
                 run.steps = steps = run.steps + 1
                 for each in run.states if self._counts_steps else ():
                     each["step"] = steps
+            if self._counts_steps:
+                flat_state["step"] = runs[0].steps
             weight._memory.version += 1
 
     def _grad_to_use(self, group: Group, grad: Tensor) -> Array:

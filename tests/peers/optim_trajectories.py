@@ -9,6 +9,7 @@ import warnings
 import numpy as np
 import torch
 from torch.optim import lr_scheduler as schedules
+from torch.optim import swa_utils
 
 OPTIMIZERS = [
     ("SGD", {"lr": 0.1}),
@@ -26,8 +27,27 @@ UNFUSED_ONLY = [
     ("Adam", {"lr": 0.1, "weight_decay": 0.3, "decoupled_weight_decay": True}),
     *(
         (name, {"maximize": True, "weight_decay": 0.1})
-        for name in ("SGD", "Adam", "AdamW", "RMSprop", "Adadelta", "Adagrad")
+        for name in (
+            "SGD",
+            "Adam",
+            "AdamW",
+            "RMSprop",
+            "Adadelta",
+            "Adagrad",
+            "Adamax",
+            "NAdam",
+            "RAdam",
+            "ASGD",
+        )
     ),
+    ("Adamax", {"lr": 0.1, "betas": (0.5, 0.6), "eps": 0.1}),
+    ("NAdam", {"lr": 0.1, "momentum_decay": 0.5, "weight_decay": 0.3, "decoupled_weight_decay": True}),
+    (
+        "RAdam",
+        {"lr": 0.1, "betas": (0.5, 0.95), "eps": 0.1, "weight_decay": 0.3, "decoupled_weight_decay": True},
+    ),
+    ("ASGD", {"lr": 0.1, "lambd": 0.2, "t0": 2}),
+    ("Rprop", {"lr": 0.1, "step_sizes": (0.03, 0.13), "maximize": True}),
 ]
 
 
@@ -86,6 +106,13 @@ SCHEDULES = {
     "three_phase": lambda it, **more: schedules.OneCycleLR(
         it, 1.0, 15, anneal_strategy="linear", three_phase=True, **more
     ),
+    "cyclic": lambda it, **more: schedules.CyclicLR(it, [0.1, 0.2], 1.0, 2, 3, "triangular2", **more),
+    "cyclic_decay": lambda it, **more: schedules.CyclicLR(
+        it, 0.1, 1.0, 2, mode="exp_range", gamma=0.9, **more
+    ),
+    "cyclic_own": lambda it, **more: schedules.CyclicLR(it, 0.1, 1.0, 2, scale_fn=lambda x: 1 / x, **more),
+    "swa": lambda it, **more: swa_utils.SWALR(it, [0.01, 0.5], 9, **more),
+    "swa_at_once": lambda it, **more: swa_utils.SWALR(it, 0.01, 0, "linear", **more),
     "subclass": Halving,
 }
 WITHOUT_LAST_EPOCH = {
@@ -136,6 +163,64 @@ def rates(make, how, kind=torch.optim.Adam):
     return {"values": values, "layout": [sorted(schedule.state_dict()), sorted(optimizer.param_groups[0])]}
 
 
+def searched(**options):
+    """L-BFGS on Rosenbrock's valley, with a checkpoint into a new optimizer."""
+    x, y = (torch.tensor(start, dtype=torch.float64, requires_grad=True) for start in ([-1.2, 0.3], 1.0))
+    optimizer, values = torch.optim.LBFGS([x, y], **options), []
+
+    def closure():
+        optimizer.zero_grad()
+        loss = ((1 - x) ** 2 + 100 * (y - x**2) ** 2).sum()
+        loss.backward()
+        values.append(loss.item())
+        return loss
+
+    for _ in range(4):
+        values += [optimizer.step(closure).item(), *x.tolist(), y.item()]
+        saved, optimizer = copy.deepcopy(optimizer.state_dict()), torch.optim.LBFGS([x, y], **options)
+        optimizer.load_state_dict(saved)
+    state = saved["state"][0]
+    return {"values": values, "layout": [sorted(state.keys() - {"al"}), state["func_evals"], state["n_iter"]]}
+
+
+def averaged(**options):
+    """A model's average, with the statistics of its batch norm found afresh."""
+    rng = np.random.default_rng(0)
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3))
+    mean, values = swa_utils.AveragedModel(model, **options), []
+    batches = [(torch.tensor(rng.normal(size=(4, 2)), dtype=torch.float32), None) for _ in range(4)]
+    for x, _ in batches:
+        for p in model.parameters():
+            p.data.copy_(torch.tensor(rng.normal(size=p.shape)))
+        model(x)
+        mean.update_parameters(model)
+        values += [x for each in mean.state_dict().values() for x in each.reshape(-1).tolist()]
+    swa_utils.update_bn(batches, mean.eval())
+    values += mean(batches[0][0]).reshape(-1).tolist()
+    return {"values": values, "layout": [list(mean.state_dict()), mean.training, mean.module[1].momentum]}
+
+
+def hooked():
+    """The order in which hooks run, and what they may change."""
+    optimizer, calls = torch.optim.SGD([torch.ones(1)], lr=0.5), []
+    handles = [
+        register(lambda *given, name=register.__name__: calls.append([name, len(given)]))
+        for owner in (optimizer, sys.modules["torch.optim.optimizer"])
+        for register in (getattr(owner, name) for name in dir(owner) if name.startswith("register_"))
+    ]
+    optimizer.register_state_dict_post_hook(lambda _, state: calls.append("first") or state | {"n": 1}, True)
+    optimizer.register_load_state_dict_pre_hook(
+        lambda _, state: state["param_groups"][0].update(lr=state["n"])
+    )
+    optimizer.step()
+    optimizer.load_state_dict(optimizer.state_dict())
+    copy.deepcopy(optimizer).step()
+    for handle in handles:
+        handle.remove()
+    optimizer.step()
+    return {"values": [optimizer.param_groups[0]["lr"]], "layout": calls}
+
+
 def signature(kind):
     return [(p.name, str(p.kind), repr(p.default)) for p in inspect.signature(kind).parameters.values()]
 
@@ -150,7 +235,14 @@ def main():
         for how in ["state_dict", "by_hand"] + ["last_epoch", "jump"] * (name in SCHEDULES):
             found[f"{name} {how}"] = rates(make, how)
     found["one_cycle momentum"] = rates(SCHEDULES["one_cycle"], "state_dict", torch.optim.SGD)
-    kinds = [getattr(torch.optim, name) for name, _ in UNFUSED_ONLY]
+    found["LBFGS"] = searched(lr=0.1, max_iter=6, history_size=3)
+    found["LBFGS wolfe"] = searched(line_search_fn="strong_wolfe", max_iter=8)
+    found["LBFGS short steps"] = searched(line_search_fn="strong_wolfe", lr=1e-3, max_eval=6)
+    found["swa"] = averaged()
+    found["ema"] = averaged(avg_fn=swa_utils.get_ema_avg_fn(0.7), use_buffers=True)
+    found["ema in place"] = averaged(multi_avg_fn=swa_utils.get_ema_multi_avg_fn(0.7), use_buffers=True)
+    found["hooks"] = hooked()
+    kinds = [getattr(torch.optim, name) for name, _ in [*UNFUSED_ONLY, ("LBFGS", {})]]
     kinds += [
         type(make(torch.optim.SGD([{"params": torch.ones(1)} for _ in "ab"])))
         for make in (SCHEDULES | WITHOUT_LAST_EPOCH).values()

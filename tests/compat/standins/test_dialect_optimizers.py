@@ -117,7 +117,7 @@ def sgd():
         (lambda: torch.optim.SparseAdam([]), NotImplementedError, "not have torch.optim.SparseAdam"),
         (lambda: lr_scheduler.StepLR(None, 1), TypeError, "not an Optimizer"),
         (lambda: lr_scheduler.StepLR(sgd(), 1, last_epoch=3), KeyError, "initial_lr"),
-        (lambda: lr_scheduler.LambdaLR(sgd(), [abs, abs]), ValueError, "Expected 1 lr_lambdas"),
+        (lambda: lr_scheduler.LambdaLR(sgd(), [abs, abs]), ValueError, "lr_lambda .* expected 1"),
         (lambda: lr_scheduler.OneCycleLR(sgd(), 1.0), ValueError, "total_steps"),
         (
             lambda: lr_scheduler.SequentialLR(sgd(), [lr_scheduler.StepLR(sgd(), 1)], []),

@@ -1,7 +1,8 @@
 """Schedules that fall and rise. In the formulas, t is the epoch and lr is a group's first rate."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 from minitensor._errors import one_of
@@ -61,6 +62,90 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self._update_lr(math.floor(epoch))
 
 
+def _uses_beta1(optimizer: Optimizer) -> bool:
+    if "betas" not in optimizer.defaults and "momentum" not in optimizer.defaults:
+        raise ValueError("optimizer must support momentum or beta1; pass cycle_momentum=False")
+    return "betas" in optimizer.defaults
+
+
+def _set_momentum(group: dict[str, Any], momentum: float, as_beta1: bool) -> None:
+    group.update({"betas": (momentum, *group["betas"][1:])} if as_beta1 else {"momentum": momentum})
+
+
+class CyclicLR(LRScheduler):
+    """Lines from `base_lr` up to `max_lr` and down again (Smith, 2017), with momentum going the other way.
+
+    Args:
+        mode: How the peaks shrink: "triangular" (never), "triangular2" (by half in each cycle) or
+            "exp_range" (by `gamma` at each step).
+        scale_fn: In place of `mode`, the height as a function of the cycle, which counts from 1; or of t, if
+            `scale_mode` is "iterations".
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        base_lr: float | Sequence[float],
+        max_lr: float | Sequence[float],
+        step_size_up: int = 2000,
+        step_size_down: int | None = None,
+        mode: str = "triangular",
+        gamma: float = 1.0,
+        scale_fn: Callable[[float], float] | None = None,
+        scale_mode: str = "cycle",
+        cycle_momentum: bool = True,
+        base_momentum: float | Sequence[float] = 0.8,
+        max_momentum: float | Sequence[float] = 0.9,
+        last_epoch: int = -1,
+    ) -> None:
+        if scale_fn is None:
+            one_of("CyclicLR", "mode", mode, ("triangular", "triangular2", "exp_range"))
+            scale_mode = "iterations" if mode == "exp_range" else "cycle"
+        self.mode, self.gamma, self._scale_fn_custom, self.scale_mode = mode, gamma, scale_fn, scale_mode
+        self.total_size = float(step_size_up + (step_size_up if step_size_down is None else step_size_down))
+        self.step_ratio, self.cycle_momentum = step_size_up / self.total_size, cycle_momentum
+        self.max_lrs = for_each_group(optimizer, "max_lr", max_lr)
+        options = {"lr": for_each_group(optimizer, "base_lr", base_lr)}
+        if cycle_momentum:
+            self.use_beta1 = _uses_beta1(optimizer)
+            self.base_momentums = for_each_group(optimizer, "base_momentum", base_momentum)
+            self.max_momentums = for_each_group(optimizer, "max_momentum", max_momentum)
+            options |= {"max_momentum": self.max_momentums, "base_momentum": self.base_momentums}
+        for index, group in enumerate(optimizer.param_groups if last_epoch == -1 else ()):
+            group.update({name: values[index] for name, values in options.items()})
+        super().__init__(optimizer, last_epoch)
+        self.base_lrs = options["lr"]
+
+    def scale_fn(self, x: float) -> float:
+        """The share of its full height that a peak has."""
+        if self._scale_fn_custom is not None:
+            return self._scale_fn_custom(x)
+        return (
+            self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1
+        )
+
+    def get_lr(self) -> list[Any]:
+        self._warn_outside_step()
+        done, share = divmod(self.last_epoch / self.total_size, 1)
+        height = share / self.step_ratio if share <= self.step_ratio else (1 - share) / (1 - self.step_ratio)
+        height *= self.scale_fn(int(done) + 1 if self.scale_mode == "cycle" else self.last_epoch)
+        for index, group in enumerate(self.optimizer.param_groups if self.cycle_momentum else ()):
+            momentum = anneal(self.max_momentums[index], self.base_momentums[index], height, "linear")
+            _set_momentum(group, momentum, self.use_beta1)
+        return [anneal(*ends, height, "linear") for ends in zip(self.base_lrs, self.max_lrs, strict=True)]
+
+    def state_dict(self) -> dict[str, Any]:
+        """A function is not saved, but the attributes of a callable object are."""
+        custom = self._scale_fn_custom
+        saved = None if custom is None or isinstance(custom, FunctionType) else dict(vars(custom))
+        return super().state_dict() | {"_scale_fn_custom": saved}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict({**state_dict, "_scale_fn_custom": self._scale_fn_custom})
+        if saved := state_dict.get("_scale_fn_custom"):
+            vars(self._scale_fn_custom).update(saved)
+
+
 class OneCycleLR(LRScheduler):
     """Up from max_lr / div_factor to `max_lr`, then down to the first rate over `final_div_factor`.
 
@@ -101,9 +186,7 @@ class OneCycleLR(LRScheduler):
         firsts = [peak / div_factor for peak in peaks]
         options = {"initial_lr": firsts, "max_lr": peaks, "min_lr": [lr / final_div_factor for lr in firsts]}
         if cycle_momentum:
-            self.use_beta1 = "betas" in optimizer.defaults
-            if not self.use_beta1 and "momentum" not in optimizer.defaults:
-                raise ValueError("optimizer must support momentum or beta1; pass cycle_momentum=False")
+            self.use_beta1 = _uses_beta1(optimizer)
             options["max_momentum"] = for_each_group(optimizer, "max_momentum", max_momentum)
             options["base_momentum"] = for_each_group(optimizer, "base_momentum", base_momentum)
         for index, group in enumerate(optimizer.param_groups if last_epoch == -1 else ()):
@@ -127,10 +210,7 @@ class OneCycleLR(LRScheduler):
             )
 
         for group in self.optimizer.param_groups if self.cycle_momentum else ():
-            if self.use_beta1:
-                group["betas"] = (now(group, "momentum"), *group["betas"][1:])
-            else:
-                group["momentum"] = now(group, "momentum")
+            _set_momentum(group, now(group, "momentum"), self.use_beta1)
         return [now(group, "lr") for group in self.optimizer.param_groups]
 
 

@@ -10,7 +10,19 @@ from minitensor.optimizer.groups import Group, Params
 from .._tensor import Tensor
 from ._unfused import UnfusedMethod
 
-__all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "RMSprop"]
+__all__ = [
+    "ASGD",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "NAdam",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+]
 
 Scalar = float | Tensor
 
@@ -153,4 +165,116 @@ class Adagrad(methods.Adagrad, UnfusedMethod):
         options: Group = {"lr": lr, "lr_decay": lr_decay, "eps": eps, "weight_decay": weight_decay}
         options |= {"initial_accumulator_value": initial_accumulator_value, "foreach": foreach}
         options |= {"maximize": maximize, "differentiable": differentiable, "fused": fused}
+        self._start(params, options)
+
+
+class Adamax(methods.Adamax, UnfusedMethod):
+    """Adam with `u = max(beta2 * u, abs(g) + eps)` for the root mean square (Kingma and Ba, 2015)."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Scalar = 2e-3,
+        betas: tuple[Scalar, Scalar] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        options: Group = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        options |= {"foreach": foreach, "maximize": maximize, "differentiable": differentiable}
+        options |= {"capturable": capturable}
+        self._start(params, options)
+
+
+class NAdam(methods.NAdam, UnfusedMethod):
+    """Adam with Nesterov's momentum, which rises at the pace of `momentum_decay` (Dozat, 2016)."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Scalar = 2e-3,
+        betas: tuple[Scalar, Scalar] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        options: Group = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        options |= {"momentum_decay": momentum_decay, "decoupled_weight_decay": decoupled_weight_decay}
+        options |= {"maximize": maximize, "foreach": foreach, "capturable": capturable}
+        options |= {"differentiable": differentiable}
+        self._start(params, options)
+
+
+class RAdam(methods.RAdam, UnfusedMethod):
+    """Adam with smaller steps while the mean square rests on few gradients (Liu et al., 2020)."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Scalar = 1e-3,
+        betas: tuple[Scalar, Scalar] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        options: Group = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        options |= {"maximize": maximize, "foreach": foreach, "capturable": capturable}
+        options |= {"decoupled_weight_decay": decoupled_weight_decay, "differentiable": differentiable}
+        self._start(params, options)
+
+
+class ASGD(methods.ASGD, UnfusedMethod):
+    """SGD with a falling rate. From step `t0` on, the state's "ax" is the mean of the weights."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Scalar = 1e-2,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        options: Group = {"lr": lr, "lambd": lambd, "alpha": alpha, "t0": t0, "weight_decay": weight_decay}
+        options |= {"foreach": foreach, "maximize": maximize, "differentiable": differentiable}
+        options |= {"capturable": capturable}
+        self._start(params, options)
+
+
+class Rprop(methods.Rprop, UnfusedMethod):
+    """Steps by the gradient's sign. Their size starts at `lr`, and changes by `etas` within `step_sizes`."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Scalar = 1e-2,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50),
+        *,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        options: Group = {"lr": lr, "etas": etas, "step_sizes": step_sizes, "foreach": foreach}
+        options |= {"maximize": maximize, "differentiable": differentiable, "capturable": capturable}
         self._start(params, options)

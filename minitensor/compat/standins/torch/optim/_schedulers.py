@@ -2,7 +2,9 @@
 
 import bisect
 import copy
+import functools
 import math
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +14,8 @@ from minitensor.optimizer.lr.formulas import improves, require
 
 from .optimizer import Optimizer
 
-_EPOCH_WARNING = "The epoch argument of `scheduler.step()` is deprecated; call `scheduler.step()` with none."
+EPOCH_DEPRECATION_WARNING = "The epoch argument of `scheduler.step()` is deprecated; call it with none."
+_ORDER = "See how-to-adjust-learning-rate in the manual of torch.optim."
 
 
 def checked(optimizer: Any) -> Optimizer:
@@ -27,8 +30,27 @@ def for_each_group(optimizer: Optimizer, name: str, value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
         return [value] * count
     if len(value) != count:
-        raise ValueError(f"Expected {count} {name}s, one for each parameter group, but got {len(value)}")
+        raise ValueError(
+            f"{name} must have one value for each parameter group: expected {count}, got {len(value)}"
+        )
     return list(value)
+
+
+def _watch_steps(optimizer: Optimizer) -> None:
+    """Have the optimizer's `step` note that it was called, without making a cycle of references."""
+    step: Any = optimizer.step
+    if hasattr(step, "_wrapped_by_lr_sched"):
+        return
+    bound = getattr(step, "__self__", None) is optimizer
+    function, find = step.__func__ if bound else step, weakref.ref(optimizer)
+
+    @functools.wraps(function)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        owner: Any = find()
+        owner._opt_called = True
+        return function(owner, *args, **kwargs) if bound else function(*args, **kwargs)
+
+    vars(watched)["_wrapped_by_lr_sched"], vars(optimizer)["step"] = True, watched
 
 
 class LRScheduler:
@@ -51,7 +73,7 @@ class LRScheduler:
                     f"last_epoch={last_epoch}, load the optimizer's state first"
                 )
         self.base_lrs, self.last_epoch = self._option("initial_lr"), last_epoch
-        optimizer._watch_steps()
+        _watch_steps(optimizer)
         self._initial_step()
 
     def _initial_step(self) -> None:
@@ -66,6 +88,10 @@ class LRScheduler:
         """Compute each group's rate for `last_epoch`. To read the current ones, use `get_last_lr`."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr(), a rate for each group")
 
+    def _warn_outside_step(self) -> None:
+        if not self._get_lr_called_within_step:
+            warn("To get the last learning rate computed by the scheduler, please use `get_last_lr()`.")
+
     def _get_closed_form_lr(self) -> list[Any]:
         """The rates after a jump, for a schedule whose `get_lr` builds on the previous ones."""
         return self.get_lr()
@@ -76,14 +102,20 @@ class LRScheduler:
 
     def step(self, epoch: int | None = None) -> None:
         """Move to the next epoch, or jump to `epoch`."""
-        if self._step_count == 1 and not self.optimizer._opt_called:
+        if self._step_count == 1 and not hasattr(self.optimizer.step, "_wrapped_by_lr_sched"):
+            warn(
+                "Seems like `optimizer.step()` has been overridden since the schedule was made. Be sure to "
+                f"call it before `lr_scheduler.step()`. {_ORDER}"
+            )
+        elif self._step_count == 1 and not self.optimizer._opt_called:
             warn(
                 "Detected call of `lr_scheduler.step()` before `optimizer.step()`, so the schedule's first "
-                "rate is never used. Call them the other way round, unless a GradScaler skipped that step."
+                "rate is never used. Call them the other way round, unless a GradScaler skipped that step. "
+                + _ORDER
             )
         self._step_count += 1
         if epoch is not None:
-            warn(_EPOCH_WARNING)
+            warn(EPOCH_DEPRECATION_WARNING)
         self._update_lr(epoch)
 
     def _update_lr(self, epoch: int | None = None) -> None:
@@ -237,7 +269,7 @@ class ReduceLROnPlateau(LRScheduler):
         """Take this epoch's metric: a number, or a tensor of one element."""
         metric, relative = float(metrics), self.threshold_mode == "rel" and math.isfinite(self.best)
         if epoch is not None:
-            warn(_EPOCH_WARNING)
+            warn(EPOCH_DEPRECATION_WARNING)
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.num_bad_epochs += 1
         if improves(metric, self.best, self.mode, self.threshold, relative):

@@ -20,6 +20,8 @@ class UnfusedMethod(Method, Optimizer):
     """A built-in rule, applied to each parameter that has a gradient."""
 
     def _start(self, params: Params, options: Group, *unchecked: str) -> None:
+        if options.get("fused") and options.get("differentiable"):
+            raise RuntimeError("`fused` does not support `differentiable`")
         if options.get("differentiable"):
             raise lacks(f"torch.optim.{type(self).__name__}(differentiable=True)")
         if options.get("fused") and options.get("foreach"):
@@ -52,13 +54,19 @@ class UnfusedMethod(Method, Optimizer):
         if (scale := getattr(self, "grad_scale", None)) is not None:
             grad = _divided(parameter._grad, float(scale))
         grad = np.asarray(-grad) if group.get("maximize") else grad
-        self._apply_rule(group, steps + 1, Weights(parameter._device, parameter._array, grad, kept))
+        options, numbers = self._advance_numbers(group, steps + 1, state)
+        self._apply_rule(options, steps + 1, Weights(parameter._device, parameter._array, grad, kept))
+        state.update({name: _scalar(value) for name, value in numbers.items()})
         parameter._memory.version += 1
         if self._counts_steps:
             self._count(state, steps + 1)
 
     def _count(self, state: dict[str, Any], steps: int) -> None:
-        state["step"] = Tensor._wrap(np.array(steps, np.float32), resolve("cpu"))
+        state["step"] = _scalar(steps)
+
+
+def _scalar(value: float) -> Tensor:
+    return Tensor._wrap(np.array(value, np.float32), resolve("cpu"))
 
 
 @ignore_float_errors

@@ -9,19 +9,24 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
-from minitensor._errors import warn
 from minitensor.optimizer.lr import formulas
 from minitensor.optimizer.lr.formulas import require
 
 from .._missing import getattr_of
-from ._cycles import CosineAnnealingLR, CosineAnnealingWarmRestarts, OneCycleLR
-from ._schedulers import ChainedScheduler, LRScheduler, ReduceLROnPlateau, SequentialLR, for_each_group
+from ._cycles import CosineAnnealingLR, CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
+from ._schedulers import (
+    ChainedScheduler,
+    LRScheduler,
+    ReduceLROnPlateau,
+    SequentialLR,
+    for_each_group,
+)  # fmt: skip
 from .optimizer import Optimizer
 
 __all__ = [
-    "ChainedScheduler", "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "ExponentialLR",
-    "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR", "MultiplicativeLR", "OneCycleLR", "PolynomialLR",
-    "ReduceLROnPlateau", "SequentialLR", "StepLR",
+    "ChainedScheduler", "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "CyclicLR",
+    "ExponentialLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR", "MultiplicativeLR", "OneCycleLR",
+    "PolynomialLR", "ReduceLROnPlateau", "SequentialLR", "StepLR",
 ]  # fmt: skip
 __getattr__ = getattr_of(__name__)
 
@@ -40,8 +45,7 @@ class _ByFactor(LRScheduler):
         raise NotImplementedError
 
     def get_lr(self) -> list[Any]:
-        if not self._get_lr_called_within_step:
-            warn("To get the last learning rate computed by the scheduler, please use `get_last_lr()`.")
+        self._warn_outside_step()
         return [self._next(rate, self.last_epoch) for rate in self._option("lr")]
 
     def _get_closed_form_lr(self) -> list[Any]:

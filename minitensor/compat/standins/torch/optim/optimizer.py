@@ -1,7 +1,7 @@
 """The base of torch's optimizers."""
 
-import functools
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from minitensor.core.graph import HookHandle
@@ -10,8 +10,27 @@ from minitensor.optimizer.groups import Params as ParamsT
 
 from .._missing import getattr_of
 
-__all__ = ["Optimizer", "ParamsT", "required"]
+__all__ = [
+    "Optimizer", "ParamsT", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook",
+    "required",
+]  # fmt: skip
 __getattr__ = getattr_of(__name__)
+
+Hook = Callable[..., Any]
+StateDict = dict[str, Any]
+
+_global_optimizer_pre_hooks: dict[int, Hook] = {}
+_global_optimizer_post_hooks: dict[int, Hook] = {}
+
+
+def register_optimizer_step_pre_hook(hook: Hook) -> HookHandle:
+    """`register_step_pre_hook` for every optimizer. It runs before their own."""
+    return HookHandle(_global_optimizer_pre_hooks, hook)
+
+
+def register_optimizer_step_post_hook(hook: Hook) -> HookHandle:
+    """`register_step_post_hook` for every optimizer. It runs after their own."""
+    return HookHandle(_global_optimizer_post_hooks, hook)
 
 
 class Optimizer(GroupedOptimizer):
@@ -19,31 +38,66 @@ class Optimizer(GroupedOptimizer):
 
     _opt_called = False  # whether it has stepped since a schedule began to watch
 
-    def register_step_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def _register(self, event: str, hook: Hook, prepend: bool = False) -> HookHandle:
+        hooks = vars(self).setdefault(f"_optimizer_{event}_hooks", {})
+        earlier, handle = list(hooks), HookHandle(hooks, hook)
+        for key in earlier if prepend else ():
+            hooks[key] = hooks.pop(key)
+        return handle
+
+    def _hooks_of(self, event: str) -> list[Hook]:
+        return list(vars(self).get(f"_optimizer_{event}_hooks", {}).values())
+
+    def register_step_pre_hook(self, hook: Hook) -> HookHandle:
         """Call `hook(optimizer, args, kwargs)` before each step. It may return new `(args, kwargs)`."""
-        return HookHandle(self._watch_steps()[0], hook)
+        return self._register("step_pre", hook)
 
-    def register_step_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_step_post_hook(self, hook: Hook) -> HookHandle:
         """Call `hook(optimizer, args, kwargs)` after each step."""
-        return HookHandle(self._watch_steps()[1], hook)
+        return self._register("step_post", hook)
 
-    def _watch_steps(self) -> tuple[dict[int, Any], dict[int, Any]]:
-        """Wrap this object's `step`, once, whichever subclass defined it. Return the hooks around it."""
-        step: Any = self.step
-        if hasattr(step, "hooks"):
-            return step.hooks
-        before, after = hooks = dict[int, Any](), dict[int, Any]()
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> HookHandle:
+        """Call `hook(optimizer)` before `state_dict`."""
+        return self._register("state_dict_pre", hook, prepend)
 
-        @functools.wraps(step)
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            args = self, *args  # as in torch, hooks see the optimizer among the arguments too
-            for hook in list(before.values()):
-                args, kwargs = hook(self, args, kwargs) or (args, kwargs)
-            self._opt_called = True
-            result = step(*args[1:], **kwargs)
-            for hook in list(after.values()):
-                hook(self, args, kwargs)
-            return result
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> HookHandle:
+        """Call `hook(optimizer, state_dict)` on what `state_dict` is to return. It may return another."""
+        return self._register("state_dict_post", hook, prepend)
 
-        vars(watched)["hooks"], vars(self)["step"] = hooks, watched
-        return hooks
+    def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> HookHandle:
+        """Call `hook(optimizer, state_dict)` on what is to be loaded. It may return another."""
+        return self._register("load_state_dict_pre", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> HookHandle:
+        """Call `hook(optimizer)` after `load_state_dict`."""
+        return self._register("load_state_dict_post", hook, prepend)
+
+    def _take_step(self, step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        args = self, *args  # as in torch, hooks see the optimizer among the arguments too
+        for hook in *_global_optimizer_pre_hooks.values(), *self._hooks_of("step_pre"):
+            args, kwargs = hook(self, args, kwargs) or (args, kwargs)
+        result = super()._take_step(step, args[1:], dict(kwargs))
+        for hook in *self._hooks_of("step_post"), *_global_optimizer_post_hooks.values():
+            hook(self, args, kwargs)
+        return result
+
+    def _rewritten(self, event: str, state: Any) -> Any:
+        for hook in self._hooks_of(event):
+            state = state if (new := hook(self, state)) is None else new
+        return state
+
+    def state_dict(self) -> StateDict:
+        """The state and the groups, with each parameter as its position. The tensors are not copies."""
+        for hook in self._hooks_of("state_dict_pre"):
+            hook(self)
+        return self._rewritten("state_dict_post", super().state_dict())
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take a copy of what `state_dict` returned, options included. On an error, nothing changes."""
+        super().load_state_dict(self._rewritten("load_state_dict_pre", copy.copy(state_dict)))
+        for hook in self._hooks_of("load_state_dict_post"):
+            hook(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """As in torch, a copy has no hooks."""
+        return {name: it for name, it in super().__getstate__().items() if not name.startswith("_optimizer_")}
