@@ -66,6 +66,11 @@ def set_process_policy(policy: CastPolicy | None) -> None:
     _Unchosen.policy = policy
 
 
+def process_policy() -> CastPolicy | None:
+    """What `set_process_policy` set."""
+    return _Unchosen.policy
+
+
 _mode: ContextVar[Mode] = ContextVar("minitensor_mode", default=_Unchosen())  # noqa: B039 (a tuple)
 current_mode = _mode.get
 
@@ -87,7 +92,7 @@ def set_node(node: Any) -> None:
     _mode.set(_mode.get()._replace(node=node))
 
 
-def _amend(is_it: Callable[[Mode], bool], change: Callable[[Mode], Mode]) -> None:
+def amend(is_it: Callable[[Mode], bool], change: Callable[[Mode], Mode]) -> None:
     """Change the innermost mode for which `is_it` holds, if any, and lay the inner ones over it anew."""
     mode, inner = _mode.get(), []
     while not is_it(mode):
@@ -105,7 +110,7 @@ def _leave(block: "switch", rescue: list[Any], *exception: object) -> None:
     if (mode := _mode.get()).block is block:
         _mode.set(mode.outer)
     else:
-        _amend(lambda mode: mode.block is block, lambda mode: mode.outer)
+        amend(lambda mode: mode.block is block, lambda mode: mode.outer)
     del rescue[:]
     block._left(mode)
 
@@ -222,7 +227,7 @@ def _set_grad_enabled(enabled: bool) -> None:
     def change(mode: Mode) -> Mode:
         return mode._replace(grad_enabled=enabled, changes={**dict(mode.changes), "grad_enabled": enabled})
 
-    _amend(lambda mode: "grad_enabled" in mode.changes or mode.outer is None, change)
+    amend(lambda mode: "grad_enabled" in mode.changes or mode.outer is None, change)
 
 
 class set_grad_enabled(switch):

@@ -151,6 +151,42 @@ def recurrent(kind, dtype):
         return str(layer(x if "Cell" in kind else torch.nn.utils.rnn.pack_sequence([x, x[:1]]))[0][0].dtype)
 
 
+def setters():
+    """They last until their block ends, or outside one for good."""
+    x, trace = torch.ones(2, 2), []
+
+    def look():
+        settings = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
+        trace.append(str([(x @ x).dtype, *settings, torch.is_autocast_cache_enabled()]))
+
+    with torch.autocast("cpu"):
+        torch.set_autocast_dtype("cpu", torch.float16)
+        torch.set_autocast_cache_enabled(False)
+        look()
+        with torch.no_grad():
+            torch.set_autocast_enabled("cpu", False)
+        look()
+    look()
+    torch.set_autocast_enabled("cpu", True)
+    with torch.autocast("cpu", enabled=False):
+        look()
+    look()
+    torch.set_autocast_enabled("cpu", False)
+    look()
+    return trace
+
+
+def own_scaler():
+    """The two ops from which trainers build a scaler."""
+    scale, good_steps, trace = torch.tensor([8.0]), torch.zeros(1, dtype=torch.int32), []
+    for value in 1, 2, 3, torch.inf, 4, torch.nan:
+        grads, found = [torch.tensor([1.0, value]), torch.ones(1).half()], torch.zeros(1)
+        torch._amp_foreach_non_finite_check_and_unscale_(grads, found, 1 / scale)
+        torch._amp_update_scale_(scale, good_steps, found, 3.0, 0.25, 2)
+        trace.append(str([each.tolist() for each in (*grads, found, scale, good_steps)]))
+    return trace
+
+
 RECURRENT = itertools.product(
     ["RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell"], [torch.float32, torch.bfloat16]
 )
@@ -159,7 +195,8 @@ FUSED = itertools.product(["SGD", "Adam", "AdamW", "Adagrad"], [torch.float32, t
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     report = {
-        "state": {"cache": weight_cache(True), "no cache": weight_cache(False), "nesting": nesting()},
+        "state": {"cache": weight_cache(True), "no cache": weight_cache(False), "nesting": nesting()}
+        | {"setters": setters(), "own scaler": own_scaler()},
         "scaling": dict(enumerate(scaling())),
         "meddling": {calls: meddle(calls) for calls in MEDDLING.strip().splitlines()},
         "fused": {str(case): fused(*case) for case in FUSED},

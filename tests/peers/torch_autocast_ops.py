@@ -36,11 +36,8 @@ def table():
 def find(name):
     owner, _, attribute = name.partition(".")
     found = getattr(OWNERS[owner], attribute, None) if owner == "T" or "._" not in name else None
-    return (
-        found
-        if (callable(found) or inspect.isdatadescriptor(found)) and not isinstance(found, type)
-        else None
-    )
+    is_op = (callable(found) or inspect.isdatadescriptor(found)) and not isinstance(found, type)
+    return found if is_op and attribute in dir(OWNERS[owner]) else None  # a placeholder is not in dir()
 
 
 def every_op():

@@ -35,6 +35,7 @@ from . import (
 )  # fmt: skip
 from .amp import GradScaler
 from .amp.autocast_mode import *
+from .amp.grad_scaler import _amp_foreach_non_finite_check_and_unscale_, _amp_update_scale_
 from .autograd._modes import inference_mode, is_anomaly_enabled
 from .backends import mps
 from .compiler import compile

@@ -121,7 +121,8 @@ def test_an_optimizer_that_asks_for_the_scaler_gets_it():
 
     weight, scaler = torch.ones(1, device="cuda", requires_grad=True), torch.amp.GradScaler()
     scaler.scale(weight.sum()).backward()
-    assert scaler.step(Aware([weight], 0.25)) == "stepped" and weight.item() == 0.75
+    with pytest.warns(FutureWarning, match="grad_scaler="):
+        assert scaler.step(Aware([weight], 0.25)) == "stepped" and weight.item() == 0.75
 
 
 @pytest.mark.parametrize("value", [64.0, torch.tensor(64), torch.ones(2)], ids=str)

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch._casting import cast_arguments, uncast
 from torch.amp._lists import Rule
-from torch.amp._policy import Autocast, in_force, map_tensors
+from torch.amp._policy import Autocast, in_force, map_tensors, set_beneath
 
 from minitensor.core.basics import as_type
 from minitensor.core.formats import Format, float16, float32
-from minitensor.core.mode import Mode, Plans, set_process_policy, switch
+from minitensor.core.mode import Mode, Plans, switch
 from minitensor.device import Device
 
 from ._lists import CUDA_RULES, RULES
@@ -75,7 +75,7 @@ class Casts:
 
     def _deactivate(self) -> None:
         """End the casts, and give back the functions that registrations replaced."""
-        set_process_policy(None)
+        set_beneath(None)
         while _replaced:
             (_, name), (owner, function) = _replaced.popitem()
             setattr(owner, name, function)
@@ -103,7 +103,7 @@ def init(
     `allow_banned` runs binary_cross_entropy in float32. `loss_scale` and `enable_caching` have no effect.
     """
     casts = Casts(verbose, allow_banned, bool(user_cast_preferred))
-    set_process_policy(casts if enabled else None)
+    set_beneath(casts if enabled else None)
     while enabled and _queued:
         owner, name, rule = _queued.pop(0)
         _, function = _replaced.setdefault((id(owner), name), (owner, getattr(owner, name)))

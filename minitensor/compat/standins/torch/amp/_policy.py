@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from minitensor._errors import warn
@@ -10,7 +10,15 @@ from minitensor.amp.policy import CASTABLE
 from minitensor.core.basics import as_type
 from minitensor.core.formats import Format, bfloat16, float16, float32
 from minitensor.core.graph import is_leaf
-from minitensor.core.mode import CastPolicy, Mode, Plans, current_mode, enable_grad
+from minitensor.core.mode import (
+    CastPolicy,
+    Mode,
+    Plans,
+    current_mode,
+    enable_grad,
+    process_policy,
+    set_process_policy,
+)
 from minitensor.device import Device
 from minitensor.ops.typing import Tensor
 
@@ -38,6 +46,7 @@ class Autocast:
     cache_enabled: bool = True
     cache: dict[tuple[int, Format], _Copy] = field(default_factory=dict)  # one for all nested blocks
     beneath: CastPolicy | None = None
+    in_block: bool = False  # if not, it is the process's policy, which a setter has made
     plans: Plans = field(default_factory=Plans, init=False, repr=False, compare=False)
 
     def setting(self, kind: str) -> Setting:
@@ -101,6 +110,12 @@ def in_force(mode: Mode | None = None) -> Autocast:
     """The open blocks' policy, or what the first block would start from."""
     policy = (mode or current_mode()).policy
     return policy if isinstance(policy, Autocast) else Autocast(beneath=policy)
+
+
+def set_beneath(policy: CastPolicy | None) -> None:
+    """Set what decides, on every thread, whatever autocast does not."""
+    now = process_policy()
+    set_process_policy(replace(now, beneath=policy) if isinstance(now, Autocast) else policy)
 
 
 def eligible(x: Tensor, kind: str) -> bool:

@@ -10,7 +10,7 @@ from minitensor._errors import warn
 from minitensor.core import formats
 from minitensor.core.basics import as_type
 from minitensor.core.formats import bfloat16, float16, float32
-from minitensor.core.mode import Mode, current_mode, switch
+from minitensor.core.mode import Mode, amend, set_process_policy, switch
 from minitensor.core.observers import notify
 
 from .. import _device
@@ -20,6 +20,8 @@ from ._policy import Autocast, Setting, eligible, in_force, map_tensors
 __all__ = [
     "autocast", "clear_autocast_cache", "get_autocast_cpu_dtype", "get_autocast_dtype",
     "get_autocast_gpu_dtype", "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
+    "set_autocast_cache_enabled", "set_autocast_cpu_dtype", "set_autocast_cpu_enabled", "set_autocast_dtype",
+    "set_autocast_enabled", "set_autocast_gpu_dtype",
 ]  # fmt: skip
 
 
@@ -76,18 +78,19 @@ class autocast(switch):
 
     def __enter__(self) -> Self:
         notify("on_autocast", self._kind, self._off)
-        return self._open({})
+        return self._open({"settings": {self._kind: Setting(self._enabled, self.fast_dtype)}})
 
     def _over(self, outer: Mode, changes: dict[str, Any]) -> Mode:
-        around = in_force(outer)
-        settings = {**around.settings, self._kind: Setting(self._enabled, self.fast_dtype)}
-        return super()._over(
-            outer, {"policy": replace(around, settings=settings, cache_enabled=self._cache_enabled)}
-        )
+        policy = _changed(in_force(outer), {"cache_enabled": self._cache_enabled, "in_block": True} | changes)
+        return super()._over(outer, {"policy": policy})._replace(changes=changes)
 
     def _left(self, mode: Mode) -> None:
-        if not isinstance(current_mode().policy, Autocast):
+        if not in_force().in_block:
             in_force(mode).cache.clear()
+
+
+def _changed(policy: Autocast, changes: dict[str, Any]) -> Autocast:
+    return replace(replace(policy, **changes), settings={**policy.settings, **changes.get("settings", {})})
 
 
 def is_autocast_available(device_type: str) -> bool:
@@ -113,6 +116,48 @@ get_autocast_gpu_dtype = functools.partial(get_autocast_dtype, "cuda")
 def is_autocast_cache_enabled() -> bool:
     """Whether the casts of weights are being reused."""
     return in_force().cache_enabled
+
+
+def _set(kind: str | None, **changes: Any) -> None:
+    """Change the innermost block, for this kind of device if one is given, or else the process's policy."""
+
+    def is_it(mode: Mode) -> bool:
+        return mode.outer is None or (isinstance(mode.block, autocast) and kind in (None, mode.block._kind))
+
+    def change(mode: Mode) -> Mode:
+        if mode.outer is not None:
+            return mode.block._over(mode.outer, mode.changes | changes)
+        set_process_policy(_changed(in_force(mode), changes))
+        return mode
+
+    amend(is_it, change)
+
+
+def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
+    """Turn autocast on or off until the enclosing block ends, or for good. A lone bool is for "cuda"."""
+    device_type, enabled = ("cuda", device_type) if enabled is None else (device_type, enabled)  # type: ignore[assignment]
+    if not isinstance(enabled, bool):
+        raise TypeError(f"set_autocast_enabled: enabled must be a bool, got {type(enabled).__name__}")
+    kind = kind_of(device_type)  # type: ignore[arg-type]
+    _set(kind, settings={kind: in_force().setting(kind)._replace(enabled=enabled)})
+
+
+def set_autocast_dtype(device_type: str, dtype: DType) -> None:
+    """Set the dtype that autocast uses, until the enclosing block ends, or for good."""
+    if not isinstance(dtype, formats.DType) or not dtype._format.is_float:
+        raise TypeError(f"set_autocast_dtype: dtype must be a floating torch.dtype, got {dtype!r}")
+    kind = kind_of(device_type)
+    _set(kind, settings={kind: in_force().setting(kind)._replace(dtype=dtype)})
+
+
+set_autocast_cpu_enabled = functools.partial(set_autocast_enabled, "cpu")
+set_autocast_cpu_dtype = functools.partial(set_autocast_dtype, "cpu")
+set_autocast_gpu_dtype = functools.partial(set_autocast_dtype, "cuda")
+
+
+def set_autocast_cache_enabled(enabled: bool) -> None:
+    """Choose whether the casts of weights are reused, until the enclosing block ends, or for good."""
+    _set(None, cache_enabled=bool(enabled))
 
 
 def clear_autocast_cache() -> None:

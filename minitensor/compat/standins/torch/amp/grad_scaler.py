@@ -7,7 +7,7 @@ and each step goes through those methods.
 import inspect
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
@@ -56,6 +56,35 @@ def _any_overflow(verdicts: Verdicts) -> bool:
 class _TorchScale(LossScale):
     def _times(self, factor: float) -> float:
         return as_float32(self.value * factor)  # torch keeps the factor in float64
+
+
+def _write(tensor: Tensor, value: float) -> None:
+    tensor._array[...] = value
+    tensor._memory.version += 1
+
+
+def _amp_foreach_non_finite_check_and_unscale_(
+    self: Sequence[Tensor], found_inf: Tensor, inv_scale: Tensor
+) -> None:
+    """The op with which a trainer's own scaler multiplies gradients, and sets `found_inf` on an overflow."""
+    if any(check_and_unscale(self, inv_scale.item(), checks=True).values()):
+        _write(found_inf, 1)
+
+
+def _amp_update_scale_(
+    self: Tensor,
+    growth_tracker: Tensor,
+    found_inf: Tensor,
+    scale_growth_factor: float,
+    scale_backoff_factor: float,
+    growth_interval: int,
+) -> Tensor:
+    """The op with which a trainer's own scaler moves its scale and its count of good steps."""
+    rule = scale_growth_factor, scale_backoff_factor, growth_interval
+    moved = _TorchScale(self.item(), *rule, good_steps=int(growth_tracker)).after(bool(found_inf))
+    _write(self, moved.value)
+    _write(growth_tracker, moved.good_steps)
+    return self
 
 
 class GradScaler:
@@ -223,6 +252,10 @@ class GradScaler:
                 raise AssertionError("No inf checks were recorded for this optimizer. It has no gradients.")
             result = self._maybe_opt_step(optimizer, state, *args, **kwargs)
         elif "grad_scaler" in inspect.signature(optimizer.step).parameters:
+            warn(
+                "torch is to stop passing grad_scaler= to step(); read grad_scale and found_inf",
+                FutureWarning,
+            )
             result = optimizer.step(*args, **kwargs, grad_scaler=self)
         else:
             result = self._step_fused(optimizer, state, *args, **kwargs)
@@ -284,8 +317,7 @@ class GradScaler:
     def _store(self, scale: float, good_steps: int) -> None:
         for tensor, value in (self._scale, as_float32(scale)), (self._growth_tracker, good_steps):
             if tensor is not None:
-                tensor._array[...] = value
-                tensor._memory.version += 1
+                _write(tensor, value)
 
     def _as_number(self, new_scale: Any) -> float:
         reason = "new_scale should be a float, or a 1-element tensor on the device with requires_grad=False"

@@ -26,3 +26,11 @@ class Npu(Accelerator):
     def get_autocast_dtype(self) -> DType:
         """The dtype that autocast uses, or would use, on an NPU."""
         return autocast_mode.get_autocast_dtype("npu")
+
+    def set_autocast_enabled(self, enable: bool) -> None:
+        """`torch.set_autocast_enabled("npu", enable)`."""
+        autocast_mode.set_autocast_enabled("npu", enable)
+
+    def set_autocast_dtype(self, dtype: DType) -> None:
+        """`torch.set_autocast_dtype("npu", dtype)`."""
+        autocast_mode.set_autocast_dtype("npu", dtype)
