@@ -177,6 +177,11 @@ class Upstream:
         path = min(named, key=lambda home: (home.count("."), "._" in home))
         return _placeholder(path, self._explain, kind)
 
+    def functions(self, module: str) -> dict[str, Any]:
+        """What `find` gives for each of a module's public names in lower case, other than modules."""
+        names = [name for name, (kind, _) in _entries(module).items() if not kind and name[0].islower()]
+        return {name: self.find(module, name) for name in names}
+
     def real_names(self, module: str) -> dict[str, Any]:
         """Those of an absent module's names for which we have the real thing. Scripts search `__dict__`."""
         entries = _entries(module).items()

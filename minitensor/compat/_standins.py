@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from minitensor import _world
@@ -37,3 +38,14 @@ def install_standins() -> None:
         sys.path[first:first] = folders
     if _world.has_launcher():  # without one, RANK would tell a script that it is to run distributed
         os.environ.update(_world.variables())
+
+
+def projects_own(name: str) -> ModuleSpec | None:
+    """The package of this name that a project has on `sys.path`, behind ours, but not an installed one."""
+    for entry in sys.path:
+        folder = Path(entry).resolve()
+        if not (folder / name / "__init__.py").exists():
+            continue
+        if folder.suffix != ".egg" and not any(folder.glob(f"{name}-*-info")):  # ours has a dist-info too
+            return PathFinder.find_spec(name, [entry])
+    return None

@@ -125,3 +125,19 @@ def test_importing_installs_nothing_and_installing_late_is_refused(tmp_path):
     source = "import minitensor.compat, torch; print(torch.real); minitensor.compat.install_standins()"
     _, out, err = launch(tmp_path, sys.executable, "-c", source)
     assert out == "True\n" and "the real torch is already imported" in err
+
+
+@pytest.mark.parametrize(
+    ("files", "is_used"),
+    [
+        (["torchvision/__init__.py"], True),
+        (["torchvision/__init__.py", "torchvision-0.9.dist-info/METADATA"], False),
+        (["torchvision/notes.py"], False),
+    ],
+)
+def test_a_projects_own_torchvision_is_not_hidden(tmp_path, files, is_used):
+    for name in "torchvision/models.py", *files:
+        (file := tmp_path / "lib" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("own = True")
+    source = "import sys; sys.path.append('lib'); from torchvision import models; print('own' in dir(models))"
+    assert run_source(tmp_path, source) == f"{is_used}\n"

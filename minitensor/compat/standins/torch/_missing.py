@@ -21,7 +21,7 @@ _MISSING = MissingNames(
     {name: name for name in NAMES},
 )
 INTERNALS: dict[str, Any] = {}  # what we have for upstream's private names, by their paths
-_MISSING.upstream = Upstream(_MISSING.explain, _LEFT_OUT, INTERNALS)
+UPSTREAM = _MISSING.upstream = Upstream(_MISSING.explain, _LEFT_OUT, INTERNALS)
 explain, getattr_of = _MISSING.explain, _MISSING.getattr_of
 
 

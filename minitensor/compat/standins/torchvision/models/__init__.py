@@ -16,5 +16,8 @@ from .resnet import (
     wide_resnet101_2,
 )
 
-# Scripts offer every lower-case callable here as an architecture, so this imports no other.
+# Scripts offer every lower-case callable in `__dict__` as an architecture, even those that bring their own
+# model of that name. So this imports no other, and holds a placeholder for each model that we lack.
 __getattr__ = _missing.getattr_of(__name__)
+__dir__ = [*globals()].copy
+globals().update(_missing.UPSTREAM.functions(__name__))
