@@ -10,6 +10,7 @@ import torch.nn.functional as F
 import torch_npu
 from apex import amp
 from torch import nn
+from torchvision import models
 
 from minitensor.testing import isolated
 
@@ -84,3 +85,16 @@ def test_a_backward_pass_outside_scale_loss_is_pointed_out_at_o2():
 def test_slips_are_explained(slip, error, words):
     with isolated("ascend910b"), pytest.raises(error, match=words):
         slip([torch.ones(2, requires_grad=True)])
+
+
+def test_an_architecture_that_we_lack_is_still_among_a_scripts_choices():
+    assert callable(models.__dict__["densenet121"]) and "densenet121" not in dir(models)
+    with pytest.raises(NotImplementedError, match="densenet121"):
+        models.__dict__["densenet121"]()
+
+
+def test_what_a_librarys_own_loss_asks():
+    assert [nn._reduction.get_enum(each) for each in ("none", "mean", "sum")] == [0, 1, 2]
+    with pytest.warns(UserWarning, match="reduction"):
+        assert nn._reduction.legacy_get_string(False, None) == "sum"
+    assert torch.ones(1).is_signed() and not torch.ones(1, dtype=torch.uint8).is_signed()

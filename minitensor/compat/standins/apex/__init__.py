@@ -3,6 +3,6 @@
 import torch_npu
 from torch._missing import getattr_of
 
-from . import amp, optimizers, parallel
+from . import amp, contrib, optimizers, parallel
 
 __getattr__ = getattr_of(__name__)

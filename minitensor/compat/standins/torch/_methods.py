@@ -64,7 +64,7 @@ def _gather() -> None:
         FUNCTIONS[f"_foreach_{name}_"] = _for_each(f"{name}_")
     FUNCTIONS.update({f"_foreach_{name}": _for_each(name) for name in ("copy_", "max", "norm", "zero_")})
     FUNCTIONS["is_tensor"] = is_tensor
-    for query in is_floating_point, is_complex:
+    for query in is_floating_point, is_complex, is_signed:
         FUNCTIONS[query.__name__] = _METHODS[query.__name__] = query
     _METHODS.update(bernoulli=_random.bernoulli, multinomial=_random.multinomial, where=where)
     _METHODS["T"] = property(lambda x: x.permute(range(x.ndim)[::-1]), doc="A view with the axes reversed.")
@@ -80,6 +80,11 @@ def is_tensor(obj: Any, /) -> bool:
 def is_floating_point(input: Tensor) -> bool:
     """Whether the dtype is a float."""
     return input._format.is_float
+
+
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative numbers."""
+    return input.dtype.is_signed
 
 
 def is_complex(input: Tensor) -> bool:

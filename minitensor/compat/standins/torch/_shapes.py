@@ -44,7 +44,11 @@ def view(input: Tensor, *shape: Any, size: Any = None, dtype: DType | None = Non
         return ops.view(input, dtype or shape[0])
     result, array = reshape(input, shape=sizes(shape, size)), input._array
     # An op's own result may be laid out otherwise than torch's would be, so only views are held to this.
-    if array.size and not (array.flags.owndata or np.may_share_memory(array, result._array)):
+    # On an NPU it would have been contiguous, so nor are the views of one that is not so here.
+    own = array.flags.owndata or (
+        input.is_npu and isinstance(array.base, np.ndarray) and not array.base.flags.c_contiguous
+    )
+    if array.size and not (own or np.may_share_memory(array, result._array)):
         raise RuntimeError(
             "view size is not compatible with input tensor's size and stride. Use .reshape(...) instead."
         )

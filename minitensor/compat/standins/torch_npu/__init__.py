@@ -8,6 +8,7 @@ from torch._missing import getattr_of
 
 from . import _chips, contrib, npu, optim, utils
 from ._attention import *
+from ._bert import *
 from ._formats import *
 from ._operators import *
 from ._status import npu_alloc_float_status, npu_clear_float_status, npu_get_float_status

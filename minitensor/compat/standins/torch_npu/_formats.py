@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ._registry import operator
 
-__all__ = ["Format", "get_npu_format", "npu_format_cast", "npu_format_cast_"]
+__all__ = ["Format", "get_npu_format", "get_storage_size", "npu_format_cast", "npu_format_cast_"]
 
 
 class Format(enum.IntEnum):
@@ -55,6 +55,12 @@ def _target(acl_format: "int | Tensor") -> Format:
 def get_npu_format(self: Tensor) -> Format:
     """The format that the tensor was cast to, and otherwise the plain one for its rank."""
     return _labels.get(id(_storage(self)), _by_rank(self))
+
+
+@operator()
+def get_storage_size(self: Tensor) -> int:
+    """The number of elements. No format pads them here."""
+    return self.numel()
 
 
 @operator(was_method=True)

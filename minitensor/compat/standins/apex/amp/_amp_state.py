@@ -62,6 +62,7 @@ class LossScaler:
 opt_properties: Properties | None = None  # None until `initialize`
 loss_scalers: list[LossScaler] = []
 verbosity = 1
+handle = _casts.Casts()  # O1's casts, which its `_deactivate()` ends
 allow_incoming_model_not_fp32 = False  # a script may set this before `initialize`
 _amp_state = sys.modules[__name__]  # upstream has an object of this name in a module of this name
 

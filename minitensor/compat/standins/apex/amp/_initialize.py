@@ -20,6 +20,7 @@ from minitensor.core.mutation import convert
 from minitensor.core.observers import notify, prescribed
 from minitensor.core.tensor import check_supported
 
+from ..parallel.LARC import LARC
 from . import _amp_state, _casts
 from ._amp_state import LossScaler, maybe_print
 from ._combined import is_fused
@@ -93,7 +94,7 @@ def initialize(
     scalers = [LossScaler(rule, dynamic) for _ in range(num_losses)]
 
     modules = _listed("models", models, torch.nn.Module)
-    steppers = [] if optimizers is None else _listed("optimizers", optimizers, torch.optim.Optimizer)
+    steppers = [] if optimizers is None else _listed("optimizers", optimizers, torch.optim.Optimizer, LARC)
     for model in modules:
         _check_model(model, properties)
     to_cast = {tensor for model in modules for tensor in _tensors_to_cast(model, properties)}
@@ -116,7 +117,7 @@ def initialize(
 def _begin(properties: Properties, scalers: list[LossScaler], verbosity: int) -> None:
     _amp_state.opt_properties, _amp_state.loss_scalers, _amp_state.verbosity = properties, scalers, verbosity
     patch, preferred = properties.patch_torch_functions, properties.user_cast_preferred
-    _casts.init(patch, verbose=verbosity == 2, user_cast_preferred=preferred)
+    _amp_state.handle = _casts.init(patch, verbose=verbosity == 2, user_cast_preferred=preferred)
 
 
 def _announce(properties: Properties, level: str, fused: bool) -> None:
@@ -133,10 +134,10 @@ def _announce(properties: Properties, level: str, fused: bool) -> None:
 # ---- Checks, which all come before any change
 
 
-def _listed(argument: str, value: Any, kind: type) -> list[Any]:
+def _listed(argument: str, value: Any, kind: type, *wrappers: type) -> list[Any]:
     items = value if isinstance(value, list) else [value]
     for item in items:
-        if not isinstance(item, kind):
+        if not isinstance(item, (kind, *wrappers)):
             raise TypeError(
                 f"amp.initialize: {argument} must be one {kind.__name__} or a list, got {type(item).__name__}"
             )

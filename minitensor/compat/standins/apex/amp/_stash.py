@@ -54,6 +54,12 @@ class Stash:
         """APEX's name for whether the next `step` will be skipped."""
         return self.skip is not None
 
+    def __getattr__(self, name: str) -> Any:
+        """A fused optimizer's buffers, which APEX keeps here. Subclasses' `_group_step` reads them."""
+        if not name.endswith("_indexed_by_group"):
+            raise AttributeError(f"an optimizer's _amp_stash has no attribute {name!r} here")
+        return getattr(self.optimizer, name)
+
     # ---- Master weights
 
     def _make_masters(self) -> None:

@@ -1,4 +1,4 @@
-"""APEX's optimizers (`apex.optimizers`). The fused ones must go through `amp.initialize`, at O1 or O2."""
+"""APEX's optimizers (`apex.optimizers`). The NPU's fused ones need `amp.initialize`, at O1 or O2."""
 
 from typing import Any
 
@@ -12,9 +12,11 @@ from minitensor.optimizer import fused, methods
 from minitensor.optimizer.fused.runs import FusedMethod
 from minitensor.optimizer.groups import Closure, Group, Params, required
 
+from ._cuda import FusedAdam, FusedSGD
+
 __all__ = [
-    "Lamb", "NpuFusedAdadelta", "NpuFusedAdam", "NpuFusedAdamP", "NpuFusedAdamW", "NpuFusedBertAdam",
-    "NpuFusedLamb", "NpuFusedRMSprop", "NpuFusedRMSpropTF", "NpuFusedSGD",
+    "FusedAdam", "FusedSGD", "Lamb", "NpuFusedAdadelta", "NpuFusedAdam", "NpuFusedAdamP", "NpuFusedAdamW",
+    "NpuFusedBertAdam", "NpuFusedLamb", "NpuFusedRMSprop", "NpuFusedRMSpropTF", "NpuFusedSGD",
 ]  # fmt: skip
 __getattr__ = getattr_of(__name__)
 

@@ -1,6 +1,6 @@
 """Layers, with torch's layouts, initialization and state-dict keys."""
 
-from . import functional, init, modules, parallel, parameter, utils
+from . import _reduction, functional, init, modules, parallel, parameter, utils
 from .modules import *
 from .parallel import DataParallel
 from .parameter import Buffer, Parameter

@@ -7,7 +7,7 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core import mutation
-from minitensor.core.formats import bool_, int32, int64
+from minitensor.core.formats import bool_, float32, int32, int64
 from minitensor.core.tensor import describe
 from minitensor.ops import products
 from minitensor.ops.arguments import check_tensor, number
@@ -39,6 +39,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             f"mat1 and mat2 shapes cannot be multiplied ({math.prod(input.shape[:-1])}x{input.shape[-1]} "
             f"and {weight.shape[1]}x{weight.shape[0]})"
         )
+    if input.is_npu and input._format.is_narrow and getattr(bias, "_format", None) is float32:
+        # The chip adds such a bias to its float32 sums.
+        return linear(input.float(), weight.float(), bias).to(input.dtype)
     if bias is None or (weight.ndim == 2 and bias.shape == weight.shape[:1]):
         return products.linear_op(input, weight, bias, flip_x=False, flip_y=True)
     return linear(input, weight) + bias

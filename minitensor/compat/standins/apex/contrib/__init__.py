@@ -1,0 +1,1 @@
+"""APEX's extras."""

@@ -1,0 +1,3 @@
+"""Putting tensors into one flat buffer."""
+
+from .combine_tensors import *

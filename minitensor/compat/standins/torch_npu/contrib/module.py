@@ -1,0 +1,5 @@
+"""The vendor's layers."""
+
+from .._bert import DropoutWithByteMask
+
+__all__ = ["DropoutWithByteMask"]
