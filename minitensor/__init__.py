@@ -10,8 +10,8 @@ from ._tensor import Size, Tensor
 from ._tensor.creation import *
 from ._tensor.dtypes import DType as dtype
 from ._tensor.dtypes import (
-    bfloat16, finfo, float16, float32, float64, get_default_dtype, iinfo, int8, int16, int32, int64,
-    set_default_dtype, uint8,
+    bfloat16, finfo, float8_e4m3fn, float8_e5m2, float16, float32, float64, get_default_dtype, iinfo, int8,
+    int16, int32, int64, set_default_dtype, uint8,
 )  # fmt: skip
 from ._tensor.dtypes import bool_ as bool
 from ._tensor.generator import *
@@ -70,7 +70,8 @@ __all__ = [
     "diff", "disable_signal_handler", "disable_static", "dist", "distributed", "div", "div_", "divide",
     "divide_", "dot", "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal",
     "equal_all", "erf", "erf_", "erfinv", "exp", "expand", "expand_as", "expm1", "expm1_", "eye", "finfo",
-    "flatten", "flatten_", "flip", "float", "float16", "float32", "float64", "floor", "floor_divide",
+    "flatten", "flatten_", "flip", "float", "float8_e4m3fn", "float8_e5m2", "float16", "float32", "float64",
+    "floor", "floor_divide",
     "floor_divide_", "floor_mod", "floor_mod_", "flops", "fmax", "fmin", "frac", "frac_", "from_dlpack",
     "from_numpy", "full", "full_like", "gather", "gather_nd", "ge", "get_autocast_cpu_dtype",
     "get_autocast_dtype", "get_autocast_gpu_dtype", "get_cuda_rng_state", "get_cudnn_version",

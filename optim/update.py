@@ -8,7 +8,7 @@ import numpy as np
 
 from minitensor import kernels
 from minitensor.core import rounding
-from minitensor.core.formats import FORMAT_OF
+from minitensor.core.formats import FORMAT_OF, refuse_float8
 from minitensor.core.observers import notify, observers
 from minitensor.core.rounding import Array, all_finite, round_to, saturate_and_flag, widen
 from minitensor.device import Device
@@ -52,6 +52,7 @@ def step(rule: Rule, it: Weights) -> None:
 def _step_with_numpy(rule: Rule, arrays: Sequence[Any], l1: np.floating, l2: np.floating) -> bool:
     """Return whether anything written is inf or NaN."""
     weight, copy, grad, *state = arrays
+    refuse_float8("an optimizer's step", FORMAT_OF[(weight if copy is None else copy).dtype])
 
     def like_grad(values: Array) -> Array:
         return widen(round_to(np.asarray(values), FORMAT_OF[grad.dtype]))

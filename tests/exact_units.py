@@ -15,6 +15,7 @@ CHIPS = {
     ("l40s", "float32"): (4, 24, -132),
     ("h100", "float32"): (8, 25, -133),
 }
+FLOAT8_CHIPS = {"l40s": (16, 13, -132), "h100": (32, 13, -133)}
 
 
 def exponent(value, least):

@@ -1,5 +1,6 @@
 """From users' data to an array."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from minitensor.core.rounding import Array
 from minitensor.ops.typing import Tensor
 
 
-def to_array(data: Any, dtype: Format | None = None) -> Array:
+def to_array(data: Any, dtype: Format | None = None, clamped: Collection[Format] = ()) -> Array:
     """A C-contiguous copy of a tensor, an array, a number or nested lists of those."""
     if isinstance(data, Tensor):
         array = data._read()
@@ -27,7 +28,20 @@ def to_array(data: Any, dtype: Format | None = None) -> Array:
     if array.dtype.kind not in "biuf" and array.dtype not in FORMAT_OF:
         raise TypeError(f"expected real numbers, or lists, arrays or Tensors of them, got {data!r:.80}")
     array = np.array(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None, order="C")
-    return round_constant(array, dtype or as_format(array.dtype))
+    return round_constant(array, dtype or as_format(array.dtype), clamped)
+
+
+def as_bits(array: Array) -> Array:
+    """An array as Paddle hands it to NumPy: bfloat16 as uint16 bits, and float8 as int8 bits."""
+    if (format := FORMAT_OF.get(array.dtype)) and format.is_float8:
+        return array.view(np.int8)
+    return array.view(np.uint16) if format is bfloat16 else array
+
+
+def from_bits(data: Any, dtype: Format | None) -> Any:
+    """The way back for float8, which takes knowing that it is wanted. Anything else stays as it is."""
+    is_bits = dtype and dtype.is_float8 and isinstance(data, np.ndarray) and data.dtype == np.int8
+    return data.view(dtype.storage) if dtype and is_bits else data
 
 
 def _dtype_of_list(data: Any, array: Array) -> Format | None:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from minitensor.core import graph
-from minitensor.core.formats import bfloat16
 from minitensor.core.observers import notify, observers
 from minitensor.core.rounding import Array, widen
 from minitensor.core.tensor import Tensor
@@ -103,7 +102,7 @@ class TensorBase(Operators, Tensor):
         return self._real_values().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """A copy of the values. NumPy has no bfloat16, so those come as float32."""
+        """A copy of the values. NumPy has no bfloat16 or float8, so those come as float32."""
         if copy is False:
             raise ValueError("a Tensor's values are always copied into NumPy; leave out copy=False")
         return np.array(self._real_values(), dtype, order="C")
@@ -112,10 +111,9 @@ class TensorBase(Operators, Tensor):
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
         """Share the memory with another library. Reversed strides are copied, since some abort on them."""
-        if self._format is bfloat16:
-            raise BufferError(
-                "bfloat16 cannot go through NumPy's DLPack; use astype('float32') or view('int16')"
-            )
+        if self._array.dtype.isbuiltin == 2:
+            ways = f"astype('float32') or view('int{8 * self.itemsize}')"
+            raise BufferError(f"{self._format} cannot go through NumPy's DLPack; use {ways}")
         array = self._read()
         if copy is None and min(array.strides, default=0) < 0:
             array = array.copy()

@@ -71,7 +71,7 @@ def load(
     It runs no code but that of the classes that you list.
 
     Args:
-        return_numpy: Give arrays in place of tensors, with bfloat16 as uint16 bits.
+        return_numpy: Give arrays in place of tensors, with bfloat16 and float8 as bits.
         keep_name_table: Keep the entry in which a model's file lists the names of its tensors.
         safetensors: The file is in that format. A name that ends in .safetensors says so too.
         safe_globals: Classes that the file may rebuild, or the dotted names of classes or whole modules.

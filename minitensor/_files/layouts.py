@@ -12,17 +12,18 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from minitensor._common.conversion import as_bits
 from minitensor._common.files import pickling
 from minitensor._common.files.plain import replace, walk
 from minitensor._common.files.unpickling import CallersError, Plan
-from minitensor._common.files.vocabulary import RefusedError
+from minitensor._common.files.vocabulary import MARKED_BITS, RefusedError
 from minitensor._common.module import ModuleBase
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Size, Tensor
 from minitensor._tensor.creation import to_tensor
 from minitensor._tensor.dtypes import DType
 from minitensor._tensor.tensor import Count
-from minitensor.core.formats import FORMAT_OF, bfloat16
+from minitensor.core.formats import FORMAT_OF
 from minitensor.core.rounding import Array
 from minitensor.device import Place
 
@@ -44,7 +45,7 @@ def _is_pair(value: Any) -> bool:
 
 def _values(x: Tensor) -> Array:
     array = np.asarray(x._read(), order="C")
-    return array.view(np.uint16) if x._format is bfloat16 else array
+    return array.view(MARKED_BITS[array.dtype]) if x._format.is_float8 else as_bits(array)
 
 
 def _is_flat(obj: Any) -> bool:
@@ -83,6 +84,8 @@ class Writer(pickling.Pickler):
             if not seen:
                 self._note("would load {}, a tensor inside an object, as a tuple of its name and an array")
             return tuple, ((obj.name, _values(obj)),)
+        if isinstance(obj, np.ndarray) and any(obj.dtype is each for each in MARKED_BITS.values()):
+            self._note("would load {}, which is float8, as int8; safetensors=True keeps the dtype")
         if id(obj) in self._pairs:
             self._note("would load {}, a (str, array) tuple, as one tensor; use a list")
             return tuple, (list(obj),)
@@ -130,7 +133,9 @@ def read(
     calls: dict[int, Any] = {}  # what calls of `tuple` on a string and an array gave
 
     def tensor(array: Array, name: str | None = None) -> Any:
-        return array if return_numpy else _tensor(array, name)
+        if return_numpy:
+            return as_bits(array) if array.dtype in MARKED_BITS else array
+        return _tensor(array, name)
 
     def call_of_tuple(items: Any = ()) -> Any:
         if not _is_pair(result := tuple(items)):

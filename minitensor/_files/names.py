@@ -16,7 +16,7 @@ from minitensor.device import CPUPlace, CUDAPlace, CustomPlace
 
 DTYPE_NUMBERS = {
     "bool": 1, "uint8": 2, "int8": 3, "int16": 5, "int32": 7, "int64": 9,
-    "float32": 10, "float64": 11, "float16": 15, "bfloat16": 16,
+    "float32": 10, "float64": 11, "float16": 15, "bfloat16": 16, "float8_e4m3fn": 17, "float8_e5m2": 18,
 }  # fmt: skip
 
 # These hold only numbers, under the same names as in Paddle. The two schedulers there keep methods.

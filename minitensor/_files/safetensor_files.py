@@ -1,21 +1,23 @@
 """The safetensors format, through its own library."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from minitensor._common.conversion import to_array
+from minitensor._common.conversion import as_bits, to_array
 from minitensor._common.files.vocabulary import RefusedError
 from minitensor._tensor import Tensor
 from minitensor._tensor.creation import leaf
-from minitensor.core.formats import FORMAT_OF, bfloat16
+from minitensor.core.formats import FORMAT_OF
 
 _DTYPES = {
     "BOOL": "bool", "U8": "uint8", "U16": "uint16", "U32": "uint32", "U64": "uint64",
     "I8": "int8", "I16": "int16", "I32": "int32", "I64": "int64",
     "BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64", "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2",
 }  # fmt: skip
 
 
@@ -50,13 +52,17 @@ def _arrays(source: str | BinaryIO, name: str) -> Iterator[tuple[str, np.ndarray
     """Each entry in memory of its own. From a path they come one by one, so nothing is held twice."""
     if isinstance(source, str):
         with _library().safe_open(source, "numpy") as file:
-            for key in sorted(file.keys()):
-                _numpy_dtype(name, key, file.get_slice(key).get_dtype())
-                yield key, file.get_tensor(key)
-    else:
-        for key, entry in sorted(dict(_library().deserialize(source.read())).items()):
-            dtype = _numpy_dtype(name, key, entry["dtype"])
-            yield key, np.frombuffer(entry["data"], dtype).reshape(entry["shape"])
+            keys = sorted(file.keys())
+            dtypes = [_numpy_dtype(name, key, file.get_slice(key).get_dtype()) for key in keys]
+            if not any(each.startswith("float8") for each in dtypes):  # which it cannot give to NumPy
+                yield from ((key, file.get_tensor(key)) for key in keys)
+                return
+    entries = _library().deserialize(Path(source).read_bytes() if isinstance(source, str) else source.read())
+    for key, entry in sorted(dict(entries).items()):
+        yield (
+            key,
+            np.frombuffer(entry["data"], _numpy_dtype(name, key, entry["dtype"])).reshape(entry["shape"]),
+        )
 
 
 def read_arrays(source: str | BinaryIO, name: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -75,7 +81,7 @@ def deserialize(source: str | BinaryIO, name: str, return_numpy: bool) -> dict[s
     for key, array in read_arrays(source, name):
         dtype = FORMAT_OF.get(array.dtype)
         if return_numpy or dtype is None:
-            loaded[key] = array.view(np.uint16) if dtype is bfloat16 else array
+            loaded[key] = as_bits(array)
         else:
             loaded[key] = leaf(array.view(dtype.storage), None, False)
     return loaded

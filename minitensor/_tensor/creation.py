@@ -10,9 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from minitensor._common.conversion import to_array
+from minitensor._common.conversion import from_bits, to_array
 from minitensor.core import basics, mutation
-from minitensor.core.formats import DTypeLike, Format, as_format, bfloat16, bool_, format_or_default, int64
+from minitensor.core.formats import (
+    DTypeLike,
+    Format,
+    as_format,
+    bfloat16,
+    bool_,
+    format_or_default,
+    int64,
+    refuse_float8,
+)
 from minitensor.core.mode import is_grad_enabled, switch
 from minitensor.core.observers import notify, observers, round_constant
 from minitensor.core.rounding import Array, ignore_float_errors, round_to
@@ -21,6 +30,7 @@ from minitensor.device import DeviceLike, resolve
 from minitensor.ops.arguments import Ints, api, index_dtype, integers, number, spread_api
 from minitensor.ops.typing import Tensor as AnyTensor
 
+from .dtypes import PADDLE
 from .sharing import from_dlpack, from_numpy, to_dlpack
 from .tensor import Tensor
 
@@ -68,12 +78,12 @@ def to_tensor(
     """A copy of a number, nested lists, an array or a tensor.
 
     Python floats get the default dtype, and arrays keep theirs. A uint16 array holds bfloat16 bits,
-    unless another dtype is asked for.
+    unless another dtype is asked for, and an int8 array holds float8 bits if that is asked for.
     """
     dtype = None if dtype is None else as_format(dtype)
     if isinstance(data, np.ndarray) and data.dtype == np.uint16 and dtype not in (None, bfloat16):
         data = data.astype(np.int32)
-    return leaf(to_array(data, dtype), place, not stop_gradient)
+    return leaf(to_array(from_bits(data, dtype), dtype, PADDLE.clamped), place, not stop_gradient)
 
 
 @api()
@@ -123,7 +133,7 @@ def full(
     """A tensor filled with one value. Its dtype is the default float type, or bool for a bool."""
     value = float(fill_value) if isinstance(fill_value, str) else number(fill_value)
     dtype = bool_ if dtype is None and isinstance(value, bool) else format_or_default(dtype)
-    result = leaf(np.full(lengths(shape), to_array(value, dtype)), device, requires_grad)
+    result = leaf(np.full(lengths(shape), to_array(value, dtype, PADDLE.clamped)), device, requires_grad)
     if observers:
         notify("on_fill", result)
     return result
@@ -246,7 +256,7 @@ def arange(
     if not stride or not all(map(math.isfinite, (first, last, stride))):
         raise ValueError(f"the bounds must be finite and the step not 0, got {first}, {last} and {stride}")
     whole = float not in map(type, (first, last, stride))
-    result: Format = int64 if dtype is None and whole else format_or_default(dtype)
+    result: Format = int64 if dtype is None and whole else refuse_float8("arange", format_or_default(dtype))
     count = len(range(int(first), int(last), int(stride))) if whole else math.ceil((last - first) / stride)
     return leaf(round_constant(first + np.arange(count) * stride, result), device, requires_grad)
 
@@ -264,7 +274,9 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included."""
     values = np.linspace(number(start), number(stop), operator.index(num))
-    return leaf(round_constant(values, format_or_default(dtype)), device, requires_grad)
+    return leaf(
+        round_constant(values, refuse_float8("linspace", format_or_default(dtype))), device, requires_grad
+    )
 
 
 @api()
@@ -280,7 +292,7 @@ def logspace(
     values = ignore_float_errors(np.logspace)(
         number(start), number(stop), operator.index(num), base=number(base)
     )
-    return leaf(round_to(values, format_or_default(dtype)))
+    return leaf(round_to(values, refuse_float8("logspace", format_or_default(dtype))))
 
 
 @api()

@@ -13,6 +13,7 @@ class DType(formats.DType):
 
 bool_, uint8, int8, int16, int32, int64 = map(DType, ("bool", "uint8", "int8", "int16", "int32", "int64"))
 float16, bfloat16, float32, float64 = map(DType, ("float16", "bfloat16", "float32", "float64"))
+float8_e4m3fn, float8_e5m2 = map(DType, ("float8_e4m3fn", "float8_e5m2"))
 
 PADDLE = Dialect(
     DType,
@@ -24,6 +25,8 @@ PADDLE = Dialect(
         "to_float": "astype('float32')",
         "require_grad": "stop_gradient=False",
     },
+    float8_ops=("scale",),
+    clamped=(formats.float8_e5m2,),
 )
 DIALECTS.append(PADDLE)
 

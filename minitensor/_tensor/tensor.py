@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex, overload
 import numpy as np
 
 from minitensor import ops
-from minitensor._common.conversion import to_array
+from minitensor._common.conversion import as_bits, from_bits, to_array
 from minitensor._common.tensor import TensorBase
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core import graph, mutation
 from minitensor.core.backward import callers_policy, propagate
 from minitensor.core.basics import as_type, on_device
-from minitensor.core.formats import DTypeLike, Format, as_format, bfloat16, float32
+from minitensor.core.formats import DTypeLike, Format, as_format, float32
 from minitensor.core.mode import switch
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import check_supported, describe
@@ -258,14 +258,13 @@ class Tensor(Methods, Beneath, TensorBase):
     # ---- Values
 
     def numpy(self) -> Array:
-        """A copy as a NumPy array. As in Paddle, bfloat16 comes as uint16 bits: `np.asarray` gives values."""
-        array = np.array(self._read(), order="C")
-        return array.view(np.uint16) if self._format is bfloat16 else array
+        """A copy for NumPy. As in Paddle, bfloat16 and float8 come as bits: `np.asarray` gives values."""
+        return as_bits(np.array(self._read(), order="C"))
 
     @api()
     def set_value(self, value: Any) -> None:
         """Overwrite the values with an array or tensor of the same shape, outside the graph."""
-        array = to_array(value, self._format)
+        array = to_array(from_bits(value, self._format), self._format, self._dialect.clamped)
         if array.shape != self._array.shape:
             raise ValueError(f"set_value: {self.name} has shape {list(self.shape)}, got {list(array.shape)}")
         mutation.overwrite(self, array)

@@ -1,12 +1,12 @@
-"""What the engine leaves to a dialect: the names of dtypes, and the wording of errors.
+"""What the engine leaves to a dialect: the names of dtypes, the wording of errors, and float8's ops.
 
 An error is one of Python's own, with `Facts` attached. Its advice is a template, which a dialect fills in.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from .formats import DType
+from .formats import DType, Format
 
 
 class Facts(NamedTuple):
@@ -24,6 +24,8 @@ class Dialect(NamedTuple):
     dtype: type[DType]
     phrases: Mapping[str, str]  # for to_tensor, autocast, no_grad, convert, to_float and require_grad
     error_class: Callable[[Exception, Facts], type[Exception]] = lambda error, facts: type(error)
+    float8_ops: Collection[str] = ()  # the names of those that it has kernels for, beside `FLOAT8_OPS`
+    clamped: Collection[Format] = ()  # its casts to these give the largest number in place of inf
 
     def reword(self, error: Exception) -> Exception:
         """The error as this dialect would raise it."""
@@ -32,6 +34,13 @@ class Dialect(NamedTuple):
         reworded = self.error_class(error, facts)(str(error).removesuffix(facts.worded) + worded)
         return with_facts(reworded, facts._replace(worded=worded))
 
+
+FLOAT8_OPS = (
+    "cast", "assign", "memcpy", "contiguous", "shape", "size", "view_dtype", "fp8_fp8_half_gemm_fused",
+    "reshape", "flatten_contiguous_range", "squeeze2", "unsqueeze2", "transpose2", "diagonal", "expand_v2",
+    "slice", "slice_grad", "set_value", "index_select", "tile",
+    "concat", "stack", "split", "split_with_num", "unbind",
+)  # fmt: skip
 
 DIALECTS: list[Dialect] = []  # the first words an error until another takes it over
 

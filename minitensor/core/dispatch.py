@@ -13,7 +13,7 @@ from .mode import Mode, current_mode
 from .observers import Call, listeners, notify, observers
 from .plan import Plan, plan_for
 from .recording import make_view, record
-from .rounding import ERROR_STATE, IGNORE_ERRORS, Array, round_nearest, saturate_and_flag, widen
+from .rounding import ERROR_STATE, IGNORE_ERRORS, Array, clamp_to, round_nearest, saturate_and_flag, widen
 from .summation import varying
 from .tensor import Operand, Tensor, describe
 
@@ -88,7 +88,8 @@ def round_once(op: "Op", plan: Plan, results: list[Array], attrs: dict[str, Any]
             results[i] = widen(saturate_and_flag(results[i], plan.device))
         target = attrs.get("dtype") or (plan.format if results[i].dtype.kind == "f" else None)
         if target and results[i].dtype is not target.storage:
-            results[i] = round_nearest(results[i], target)
+            wide = clamp_to(results[i], target) if target in plan.clamped else results[i]
+            results[i] = round_nearest(wide, target)
 
 
 def _naming_the_op(error: Exception, op: "Op", inputs: Sequence[Operand]) -> Exception:

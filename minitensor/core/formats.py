@@ -1,6 +1,7 @@
 """Number formats, one record each. The engine asks a format what it is like, never what it is called."""
 
 import functools
+import math
 from typing import Any, ClassVar, Self
 
 import ml_dtypes
@@ -16,19 +17,22 @@ class Format:
         storage: The NumPy dtype of the arrays.
         compute: The NumPy dtype of arithmetic. A narrow format is widened to it, and results rounded back.
         is_narrow: Whether those two differ, as they do for the halves.
+        is_float8: It is only stored, moved and given to a matrix unit. See `Dialect.float8_ops`.
+        has_inf: Without it, a value that is too large becomes the largest.
         max, min, eps, smallest_normal: The limits. An integer has the first two.
     """
 
-    def __init__(self, storage: Any, compute: Any = None) -> None:
+    def __init__(self, storage: Any, compute: Any = None, *, is_float8: bool = False) -> None:
         self.storage, self.compute = np.dtype(storage), np.dtype(compute or storage)
         self.max: float
         self.name: str = self.storage.name
         self.is_float, self.is_integer = self.compute.kind == "f", self.compute.kind in "iu"
-        self.is_narrow = self.storage != self.compute
+        self.is_narrow, self.is_float8 = self.storage != self.compute, is_float8
+        self.has_inf = self.is_float and bool(np.isinf(np.float32(np.inf).astype(storage)))
         if self.is_float:
             limits = ml_dtypes.finfo(storage)
             self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
-            self.smallest_normal, self.digits = float(limits.smallest_normal), int(limits.precision)
+            self.smallest_normal, self.digits = float(limits.smallest_normal), int(-math.log10(self.eps))
         elif self.is_integer:
             self.min, self.max = np.iinfo(storage).min, np.iinfo(storage).max
         FORMAT_OF[self.storage] = self
@@ -45,6 +49,8 @@ uint8, int8, int16, int32, int64 = map(Format, (np.uint8, np.int8, np.int16, np.
 float16 = Format(np.float16, compute=np.float32)
 bfloat16 = Format(ml_dtypes.bfloat16, compute=np.float32)
 float32, float64 = Format(np.float32), Format(np.float64)
+float8_e4m3fn = Format(ml_dtypes.float8_e4m3fn, compute=np.float32, is_float8=True)
+float8_e5m2 = Format(ml_dtypes.float8_e5m2, compute=np.float32, is_float8=True)
 
 
 class DType:
@@ -101,6 +107,15 @@ def as_format(value: DTypeLike) -> Format:
         raise TypeError(f"unsupported dtype {value!r}; choose from {names}") from None
 
 
+def refuse_float8(function: str, format: Format) -> Format:
+    """For arithmetic that is no op, such as drawing random numbers. Return any other format."""
+    if format.is_float8:
+        raise NotImplementedError(
+            f"{function} is not implemented for {format}; use float32, and then convert"
+        )
+    return format
+
+
 class FloatLimits:
     """What every dialect's `finfo` holds."""
 
@@ -126,7 +141,7 @@ def format_or_default(value: DTypeLike | None = None) -> Format:
 def set_default_format(value: DTypeLike) -> None:
     """Choose the format of new float tensors and parameters."""
     global _default
-    if not (chosen := as_format(value)).is_float:
+    if not (chosen := as_format(value)).is_float or chosen.is_float8:
         raise TypeError(
             f"set_default_dtype: expected float16, bfloat16, float32 or float64, got {chosen.name}"
         )

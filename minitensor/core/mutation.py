@@ -70,10 +70,8 @@ def convert(tensor: Tensor, dtype: Format | None = None, device: Device | None =
     dtype, device = dtype or tensor._format, device or tensor._device
     if dtype is not tensor._format or device is not tensor._device:
         check_supported(dtype, device)
-        same = dtype is tensor._format
-        array = (
-            tensor._array.copy() if same else saturate_and_flag(round_constant(tensor._array, dtype), device)
-        )
+        rounded = round_constant(tensor._array, dtype, tensor._dialect.clamped)
+        array = rounded.copy() if dtype is tensor._format else saturate_and_flag(rounded, device)
         replace(tensor, np.asarray(array, order="C"), device)
         if tensor._grad is not None:
             convert(tensor._grad, tensor._grad_format or dtype, device)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from .formats import Format
-from .rounding import Array, all_finite, ignore_float_errors, round_to, widen
+from .rounding import Array, all_finite, clamp_to, ignore_float_errors, round_to, widen
 from .tensor import Operand, Tensor
 
 if TYPE_CHECKING:
@@ -165,9 +165,11 @@ def prescribed(role: str, function: Callable[..., Any], argument: str, value: An
     return value
 
 
-def round_constant(exact: Array, dtype: Format) -> Array:
+def round_constant(exact: Array, dtype: Format, clamped: Collection[Format] = ()) -> Array:
     """`round_to` for values that no op computed, which observers would otherwise miss."""
-    rounded = round_to(exact, dtype)
+    rounded = round_to(
+        clamp_to(exact, dtype) if dtype in clamped and exact.dtype != dtype.storage else exact, dtype
+    )
     if observers and dtype.is_narrow and rounded is not exact:
         notify("on_constant", exact, rounded)
     return rounded

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitensor.device import Device
 
-from .dialect import engine_error
+from .dialect import FLOAT8_OPS, engine_error
 from .formats import Format, as_format, float32
 from .mode import CastPolicy
+from .promotion import any_floats
 from .rounding import Array
 from .tensor import TENSOR_CLASSES, Operand, Tensor
 
@@ -31,6 +32,7 @@ class Plan(NamedTuple):
     narrowed_to: Format | None  # what the matrix unit makes of float32, if it has no such path
     settings: dict[str, Any]  # what the rule asks of the device
     varying_ops: Collection[str]
+    clamped: Collection[Format]  # see `Dialect.clamped`
 
 
 def plan_for(op: "Op", inputs: Sequence[Operand], policy: CastPolicy | None) -> tuple[Plan, list[Any]]:
@@ -70,6 +72,8 @@ def _make_plan(op: "Op", inputs: Sequence[Operand], policy: CastPolicy | None) -
 
     # The cast policy picks the inputs' formats, and then type promotion settles what is left.
     casts = casts_to(policy.input_formats(op.name, inputs, device) if policy and op.autocast else ())
+    if not casts:
+        _check_float8(op, [*tensors.values()])
     if not casts and not (
         first._format.is_float and all(x._format is first._format for x in tensors.values())
     ):
@@ -87,4 +91,18 @@ def _make_plan(op: "Op", inputs: Sequence[Operand], policy: CastPolicy | None) -
         as_format(unit.float32_as) if narrows else None,
         {"unit": unit} if op.takes_unit else {},
         () if op.moves else device.profile.varying_ops,
+        first._dialect.clamped,
     )
+
+
+def _check_float8(op: "Op", tensors: Sequence[Tensor]) -> None:
+    """Few ops take float8, and none promotes it."""
+    found = next((x._format for x in tensors if x._format.is_float8), None)
+    dialect, floats = tensors[0]._dialect, {x._format for x in tensors if x._format.is_float}
+    if found and op.name not in (*FLOAT8_OPS, *dialect.float8_ops):
+        problem = f"{op.label} is not implemented for {found}; "
+    elif found and len(floats) > 1 and op.promote is not any_floats:
+        problem = f"{op.label}: promotion for float8 is not supported, got {sorted(map(str, floats))}; "
+    else:
+        return
+    raise dialect.reword(engine_error(NotImplementedError, problem, "convert with {to_float}"))

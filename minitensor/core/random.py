@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .formats import Format, float64
+from .formats import Format, float64, refuse_float8
 from .rounding import Array, round_to, widen
 
 generator = np.random.Generator(np.random.PCG64())
@@ -39,7 +39,7 @@ def set_state(state: Any) -> None:
 def _draw_dtype(dtype: Format) -> Any:
     if not dtype.is_float:
         raise TypeError(f"expected a float dtype, got {dtype.name}; use randint for integers")
-    return np.float64 if dtype is float64 else np.float32
+    return np.float64 if refuse_float8("drawing random numbers", dtype) is float64 else np.float32
 
 
 def draw_uniform(

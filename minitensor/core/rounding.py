@@ -1,4 +1,4 @@
-"""The one rounding rule: to nearest, ties to even, subnormals kept, overflow to inf.
+"""The one rounding rule: to nearest, ties to even, subnormals kept, overflow to inf if the format has it.
 
 Narrow formats are for storage. Arithmetic widens them to float32, and its result is rounded back here.
 Then `saturate_and_flag` lets the device respond to an overflow.
@@ -48,12 +48,19 @@ def round_nearest(array: Array, format: Format) -> Array:
         return widen(array).astype(format.storage, copy=False)
     if array.dtype is not float32.storage and (array := widen(array)).dtype is not float32.storage:
         array = _round_to_odd(array.astype(np.float64, copy=False))
+    if not format.has_inf:
+        array = clamp_to(array, format)
     if array.size >= _KERNEL_SIZE and _wants_kernel(array, format.storage):
         return kernels.convert.convert(array, format.storage)[0]
     return array.astype(format.storage, order="C")
 
 
 round_to = ignore_float_errors(round_nearest)  # for callers that have not silenced NumPy's warnings already
+
+
+def clamp_to(array: Array, format: Format) -> Array:
+    """The format's largest number in place of any larger, inf included. NaN stays."""
+    return np.asarray(np.clip(widen(array), format.min, format.max))
 
 
 def _round_to_odd(exact: Array) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from minitensor._common.conversion import to_array
 from minitensor._common.files.atomic import PathLike
 from minitensor._tensor import Parameter, Tensor
+from minitensor.core.formats import as_format
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import describe
 from minitensor.device import resolve
@@ -71,7 +72,10 @@ def load(path: PathLike) -> TranslatedLayer:
             program = json.loads(archive["program"].tobytes())
             if (program["format"], program["version"]) != (FORMAT, VERSION):
                 raise ValueError(f"it has format version {program['version']!r}; upgrade minitensor")
-            arrays = [to_array(archive[f"arr_{i}"]) for i in range(len(archive) - 1)]
+            stored = (archive[f"arr_{i}"] for i in range(len(archive) - 1))
+            arrays = [
+                to_array(a.view(as_format(*a.dtype.names).storage) if a.dtype.names else a) for a in stored
+            ]
         if unknown := {step["op"] for step in program["steps"] if "op" in step} - known_ops().keys():
             raise ValueError(f"it uses the op {min(unknown)!r}; upgrade minitensor")
         return TranslatedLayer(program, arrays)

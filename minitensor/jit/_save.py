@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from minitensor._common.conversion import as_bits
 from minitensor._common.files.atomic import PathLike, write_atomically
 from minitensor._errors import UpstreamWarning, warn
 from minitensor._tensor import Tensor
 from minitensor.core.basics import as_type
-from minitensor.core.formats import Format, bfloat16
+from minitensor.core.formats import FORMAT_OF, Format
 from minitensor.core.mode import no_grad
 from minitensor.core.rounding import Array, comparable_bytes, round_to
 from minitensor.device import deterministic, resolve
@@ -56,9 +57,13 @@ def save(
     program["parameters"] = [{"name": each.name, "trainable": each._requires_grad} for each in parameters]
     header = np.frombuffer(json.dumps({"format": FORMAT, "version": VERSION} | program).encode(), np.uint8)
     with write_atomically(os.fspath(path) + SUFFIX) as file:
-        np.savez(
-            file, *(a.view(np.uint16) if a.dtype == bfloat16.storage else a for a in arrays), program=header
-        )
+        np.savez(file, *map(_storable, arrays), program=header)
+
+
+def _storable(array: np.ndarray) -> np.ndarray:
+    """NumPy's files lack our narrowest dtypes. A float8 goes as bytes, in a field that bears its name."""
+    format = FORMAT_OF[array.dtype]
+    return array.view([(format.name, np.uint8)]) if format.is_float8 else as_bits(array)
 
 
 @contextlib.contextmanager

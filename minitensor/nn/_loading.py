@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from minitensor._common.conversion import to_array
+from minitensor._common.conversion import from_bits, to_array
 from minitensor._common.module import IncompatibleKeys
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.core.formats import FORMAT_OF
@@ -14,7 +14,7 @@ from minitensor.ops.typing import Tensor
 
 def _array_for(key: str, value: Any, tensor: Tensor) -> Array:
     try:
-        return to_array(value, None if hasattr(value, "dtype") else tensor._format)
+        return from_bits(to_array(value, None if hasattr(value, "dtype") else tensor._format), tensor._format)
     except (TypeError, ValueError) as error:
         raise TypeError(f"cannot load {key}: {error}") from None
 

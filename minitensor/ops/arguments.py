@@ -200,4 +200,4 @@ def constant(value: Any, like: Tensor, dtype: Format | None = None) -> Tensor:
     array = np.array(value)
     if array.dtype.kind in "OSUc":
         raise TypeError(f"expected a Tensor or real numbers, got {value!r}")
-    return like._like(round_constant(array, dtype or like._format))
+    return like._like(round_constant(array, dtype or like._format, like._dialect.clamped))

@@ -216,8 +216,8 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
 
 @api()
 def is_floating_point(x: Tensor) -> bool:
-    """Whether the dtype of `x` is a float."""
-    return x._format.is_float
+    """Whether the dtype of `x` is a float. As in Paddle, float8 does not count."""
+    return x._format.is_float and not x._format.is_float8
 
 
 @api()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minitensor.core.basics import Shape, as_type, expand
-from minitensor.core.formats import DTypeLike, Format, as_format, bool_, int32, int64
+from minitensor.core.formats import DTypeLike, Format, as_format, bool_, int32, int64, refuse_float8
 from minitensor.core.op import define_op
 from minitensor.core.rounding import Array, in_float64
 from minitensor.core.summation import average, running_total, total
@@ -216,6 +216,7 @@ def count_nonzero(
     x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
     """How many elements are not zero along some axes, by default all."""
+    refuse_float8("count_nonzero", x._format)
     return sum(x != 0, axis, keepdim=keepdim)
 
 

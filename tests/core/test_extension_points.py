@@ -11,14 +11,14 @@ from minitensor.core import formats, op
 
 @pytest.fixture
 def float8(always_kernels):
-    yield formats.Format(ml_dtypes.float8_e4m3fn, compute=np.float32).name
-    del formats.FORMAT_OF[np.dtype(ml_dtypes.float8_e4m3fn)]
+    yield formats.Format(ml_dtypes.float8_e4m3, compute=np.float32).name
+    del formats.FORMAT_OF[np.dtype(ml_dtypes.float8_e4m3)]
 
 
 def test_a_new_format_is_one_record(float8):
     ones = paddle.ones([128], float8)
     assert ones.sum().item() == ones.dot(ones).item() == 128  # added up in float8, they would stop at 16
-    assert (ones.sum().dtype, paddle.finfo(float8).max) == (paddle.dtype(float8), 448)
+    assert (ones.sum().dtype, paddle.finfo(float8).max) == (paddle.dtype(float8), 240)
 
     x = paddle.to_tensor(np.linspace(-3, 3, 2048), float8, stop_gradient=False)
     paddle.tanh(x).backward()
@@ -26,7 +26,7 @@ def test_a_new_format_is_one_record(float8):
     np.testing.assert_array_equal(x.grad.numpy(), (1 - out * out).astype(x.numpy().dtype))
 
     with paddle.device.simulate("ascend910b-saturate"):
-        assert (paddle.full([2], 400, float8) * 2 != 800).all() and paddle.device.get_float_status()
+        assert (paddle.full([2], 192, float8) * 2 == 240).all() and paddle.device.get_float_status()
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minitensor._errors import LIBRARY
-from minitensor.core.formats import bfloat16
+from minitensor.core.formats import bfloat16, float8_e4m3fn, float8_e5m2
 from minitensor.core.rounding import Array
 
 from .plain import CONTAINERS
@@ -32,9 +32,20 @@ class UnsupportedError(Exception):
     """A sound file holds something that minitensor cannot represent. The message is a noun phrase."""
 
 
+_ADD_ONS = [each.storage.type for each in (bfloat16, float8_e4m3fn, float8_e5m2)]
+
+# Paddle saves float8 as int8, and forgets what it was. We say so in the dtype's metadata, which it ignores.
+MARKED_BITS = {
+    each.storage: np.dtype(np.int8, metadata={"bits of": each.name}) for each in (float8_e4m3fn, float8_e5m2)
+}
+
+
 def _dtype(code: Any, align: bool = False, copy: bool = True, state: Any = (3, "=")) -> np.dtype:
-    if code is bfloat16.storage.type:
-        return bfloat16.storage
+    if any(code is each for each in _ADD_ONS):
+        return np.dtype(code)
+    for storage, marked in MARKED_BITS.items():
+        if code == "i1" and state[8:] == (marked.metadata,):
+            return storage
     if not (type(code) is str and re.fullmatch(r"[biufcSU]\d+", code)):
         raise RefusedError(f"it holds NumPy's dtype {code!r}, and only numbers and text are plain data")
     return np.dtype(state[1] + code if state[1] in ("<", ">") else code)  # the rest follows from the code
@@ -89,7 +100,7 @@ def usual_name(path: str) -> str:
 
 _CLASSES = _named(int, float, complex, range, slice, *CONTAINERS)
 _SCALAR_TYPES = {np.dtype(code).type for code in f"?{np.typecodes['AllInteger']}{np.typecodes['AllFloat']}"}
-_VALUES = _CLASSES | _named(bool, str, bytes, bfloat16.storage.type, *_SCALAR_TYPES)
+_VALUES = _CLASSES | _named(bool, str, bytes, *_ADD_ONS, *_SCALAR_TYPES)
 _FUNCTIONS: dict[str, Any] = {
     "builtins.bytes": _bytes,
     "builtins.bytearray": lambda *args: bytearray(_bytes(*args)),

@@ -15,6 +15,7 @@ from ._creation import *
 from ._device import device, get_default_device, set_default_device
 from ._dtypes import DType as dtype
 from ._dtypes import can_cast, finfo, get_default_dtype, iinfo, promote_types, result_type, set_default_dtype
+from ._float8 import _scaled_mm
 from ._printing import set_printoptions
 from ._random import *
 from ._settings import *
@@ -23,6 +24,7 @@ from .storage import *
 
 bool, uint8, int8, int16, int32, int64 = map(dtype, ("bool", "uint8", "int8", "int16", "int32", "int64"))
 float16, bfloat16, float32, float64 = map(dtype, ("float16", "bfloat16", "float32", "float64"))
+float8_e4m3fn, float8_e5m2 = map(dtype, ("float8_e4m3fn", "float8_e5m2"))
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
 newaxis = None
 globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))

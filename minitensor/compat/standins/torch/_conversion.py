@@ -14,7 +14,7 @@ from minitensor.device import Device
 from ._calls import function
 from ._casting import uncast
 from ._device import HOST, META, DeviceLike, of_type, resolve
-from ._dtypes import TYPE_NAMES, AnyDType, DType, checked
+from ._dtypes import TYPE_NAMES, AnyDType, DType, checked, scalar_type
 from ._tensor import Tensor
 
 
@@ -108,7 +108,7 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 
 def type_name(dtype: Format, device_type: str) -> str:
     """A name such as "torch.cuda.HalfTensor"."""
-    return f"torch.{'' if device_type == 'cpu' else f'{device_type}.'}{TYPE_NAMES[dtype]}Tensor"
+    return f"torch.{'' if device_type == 'cpu' else f'{device_type}.'}{scalar_type(dtype)}Tensor"
 
 
 def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minitensor._common.conversion import to_array
-from minitensor.core.formats import FORMAT_OF, Format, bool_, format_or_default, int64, uint8
+from minitensor.core.formats import FORMAT_OF, Format, bool_, format_or_default, int64, refuse_float8, uint8
 from minitensor.core.rounding import Array, round_to
 from minitensor.core.tensor import Number
 from minitensor.ops.arguments import integers, number
@@ -197,19 +197,23 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     if not step or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange: a step of {step} does not lead from {start} to {end}")
     default = None if any(isinstance(each, float) for each in (start, end, step)) else int64
-    return leaf(lambda dtype: start + step * np.arange(math.ceil((end - start) / step)), default, **options)
+    return _series("arange", start + step * np.arange(math.ceil((end - start) / step)), default, **options)
+
+
+def _series(name: str, values: Array, default: Format | None = None, /, **options: Any) -> Tensor:
+    return leaf(lambda dtype: round_to(values, refuse_float8(name, dtype)), default, **options)
 
 
 @plain
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    return leaf(lambda dtype: np.linspace(number(start), number(end), steps), **options)
+    return _series("linspace", np.linspace(number(start), number(end), steps), **options)
 
 
 @plain
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
     """`base` to the power of each of `linspace`."""
-    return leaf(lambda dtype: np.logspace(number(start), number(end), steps, base=base), **options)
+    return _series("logspace", np.logspace(number(start), number(end), steps, base=base), **options)
 
 
 def legacy(data: tuple[Any, ...], dtype: Format | None, device: DeviceLike) -> Tensor:

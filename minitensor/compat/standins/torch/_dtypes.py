@@ -36,6 +36,11 @@ _LIMITS = "resolution", "min", "max", "eps", "smallest_normal", "tiny"
 _PYTHON_TYPES = {bool: bool_, int: int64, float: float64}
 
 
+def scalar_type(format: Format) -> str:
+    """Its name in torch's types and messages. Only those in `TYPE_NAMES` have classes."""
+    return TYPE_NAMES.get(format, format.name.capitalize())
+
+
 def checked(dtype: Any, default: Any = None) -> Any:
     """The format of the dtype that a user gave, or `default` for None. torch takes no names."""
     if dtype is None or isinstance(dtype, AnyDType):
@@ -65,6 +70,8 @@ def can_cast(from_: AnyDType, to: AnyDType) -> bool:
 
 
 def promote(a: Format, b: Format) -> Format:
+    if a is not b and (a.is_float8 or b.is_float8):
+        raise RuntimeError(f"Promotion for Float8 Types is not supported, got {a} and {b}; convert with to()")
     if a is b or _kind(a) != _kind(b):
         return max(a, b, key=_kind)
     if a.is_float:
@@ -132,6 +139,8 @@ class iinfo:
 
 def _error_class(error: Exception, facts: Facts) -> type[Exception]:
     """Most of what Python would call a ValueError is a RuntimeError in torch."""
+    if isinstance(error, NotImplementedError):
+        return NotImplementedError
     if isinstance(error, TypeError) and facts.cause != "not float":
         return TypeError
     gathers = facts.op in ("take_along_axis", "put_along_axis")
@@ -153,5 +162,9 @@ TORCH = Dialect(
         "require_grad": "requires_grad=True",
     },
     _error_class,
+    float8_ops=(
+        *("where", "flip", "roll", "diag_embed", "pad", "repeat_interleave", "lookup_table_v2"),
+        *("index_elementwise_get", "masked_select", "index_put", "equal", "not_equal", "isnan_v2"),
+    ),
 )
 DIALECTS.append(TORCH)

@@ -31,7 +31,7 @@ _OLD_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 _FIELDS = {name for kind in Tensor.__mro__ for name in getattr(kind, "__annotations__", ())}
 
 # Dtypes that minitensor lacks, each with one that holds its values exactly.
-_FLOAT8 = "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"
+_FLOAT8 = "e4m3fnuz", "e5m2fnuz", "e8m0fnu"
 _WIDER = {np.dtype(getattr(ml_dtypes, f"float8_{name}")): np.dtype("float32") for name in _FLOAT8} | {
     np.dtype(narrow): np.dtype(wide)
     for narrow, wide in [("uint16", "int32"), ("uint32", "int64"), ("uint64", "int64")]

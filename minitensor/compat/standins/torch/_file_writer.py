@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from minitensor._common.files.pickling import Call, Later, Name, Pickler
 from minitensor._common.files.vocabulary import RefusedError
 from minitensor._errors import UpstreamWarning, warn
+from minitensor.core.formats import FORMAT_OF
 from minitensor.core.rounding import Array
 
 from ._conversion import memory_format, strided
@@ -66,7 +67,7 @@ class Writer(Pickler):
         if not isinstance(obj, _Storage):
             return None
         key = self._keys.setdefault(obj, str(len(self._keys)))
-        kind = Name(f"torch.{TYPE_NAMES[obj.format]}Storage")
+        kind = Name(f"torch.{TYPE_NAMES.get(obj.format, 'storage.Untyped')}Storage")
         return "storage", kind, key, obj.location, Later(lambda: obj.elements().size)
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
@@ -103,20 +104,21 @@ class Writer(Pickler):
         # A tensor that is yet to come may lie before this one in its storage.
         offset = Later(lambda: (array.ctypes.data - storage.start) // array.itemsize)
         strides = tuple(step // array.itemsize for step in array.strides)
-        function = Name("torch._utils._rebuild_tensor_v2")
         place: Any = storage, offset, array.shape, strides
         hooks: Any = OrderedDict()  # never saved
+        dtype = () if x._format in TYPE_NAMES else (x.dtype,)  # a newer one's storage is mere bytes
+        function = Name(f"torch._utils._rebuild_tensor_v{3 if dtype else 2}")
         attributes = {
             name: value
             for name, value in vars(x).items()
             if not is_reserved(name) and self._would_load(x, value, f"its attribute {name!r}")
         }
         if isinstance(x, Parameter):
-            facts = Call(function, (*place, False, hooks)), x.requires_grad, hooks.copy()
+            facts = Call(function, (*place, False, hooks, *dtype)), x.requires_grad, hooks.copy()
             if attributes:
                 return Name("torch._utils._rebuild_parameter_with_state"), (*facts, attributes)
             return Name("torch._utils._rebuild_parameter"), facts
-        arguments = *place, x.requires_grad, hooks
+        arguments = *place, x.requires_grad, hooks, *dtype
         kind = type(x) if type(x) is Tensor or self._would_load(x, type(x), "its class") else Tensor
         if attributes or kind is not Tensor:
             return Name("torch._tensor._rebuild_from_type_v2"), (function, kind, arguments, attributes)
@@ -138,7 +140,7 @@ class Writer(Pickler):
             array = array.copy()
         block = id(owner_of(array)), x._device, array.ctypes.data % size
         if (storage := self._blocks.get((block, x._format))) is None:
-            if any((block, other) in self._blocks for other in TYPE_NAMES):
+            if any((block, other) in self._blocks for other in FORMAT_OF.values()):
                 warn(
                     f"torch.save: {self.where()} views another tensor's memory as a different dtype. "
                     "It is saved apart from that one here, but real torch raises; save a clone().",

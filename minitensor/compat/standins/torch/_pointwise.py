@@ -8,7 +8,7 @@ import numpy as np
 
 from minitensor import ops
 from minitensor.core.basics import as_type
-from minitensor.core.formats import bool_, float32, float64, format_or_default, uint8
+from minitensor.core.formats import bool_, float32, float64, format_or_default, refuse_float8, uint8
 from minitensor.core.graph import attach
 from minitensor.core.tensor import Number
 from minitensor.ops import bounds
@@ -50,7 +50,7 @@ def promoted(*values: Any, to_float: bool = False) -> list[Any]:
 def rounded_once(formula: Callable[..., Any], *operands: Any) -> Tensor:
     """A formula that torch has one kernel for: halves are widened, and only the result is rounded."""
     dtype = common_format(*operands)
-    if not dtype.is_narrow:
+    if not dtype.is_narrow or dtype.is_float8:  # whose ops refuse it
         return formula(*promoted(*operands))
     return as_type(formula(*(as_type(x, float32) if isinstance(x, Tensor) else x for x in operands)), dtype)
 
@@ -132,6 +132,7 @@ def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Numbers in place of NaN and the infinities, by default 0 and the dtype's limits."""
+    refuse_float8("nan_to_num", input._format)
     return ops.nan_to_num(input, nan or 0.0, posinf, neginf)
 
 
@@ -244,6 +245,7 @@ def _of_two(op: Callable[[Any, Any], Tensor], doc: str | None) -> Callable[..., 
 
 
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    refuse_float8("hypot", x._format)
     return as_type(ops.hypot(as_type(x, float64), as_type(constant(y, x), float64)), x._format)
 
 

@@ -21,7 +21,7 @@ from minitensor.ops.joining import unbind
 
 from . import _device
 from ._calls import plain
-from ._dtypes import TORCH, DType, dtype_of
+from ._dtypes import TORCH, DType, dtype_of, scalar_type
 from ._missing import explain, lacks
 from ._printing import GradFn, grad_fn_of, show
 from ._views import copy_sharing, follow_base
@@ -277,8 +277,8 @@ class Tensor(TensorBase):
 
     def numpy(self, *, force: bool = False) -> Array:
         """An array that shares the memory. `force` stands for `detach().cpu()` first."""
-        if self._format is bfloat16:
-            raise TypeError("Got unsupported ScalarType BFloat16; use float() first")
+        if self._format is bfloat16 or self._format.is_float8:
+            raise TypeError(f"Got unsupported ScalarType {scalar_type(self._format)}; use float() first")
         if not self.is_cpu and not force:
             raise TypeError(
                 f"can't convert {self.device} device type tensor to numpy. "

@@ -160,13 +160,13 @@ def test_a_checksum_that_is_there_is_checked():
 
 
 def test_dtypes_that_we_lack_load_exactly_in_wider_ones():
-    with pytest.warns(UserWarning, match="minitensor has no (uint|float8)"):
+    with pytest.warns(UserWarning, match="minitensor has no uint"):
         data = torch.load(RARE / "dtypes.pt")
     assert [(x.dtype, x.item()) for x in data.values()] == [
         (torch.int32, 2**16 - 1),
         (torch.int64, 2**32 - 1),
         (torch.int64, 2**63 - 1),
-        (torch.float32, -448),
+        (torch.float8_e4m3fn, -448),
     ]
 
 
