@@ -1,5 +1,7 @@
 """Paddle's questions about the machine, answered for the simulated one."""
 
+import os
+
 from ._registry import DeviceLike, kinds, resolve
 
 
@@ -9,7 +11,12 @@ def device_count(dev_type: str | None = None) -> int:
 
 
 def get_all_device_type() -> list[str]:
-    """Every type of accelerator, and "cpu"."""
+    """Every type of accelerator, and "cpu". If the user named a device, only its type and the current.
+
+    Trainers take whichever plug-in they find, and would leave the device that they were started on.
+    """
+    if named := os.environ.get("MINITENSOR_DEVICE"):
+        return sorted({resolve(each).profile.kind for each in ("cpu", named, None)})
     return sorted(kinds())
 
 
@@ -38,7 +45,7 @@ def is_compiled_with_cuda() -> bool:
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
-    """Whether there is a plug-in device of this type. There is always an "npu"."""
+    """Whether there is a plug-in device of this type. There is an "npu", unless another was named."""
     return device_type in get_all_custom_device_type()
 
 

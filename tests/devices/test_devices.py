@@ -136,3 +136,14 @@ def test_a_profile_that_could_have_no_effect_is_refused():
     with pytest.raises(TypeError, match="by its name"):
         device.Profile("chip", varying_ops=[paddle.matmul])
     assert device.Profile("chip", matmul_dtype=paddle.float16).matmul_dtype == "float16"
+
+
+@pytest.mark.parametrize(
+    ("named", "found"), [("", True), ("gpu", False), ("cpu", False), ("ascend910a", True)]
+)
+def test_a_script_that_probes_for_an_npu_stays_on_the_device_that_was_named(named, found, monkeypatch):
+    monkeypatch.setenv("MINITENSOR_DEVICE", named)
+    with device.simulate(named or "gpu"):
+        assert paddle.is_compiled_with_custom_device("npu") is found
+        paddle.set_device("npu")
+        assert "npu" in device.get_all_custom_device_type()
