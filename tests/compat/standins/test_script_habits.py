@@ -21,7 +21,7 @@ def test_the_imports_at_the_top_of_imagenet_scripts():
         "from apex.parallel import DistributedDataParallel\n"
         "from apex.fp16_utils import *\n"
         "from apex.multi_tensor_apply import multi_tensor_applier\n"
-        "assert mp.cpu_count() and not multi_tensor_applier.available",
+        "assert mp.cpu_count() and multi_tensor_applier.available == torch.cuda.is_available()",
         {},
     )
 

@@ -1,9 +1,13 @@
 """What ported models take from APEX besides `amp`: LARC, NVIDIA's optimizers and flat buffers."""
 
+import importlib
+import sys
+
 import pytest
 import torch
 from apex import amp, optimizers
 from apex.contrib.combine_tensors import combine_npu
+from apex.multi_tensor_apply import multi_tensor_applier
 from apex.optimizers.npu_fused_bert_adam import SCHEDULES
 from apex.parallel.LARC import LARC
 
@@ -70,9 +74,41 @@ def test_berts_schedules_as_functions():
     assert [SCHEDULES["warmup_linear"](done, 0.2) for done in (0.1, 0.6)] == pytest.approx([0.5, 0.5])
 
 
-def test_a_combined_buffer_has_a_gap_after_each_tensor():
+def test_a_combined_buffer_holds_its_tensors():
     with isolated("ascend910b"):
         a, b = torch.ones(3).npu(), torch.ones(17).npu()
         flat = combine_npu([a, b]).mul_(2)
-        assert flat.tolist() == [2] * 3 + [0] * 45 + [2] * 17 + [0] * 47
+        assert flat.tolist() == [2] * 20
         assert b.tolist() == [2] * 17
+
+
+@pytest.fixture
+def kernels():
+    with isolated("gpu"), torch.device("cuda"):
+        yield importlib.import_module("amp_C")
+    del sys.modules["amp_C"]
+
+
+def test_only_a_gpu_has_the_kernels():
+    with isolated("ascend910b"), pytest.raises(ImportError, match="only on a GPU"):
+        importlib.import_module("amp_C")
+
+
+def test_the_kernels_compute_in_float32_and_flag_their_inputs(kernels):
+    flag, x, out = torch.zeros(1).int(), torch.tensor([3e4, 4e4]).half(), torch.zeros(2)
+    multi_tensor_applier(kernels.multi_tensor_scale, flag, [[x], [out]], 4)
+    assert out.tolist() == [12e4, 16e4]
+    multi_tensor_applier(kernels.multi_tensor_axpby, flag, [[x], [out], [out]], 2, 0.5, -1)
+    whole, each = multi_tensor_applier(kernels.multi_tensor_l2norm, flag, [[x, out]], True)
+    assert [*whole.tolist(), *each.tolist(), flag.item()] == pytest.approx([5e4 * 17**0.5, 5e4, 2e5, 0])
+    for checked, flagged in (1, 0), (0, 1):
+        multi_tensor_applier(kernels.multi_tensor_axpby, flag, [[x * 4], [x], [out]], 1, 1, checked)
+        assert flag.item() == flagged
+
+
+def test_hysteresis_forgives_the_first_overflow(kernels):
+    state, scales = (torch.tensor([8.0]), torch.tensor([0]), torch.tensor([2])), []
+    for found in 1, 0, 1, 1, 1, 0, 0:
+        kernels.update_scale_hysteresis(*state, torch.tensor([found]), 2.0, 0.5, 2, 2)
+        scales.append(state[0].item())
+    assert scales == [8, 8, 8, 4, 2, 2, 4]
