@@ -59,7 +59,7 @@ class _TwoMoments(Optimizer):
         rule = Moments(
             rate / (1 - now1), beta1, 1 - beta1, beta2, 1 - beta2, epsilon, correction, keep, self._amsgrad
         )
-        return rule, Weights(*weights[:3], moments, *weights[4:])
+        return rule, weights._replace(state=moments)
 
 
 class Adam(_TwoMoments):

@@ -69,7 +69,7 @@ class GroupedOptimizer:
         """Optimize more parameters, given as a dict of "params" and any options that differ for them."""
         if not isinstance(param_group, dict):
             raise TypeError(f"param_group must be a dict, but got {type(param_group).__name__}")
-        members = _members(param_group["params"])
+        members = _members(param_group["params"], bool(self.defaults.get("differentiable")))
         for name, default in self.defaults.items():
             if default is required and name not in param_group:
                 raise ValueError(
@@ -127,7 +127,7 @@ class GroupedOptimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter as its position. The tensors are not copies."""
-        positions = {parameter: i for i, parameter in enumerate(self._all_params())}
+        positions = {parameter: i for i, parameter in reversed([*enumerate(self._all_params())])}
         return {
             "state": {positions.get(key, key): state for key, state in self.state.items()},
             "param_groups": [
@@ -232,7 +232,7 @@ def _is_patch(optimizer: GroupedOptimizer, name: str) -> bool:
     return callable(getattr(type(optimizer), name, None))
 
 
-def _members(params: Any) -> Group:
+def _members(params: Any, differentiable: bool) -> Group:
     """A group's "params" as a list, and its "param_names" if they came with names."""
     if isinstance(params, set):
         raise TypeError("optimizer parameters need to be organized in ordered collections; pass a list")
@@ -245,7 +245,7 @@ def _members(params: Any) -> Group:
         if not isinstance(tensor, Tensor):
             kind = type(tensor).__name__
             raise TypeError(f"optimizer can only optimize Tensors, but one of the params is {kind}")
-        if not is_leaf(tensor):
+        if not (differentiable or is_leaf(tensor)):
             raise ValueError("can't optimize a non-leaf Tensor; set requires_grad after moving or casting it")
     return {"params": tensors, "param_names": names} if names else {"params": tensors}
 

@@ -26,12 +26,15 @@ class Weights(NamedTuple):
     copy: Array | None = None  # the half parameter, which is the master rounded
     l1: float = 0.0  # weight decay that is added to the gradient, in the gradient's dtype
     l2: float = 0.0
+    instead: Callable[[Rule, Any], None] | None = None  # what applies the rule, if autograd is to see it
 
 
 def step(rule: Rule, it: Weights) -> None:
     """Update the weight and its state in place: compute in float32 (or float64), and round each once."""
     if observers:
         notify("on_rule", rule, it)
+    if it.instead:
+        return it.instead(rule, it)
     wide = FORMAT_OF[it.weight.dtype].compute.type
     rule = type(rule)(*np.array(rule, wide))
     arrays = (it.weight, it.copy, it.grad, *it.state, None, None, None)[:6]

@@ -49,6 +49,8 @@ class MissingNames:
             # `from ... import` drops an AttributeError's words, and only its opcode tells it from `hasattr`.
             caller = sys._getframe(1)
             importing = caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]
+            if importing and f"{module}.{name}" in sys.modules:  # as Python would, after an AttributeError
+                return sys.modules[f"{module}.{name}"]
             message = self.explain(f"{module}.{name}", dir(sys.modules[module]))
             raise (ImportError if importing else AttributeError)(message)
 

@@ -131,6 +131,9 @@ import torch, torch.fx, torch_npu.profiler, apex.fp16_utils
 from torch.nn.modules.flatten import Flatten
 from torch.utils.data._utils.collate import default_collate
 from torchvision.models.detection import FasterRCNN
+from torch.optim import adamw
+from torch.optim.sgd import SGD
+assert (adamw.AdamW, SGD) == (torch.optim.AdamW, torch.optim.SGD)
 assert Flatten is torch.nn.Flatten and default_collate is torch.utils.data.default_collate
 assert not isinstance(torch.ones(1), torch.fx.Proxy) and "fx" not in dir(torch)
 for use in FasterRCNN, torch.distributed.send, torch_npu.npu_quant_matmul:

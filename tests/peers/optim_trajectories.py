@@ -80,6 +80,21 @@ def trajectory(kind, options, device="cpu"):
     return {"values": values, "layout": [layout, repr(saved["param_groups"]), repr(optimizer)]}
 
 
+def through_a_step(kind, options):
+    """The gradient of the weights after a second step by those before it, and by its gradient."""
+    start, pull = (torch.tensor(x, requires_grad=True) for x in ([0.5, -1, 2], [1.5, 0.75, -0.25]))
+    weight = torch.ones(3)
+    optimizer = kind([weight], **options, differentiable=True)
+    weight.grad = torch.full([3], 0.5)
+    optimizer.step()
+    weight.add_(start).grad = pull.clone()
+    optimizer.step()
+    found = [weight, *torch.autograd.grad(weight.square().sum(), [start, pull])]
+    optimizer.param_groups.extend(optimizer.param_groups)  # a repeated parameter keeps its first position
+    layout = [group["params"] for group in optimizer.state_dict()["param_groups"]]
+    return {"values": torch.cat(found).tolist(), "layout": layout}
+
+
 class Halving(schedules._LRScheduler):
     def get_lr(self):
         return [base / 2**self.last_epoch for base in self.base_lrs]
@@ -231,6 +246,8 @@ def main():
         f"{name} {options}": trajectory(getattr(torch.optim, name), options)
         for name, options in OPTIMIZERS + UNFUSED_ONLY
     }
+    for name, options in OPTIMIZERS + UNFUSED_ONLY:
+        found[f"differentiable {name} {options}"] = through_a_step(getattr(torch.optim, name), options)
     for name, make in (SCHEDULES | WITHOUT_LAST_EPOCH).items():
         for how in ["state_dict", "by_hand"] + ["last_epoch", "jump"] * (name in SCHEDULES):
             found[f"{name} {how}"] = rates(make, how)

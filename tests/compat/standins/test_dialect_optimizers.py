@@ -105,13 +105,19 @@ def sgd():
     return torch.optim.SGD([parameter(0)])
 
 
+def with_grad():
+    weight = parameter(1).clone()
+    weight.grad = torch.ones_like(weight)
+    return weight
+
+
 @pytest.mark.parametrize(
     ("action", "error", "message"),
     [
         (
-            lambda: torch.optim.Adam([parameter(0)], differentiable=True),
+            lambda: torch.optim.SGD([with_grad()], parameter(0.1), differentiable=True).step(),
             NotImplementedError,
-            "differentiable",
+            "derivative of a step by an option",
         ),
         (lambda: torch.optim.Adam([parameter(0)], lr=-1), ValueError, "Invalid learning rate"),
         (lambda: torch.optim.SparseAdam([]), NotImplementedError, "not have torch.optim.SparseAdam"),

@@ -127,6 +127,7 @@ def _add_operators() -> None:
         if symbol in _ARITHMETIC and symbol != "matmul":
             _METHODS[f"__i{symbol}__"] = _operator(_METHODS[f"{name}_"])
     # As in torch, which shows under autocast: `reciprocal` runs in float32, and `div` does not.
+    _METHODS["__div__"] = _METHODS["__truediv__"]  # Python 2's name, which old code calls
     _METHODS["__rtruediv__"] = _operator(lambda x, y: x.reciprocal() * y)
     _METHODS["__neg__"] = _pointwise.neg.__wrapped__  # type: ignore[attr-defined]
     _METHODS["__reversed__"] = lambda x: x.flip(0)

@@ -6,3 +6,4 @@ from . import profiler
 from ._gradients import Variable, backward, grad
 from ._modes import detect_anomaly, inference_mode, set_detect_anomaly
 from .function import Function
+from .gradcheck import gradcheck

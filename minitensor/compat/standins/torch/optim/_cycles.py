@@ -118,11 +118,15 @@ class CyclicLR(LRScheduler):
 
     def scale_fn(self, x: float) -> float:
         """The share of its full height that a peak has."""
-        if self._scale_fn_custom is not None:
-            return self._scale_fn_custom(x)
-        return (
-            self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1
-        )
+        return (self._scale_fn_ref if self._scale_fn_custom is None else self._scale_fn_custom)(x)
+
+    @property
+    def _scale_fn_ref(self) -> Callable[[float], float]:
+        """That of `mode`, under torch's name."""
+        ratio, first = {"triangular": (1, 1), "triangular2": (0.5, 1), "exp_range": (self.gamma, 0)}[
+            self.mode
+        ]
+        return lambda x: ratio ** (x - first)
 
     def get_lr(self) -> list[Any]:
         self._warn_outside_step()

@@ -1,5 +1,6 @@
 """Stepping one parameter at a time, with the rules that the fused optimizers use."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from minitensor.optimizer.update import Weights
 
 from .._missing import lacks
 from .._tensor import Tensor
+from ._differentiable import recorded_step
 from .optimizer import Optimizer
 
 
@@ -22,8 +24,6 @@ class UnfusedMethod(Method, Optimizer):
     def _start(self, params: Params, options: Group, *unchecked: str) -> None:
         if options.get("fused") and options.get("differentiable"):
             raise RuntimeError("`fused` does not support `differentiable`")
-        if options.get("differentiable"):
-            raise lacks(f"torch.optim.{type(self).__name__}(differentiable=True)")
         if options.get("fused") and options.get("foreach"):
             raise RuntimeError("`fused` and `foreach` cannot be `True` together.")
         super().__init__(params, check_options(options, *unchecked))
@@ -55,11 +55,24 @@ class UnfusedMethod(Method, Optimizer):
             grad = _divided(parameter._grad, float(scale))
         grad = np.asarray(-grad) if group.get("maximize") else grad
         options, numbers = self._advance_numbers(group, steps + 1, state)
-        self._apply_rule(options, steps + 1, Weights(parameter._device, parameter._array, grad, kept))
+        it = Weights(parameter._device, parameter._array, grad, kept)
+        if group.get("differentiable"):
+            it = it._replace(instead=self._recorded(parameter, group, slots))
+        self._apply_rule(options, steps + 1, it)
         state.update({name: _scalar(value) for name, value in numbers.items()})
         parameter._memory.version += 1
         if self._counts_steps:
             self._count(state, steps + 1)
+
+    def _recorded(self, parameter: Any, group: Group, slots: Slots) -> Any:
+        state = self.state.get(parameter, {})
+        numbers = [*group.values(), *group.get("betas", ()), *(state[name] for name in self._numbers)]
+        if any(isinstance(each, Tensor) and each.requires_grad for each in numbers):
+            raise lacks(
+                "the derivative of a step by an option such as lr, or by a single number of its state"
+            )
+        kept, sign = [slot and state[slot.name] for slot in slots], -1 if group.get("maximize") else 1
+        return functools.partial(recorded_step, parameter, parameter._grad, kept, sign)
 
     def _count(self, state: dict[str, Any], steps: int) -> None:
         state["step"] = _scalar(steps)

@@ -14,13 +14,8 @@ from minitensor.optimizer.lr.formulas import require
 
 from .._missing import getattr_of
 from ._cycles import CosineAnnealingLR, CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
-from ._schedulers import (
-    ChainedScheduler,
-    LRScheduler,
-    ReduceLROnPlateau,
-    SequentialLR,
-    for_each_group,
-)  # fmt: skip
+from ._schedulers import EPOCH_DEPRECATION_WARNING as EPOCH_DEPRECATION_WARNING
+from ._schedulers import ChainedScheduler, LRScheduler, ReduceLROnPlateau, SequentialLR, for_each_group
 from .optimizer import Optimizer
 
 __all__ = [
