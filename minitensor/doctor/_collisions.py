@@ -63,7 +63,7 @@ class Collisions(Check):
 
     def _compare(self, site: Site, exact: Array, rounded: Array) -> None:
         dtype = FORMAT_OF[rounded.dtype]
-        if exact.shape != rounded.shape:
+        if exact.shape != rounded.shape or dtype.is_float8:  # quantizing is meant to merge values
             return
         if exact.size == 1 and site.op == "cast":  # as a sampler casts one timestep after another
             now = float(exact.item()), float(widen(rounded).item())

@@ -16,6 +16,7 @@ from ._ranks import Ranks
 from ._replay import Recent
 from ._report import Report
 from ._shadow import Shadow
+from ._short_formats import Float8Ranges, ShortFloats
 from ._summary import Summary
 from ._underflow import LostUpdates, Underflows
 from .coverage import Coverage
@@ -54,6 +55,7 @@ def diagnose(*, shadow: bool = False, ranks: bool = True, device: DeviceLike = N
     checks += [Overflows(tracker, report, history, ranges, recent, penalty), penalty, ranges]
     checks += [Underflows(tracker, report, ranges), Collisions(tracker, report, recent)]
     checks += [check(tracker, report) for check in (LostUpdates, Accumulations, EarlyClipping, Schedules)]
+    checks += [Float8Ranges(tracker, report), ShortFloats(tracker, report)]
     checks += [Shadow(tracker, report)] if shadow else []
     others = Ranks(tracker, report) if ranks and _world.size() > 1 else None
     with contextlib.ExitStack() as stack:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from minitensor._common.adapters import Adapter
-from minitensor.core.formats import float16
+from minitensor.core.formats import Format, float16
 from minitensor.core.rounding import Array, widen
 from minitensor.device import Profile
 
@@ -91,6 +91,8 @@ def forward(cause: Cause, tracker: Tracker) -> str:
             f"{op} gave {cause.value}, and would from these inputs in float32 too. Guard it against a zero "
             "or a negative input, with an epsilon or a floor."
         )
+    elif cause.dtype.is_float8:
+        text = f"{true} {scale_for_float8(cause.dtype)}"
     elif cause.of_gradient:
         text = f"{true} It comes from a gradient: unscale the gradients first, and do such sums in float32."
     elif cause.masks:
@@ -273,6 +275,10 @@ def poisoned(values: Array) -> str:
 def or_bfloat16(dialect: Adapter, profile: Profile) -> str:
     """The end of a sentence of advice, where there is such a way out."""
     return ", or use bfloat16" if profile.bfloat16 and dialect.has_bfloat16 else ""
+
+
+def scale_for_float8(dtype: Format) -> str:
+    return f"Before the cast, divide the tensor by a scale: its largest size over {dtype.max:g}."
 
 
 def narrow_matrices(profile: Profile) -> str:

@@ -96,6 +96,8 @@ class Overflows(Check):
             self._cause_among(call.inputs) if self._causes else None,
             current_mode().derivative_of,
         )
+        if out._format.is_float8:  # nothing will mask it now, and the cast may turn an inf into a number
+            self._confirm(cause)
         # A step of a derivative raises the flag only where the matrix unit has narrowed it.
         if (call.flagged or not (call.op.moves or in_formula)) and not (cause and cause.saturates):
             if out._format.is_narrow and not call.op.outputs[1:]:  # the tracker has looked already

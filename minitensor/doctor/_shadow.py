@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from minitensor.core.formats import FORMAT_OF
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call
 from minitensor.core.rounding import Array, all_finite, ignore_float_errors, widen
@@ -12,6 +13,7 @@ from minitensor.core.tensor import Tensor
 
 from ._messages import narrow_matrices
 from ._report import Check, Report
+from .coverage import short_float_of
 from .tracker import Site, Tracker
 
 _PARTED = 0.1  # the error's norm over the result's; rounding alone stays near 0.01 even in bfloat16
@@ -21,6 +23,7 @@ _SUMS = ("reduce_sum", "reduce_mean", "mean")
 class Shadow(Check):
     def __init__(self, tracker: Tracker, report: Report) -> None:
         super().__init__(tracker, report)
+        self._short: str | None = None  # TF32 or HF32, once a product has run in it
         self._shadows: dict[int, tuple[weakref.ref[Array], int, Array]] = {}  # by the id of the real array
 
     def _keep(self, array: Array, version: int, shadow: Array) -> None:
@@ -32,12 +35,16 @@ class Shadow(Check):
         return entry[2] if entry and entry[1] == x._memory.version else None
 
     def on_constant(self, exact: Array, rounded: Array) -> None:
-        if all_finite(rounded):
+        if all_finite(rounded) and not FORMAT_OF[rounded.dtype].is_float8:
             self._keep(rounded, 0, widen(exact).astype(np.float32))
 
     def on_op(self, call: Call) -> None:
         out, shadows = call.outputs[0], [self._of(x) for x in call.inputs]
-        exact_already = all(each is None for each in shadows) and (call.op.moves or not out._format.is_narrow)
+        short = short_float_of(call)
+        rounds = (out._format.is_narrow and not call.op.moves) or short
+        self._short = short or self._short
+        # Quantizing to float8 is meant, so the shadow starts afresh after it.
+        exact_already = (all(each is None for each in shadows) and not rounds) or out._format.is_float8
         if exact_already or not out._format.is_float or current_mode().node or call.op.name == "set_value":
             return
         real = [widen(x._array) if isinstance(x, Tensor) else x for x in call.inputs]
@@ -67,6 +74,7 @@ class Shadow(Check):
                 site,
                 f"This result is {error:.0%} away from float32's, with no inf anywhere: it has "
                 f"{values[worst]:g} where the true value is {shadow[worst]:g}. Keep the op, and what feeds "
-                f"it, in float32.{narrow_matrices(out._device.profile)}",
+                f"it, in float32{f', with {self._short.upper()} off' if self._short else ''}."
+                f"{narrow_matrices(out._device.profile)}",
             )
         return bool(error > (_PARTED if site is not None else _PARTED / 4))

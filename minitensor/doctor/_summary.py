@@ -57,6 +57,8 @@ class Summary(Observer):
             chip = f" ({row['chip']})" * (row["device"].partition(":")[0] != row["chip"])
             ops = ", ".join(f"{count:,} in {format}" for format, count in row["ops"].items())
             lines.append(f"{'Also' if lines else 'Tested'} on {row['device']}{chip}. Ops: {ops}.")
+        for name, count in self._coverage.short_products.items():
+            lines.append(f"Products in {name}: {count:,}.")
         if self.ended_by:
             lines.append(f"The run was cut short by {self.ended_by}, so the rest of it went untested.")
         if self._coverage.counts and not self._coverage.used_halves():

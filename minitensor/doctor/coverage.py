@@ -7,7 +7,17 @@ from minitensor._errors import users_line
 from minitensor.core.formats import Format, float32
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call, Observer
-from minitensor.device import Device, Profile
+from minitensor.device import Device, Profile, shortens
+from minitensor.ops.float8 import scaled_matmul
+
+
+def short_float_of(call: Call) -> str | None:
+    """The name of the short float in which the op's float32 products ran, if they did."""
+    out = call.outputs[0]
+    if not call.op.matrix or out._format is not float32 or not out._device.profile.short_float32:
+        return None
+    unit = out._device.unit_for("float32", call.op.switch)
+    return unit.short.name if unit.short and shortens(unit) else None
 
 
 def _is_chip(it: Profile, chip: Profile) -> bool:
@@ -24,6 +34,7 @@ class Coverage(Observer):
         self.products: set[Device] = set()
         self.trained: set[Device] = set()  # those with a product that takes a gradient
         self.asked: dict[tuple[str | None, str | None], tuple[str, int]] = {}
+        self.short_products: Counter[str] = Counter()  # by the name of the format that they took
         self._narrowed = False
 
     def on_op(self, call: Call) -> None:
@@ -34,7 +45,11 @@ class Coverage(Observer):
         self.counts[device, out._format] += 1
         if device not in (self.products if op.matrix else self.firsts):
             self.firsts[device] = op.name, *users_line()
-        if op.matrix:
+        if op is scaled_matmul:
+            self.short_products["float8"] += 1
+        elif op.matrix:
+            if short := short_float_of(call):
+                self.short_products[short.upper()] += 1
             self.products.add(device)
             self._narrowed |= out._format is float32 and device.matrix_unit.float32_as != "float32"
             if out._node is not None:
@@ -68,7 +83,7 @@ class Coverage(Observer):
         return max(strays, key=self.products.__contains__, default=None)
 
     def used_halves(self) -> bool:
-        return any(format.is_narrow for _, format in self.counts)
+        return any(format.is_narrow for _, format in self.counts) or "float8" in self.short_products
 
     def why_amp_was_off(self, has_scaler: bool) -> tuple[str, tuple[str, int] | None] | None:
         """The reason, and its line, if the script asked for mixed precision and got none."""
