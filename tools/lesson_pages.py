@@ -18,7 +18,7 @@ from unittest import mock
 from minitensor.testing import isolated
 
 ROOT = Path(__file__).resolve().parents[1]
-SCRIPTS = {int(path.name[0]): path for path in sorted((ROOT / "examples" / "lessons").glob("[0-9]_*.py"))}
+SCRIPTS = dict(sorted((int(it.name.partition("_")[0]), it) for it in ROOT.glob("examples/lessons/[0-9]*.py")))
 BLOCK = re.compile(r"^```text\n.*?^```$", re.MULTILINE | re.DOTALL)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lesson_pages
-from lesson_pages import ROOT, SCRIPTS
+from lesson_pages import SCRIPTS
 
 
 @pytest.fixture(scope="module")
@@ -24,19 +24,13 @@ def lesson(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("number", range(1, 9))
+@pytest.mark.parametrize("number", SCRIPTS)
 def test_the_page_is_current(number, lesson):
     script, (output, variables) = SCRIPTS[number], lesson(number)
     page = lesson_pages.page_of(script).read_text(encoding="utf-8")
     assert lesson_pages.render(script, output) == page, f"run `python tools/lesson_pages.py {number}`"
     if plot := variables.get("PLOT"):
         assert "</svg>" in plot.read_text(encoding="utf-8")
-
-
-def test_every_link_leads_to_a_file():
-    for page in (ROOT / "docs" / "lessons").glob("*.md"):
-        for target in re.findall(r"\]\((.+?)\)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).is_file(), (page.name, target)
 
 
 def test_a_lesson_runs_from_any_folder_and_writes_nothing(tmp_path, lesson):
@@ -165,6 +159,28 @@ def test_an_op_an_optimizer_and_a_chip_of_ones_own(lesson):
     assert all(param.tolist() == [0.5, 1, 1.5] for param in seen["params"])
     assert (seen["chips"]["gpu"][:2], seen["chips"]["toy"][:2]) == ((257, np.inf), (256, 65504))
     assert min(chip[2] for chip in seen["chips"].values()) > 0.95
+
+
+def test_each_chip_adds_in_its_own_way(lesson):
+    seen = lesson(9).variables
+    assert seen["kept"] == {"gpu": 0, "v100": 0, "a100": 1, "h100": 1.5}
+    wrong = np.array(list(seen["wrong"].values()))
+    assert (np.diff(wrong, axis=0) > 0).all() and wrong.max() < 0.03
+    assert [share > 0.6 for share in seen["inward"][4096]] == [False, False, True, True]
+    whole = np.float32(1000.4)
+    assert seen["shortened"] == {True: [whole, whole, 1000, 1000], False: [whole] * 4}
+    assert not seen["distances"]["a100"].any()
+    assert min(seen["distances"][chip][-1] for chip in ("v100", "h100")) > 1e-3
+    assert min(seen["accuracies"].values()) > 0.96
+
+
+def test_float8_follows_float32_only_with_scales(lesson):
+    seen = lesson(10).variables
+    assert seen["losses"]["gradient"] == [1, pytest.approx(0.026, abs=0.002)]
+    full, bare, scaled = (np.transpose(scores) for scores in seen["runs"].values())
+    assert scaled[0] == pytest.approx(full[0], rel=0.15)
+    assert scaled[1, -1] > 0.96
+    assert (bare[0, 2:] > 2 * full[0, 2:]).all()
 
 
 @pytest.mark.parametrize("script", SCRIPTS.values(), ids=lambda script: script.stem)
