@@ -45,7 +45,7 @@ def propagate(
     Return those that reach `targets` or, if there are none, add them to each leaf's `.grad`.
     """
     if observers:
-        notify("on_backward", outputs)
+        notify("on_backward", outputs, any(each is not None for each in output_grads))
     callbacks: dict[Callable[[], None], None] = {}
     token = _waiting.set((callbacks, current_mode().policy))
     try:
@@ -125,6 +125,8 @@ def _merged(a: dict[int, Tensor], b: dict[int, Tensor]) -> dict[int, Tensor]:
 
 
 def _deliver(arrived: dict[Node, Tensor]) -> None:
+    if observers:
+        notify("on_delivery", [node for node in arrived if type(node) is Leaf])
     while arrived:
         leaf, grad = arrived.popitem()
         if observers:

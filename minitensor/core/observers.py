@@ -99,11 +99,17 @@ class Observer:
     def on_exit(self, layer: Any, result: Any) -> None:
         """The call has ended, with None as its result if it raised."""
 
-    def on_backward(self, outputs: Sequence[Tensor]) -> None:
-        """A backward pass begins."""
+    def on_backward(self, outputs: Sequence[Tensor], seeded: bool) -> None:
+        """A backward pass begins, from ones or, if `seeded`, from gradients that the caller gave."""
 
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
         """It has found the gradient of each of these nodes, and has not yet added any to a `.grad`."""
+
+    def on_delivery(self, leaves: Collection[Any]) -> None:
+        """It is about to add to the `.grad` of these."""
+
+    def on_cached_cast(self, weight: Tensor, copy: Tensor) -> None:
+        """Autocast uses a copy of a weight that it made earlier."""
 
     def on_autocast(self, kind: str | None, off: str | None) -> None:
         """Mixed precision is asked for, on one kind of device or on any. `off` says why it stays off."""

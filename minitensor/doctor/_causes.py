@@ -46,6 +46,11 @@ class Cause:
     explain: Any = None  # what looks for `vanished`, which is too slow to do for each masked NaN
     vanished: Vanished | None = None
 
+    def explained(self) -> Vanished | None:
+        if self.explain is not None:
+            self.explain, self.vanished = None, None if math.isfinite(self.value) else self.explain()
+        return self.vanished
+
 
 def worst(exact: Array, dtype: Format) -> float | None:
     """The largest finite value that `dtype` cannot hold."""

@@ -54,6 +54,8 @@ class Collisions(Check):
             self._name_the_lowered_op(call, *self._cast)
         if name == "sin" or name == "cos":
             self._check_angles(call)
+        elif (name == "elementwise_sub" or name == "scale") and out._node is None:
+            self._check_complement(call)
         # Up to 2 / eps, a format has every whole number.
         if out._node is None and (size := self._tracker.largest) and 2 / out._format.eps <= size < math.inf:
             inputs = [x._array for x in call.inputs if isinstance(x, Tensor)]
@@ -94,6 +96,24 @@ class Collisions(Check):
             finding.message += (
                 f" Autocast lowers even float32 inputs of {call.op.name}, so it must be off around this line."
             )
+
+    def _check_complement(self, call: Call) -> None:
+        """A half has few numbers just under 1, so 1 - x can be nothing, as for a diffusion's first steps."""
+        tables = [x._array for x in call.inputs if isinstance(x, Tensor) and self._recent.is_table(x._array)]
+        if len(tables) != 1 or tables[0].size not in (*tables[0].shape, 1):
+            return
+        x, result = widen(tables[0]), widen(call.outputs[0]._array)
+        if x.shape != result.shape or not (lost := (x == 1) & (result == 0)).any():
+            return
+        chain = self._recent.leading_to(tables)
+        if step := culprit(chain, lambda exact: (exact[id(tables[0])][lost] != 1).any()):
+            true, line = unrounded(chain)[id(tables[0])][lost].min(), self._tracker.here("").line
+            if step.site.op == "cast" and true < 1 - 1e-5:
+                self._report._add_loss_of_precision(
+                    step.site,
+                    f"{true:.6g} becomes 1 in {step.arrays[-1].dtype.name} here, so its distance from 1, "
+                    f"which line {line} takes, is 0. Keep such a schedule in float32 until after that.",
+                )
 
     def _check_angles(self, call: Call) -> None:
         """A sine keeps only an angle's last digits, which are what a half drops."""

@@ -7,10 +7,11 @@ from minitensor import _world
 from minitensor.device import DeviceLike, resolve
 
 from ._accumulation import Accumulations
+from ._carried_scale import CarriedScales
 from ._collisions import Collisions
 from ._history import History
 from ._overflow import Overflows
-from ._protocol import EarlyClipping, ScaledPenalty, ScalerUse, Schedules
+from ._protocol import ScaledPenalty, ScalerUse, Schedules, StaleCasts
 from ._range import Ranges
 from ._ranks import Ranks
 from ._replay import Recent
@@ -54,8 +55,8 @@ def diagnose(*, shadow: bool = False, ranks: bool = True, device: DeviceLike = N
     checks = [tracker, coverage, history, summary, ScalerUse(tracker, report)]
     checks += [Overflows(tracker, report, history, ranges, recent, penalty), penalty, ranges]
     checks += [Underflows(tracker, report, ranges), Collisions(tracker, report, recent)]
-    checks += [check(tracker, report) for check in (LostUpdates, Accumulations, EarlyClipping, Schedules)]
-    checks += [Float8Ranges(tracker, report), ShortFloats(tracker, report)]
+    alone = LostUpdates, Accumulations, CarriedScales, Schedules, StaleCasts, Float8Ranges, ShortFloats
+    checks += [check(tracker, report) for check in alone]
     checks += [Shadow(tracker, report)] if shadow else []
     others = Ranks(tracker, report) if ranks and _world.size() > 1 else None
     with contextlib.ExitStack() as stack:

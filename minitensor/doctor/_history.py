@@ -65,7 +65,7 @@ class History(Observer):
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
         self._note(loss)
 
-    def on_backward(self, outputs: Sequence[Tensor]) -> None:
+    def on_backward(self, outputs: Sequence[Tensor], seeded: bool) -> None:
         if outputs and not self._tracker.scaling:
             self._note(outputs[0])
 

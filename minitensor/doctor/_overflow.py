@@ -273,7 +273,7 @@ class Overflows(Check):
         if self._stale:
             self._report_stale(grads)
 
-    def on_backward(self, outputs: Sequence[Tensor]) -> None:
+    def on_backward(self, outputs: Sequence[Tensor], seeded: bool) -> None:
         self._note_erasures()
         self._confirm_among(outputs)
 
@@ -282,7 +282,9 @@ class Overflows(Check):
             self._confirm(cause)
 
     def on_read(self, tensor: Tensor) -> None:
-        if (cause := self._cause_among([tensor])) and np.isnan(widen(tensor._array)).any():
+        """An inf may be meant, as the logarithm of a mask is, unless rounding brought it about."""
+        cause = self._cause_among([tensor])
+        if cause and (np.isnan(widen(tensor._array)).any() or (not cause.saturates and cause.explained())):
             self._confirm(cause)
 
     def on_exit(self, layer: Any, result: Any) -> None:
@@ -334,10 +336,8 @@ class Overflows(Check):
             return
         site, tracker, add = cause.site, self._tracker, functools.partial(self._report._add, time=cause.time)
         tracker.fate.overflowed = True
-        if cause.explain is not None:
-            cause.explain, cause.vanished = None, None if math.isfinite(cause.value) else cause.explain()
-        if cause.vanished is not None:
-            where = cause.vanished.site._replace(step=site.step)
+        if vanished := cause.explained():
+            where = vanished.site._replace(step=site.step)
             add(
                 "vanished_value",
                 "error",

@@ -6,56 +6,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from minitensor.core.graph import Leaf
+import numpy as np
+
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call
-from minitensor.core.rounding import widen
+from minitensor.core.rounding import all_finite, round_to, widen
 from minitensor.core.tensor import Memory, Tensor
 
+from ._carried_scale import RESCALING, numbers_in
+from ._history import sample
 from ._messages import number
 from ._report import Check, Report
 from .tracker import Site, Tracker
-
-_CLIPPING = ("squared_l2_norm", "clip")  # every way of clipping begins with one of these
-_RESCALING = ("elementwise_mul", "elementwise_div", "scale", "div_scale")
-
-
-class EarlyClipping(Check):
-    def __init__(self, tracker: Tracker, report: Report) -> None:
-        super().__init__(tracker, report)
-        self._scaled: dict[Leaf, float] = {}  # those whose gradients still carry a scale
-
-    def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
-        for node in arrived:
-            if isinstance(node, Leaf) and self._tracker.scaling and self._tracker.scale != 1:
-                self._scaled[node] = self._tracker.scale
-            else:
-                self._scaled.pop(node, None)
-
-    def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
-        done = {grad._memory for grad in grads}  # one flat buffer may hold many
-        self._scaled = {leaf: by for leaf, by in self._scaled.items() if _grad_memory(leaf) not in done}
-
-    def on_scaler_end(self, overflow: bool) -> None:
-        # APEX unscales into the master weights, and leaves the model's own half gradients as they are.
-        aside = self._tracker.dialect.checks_each_backward
-        self._scaled = {leaf: by for leaf, by in self._scaled.items() if aside and leaf.dtype.is_narrow}
-
-    def on_op(self, call: Call) -> None:
-        for leaf, by in self._scaled.items() if call.op.name in _CLIPPING else ():
-            if _grad_memory(leaf) is getattr(call.inputs[0], "_memory", 0):
-                message = (
-                    f"These gradients are still multiplied by the loss scale, {number(by)}, so the limit "
-                    f"is in effect {number(by)} times too small. {self._tracker.dialect.clip_unscaled}."
-                )
-                site = self._tracker.at(leaf.tensor(), "clip", "optimizer")
-                self._report._add("clip_before_unscale", "error", site, message, once=True)
-                return
-
-
-def _grad_memory(leaf: Leaf) -> Memory | None:
-    owner = leaf.tensor()
-    return None if owner is None or owner._grad is None else owner._grad._memory
 
 
 class ScalerUse(Check):
@@ -151,7 +113,7 @@ class ScaledPenalty(Check):
         self._check(loss)
         self._loss = loss._memory if abs(math.log2(scale or 1)) > 4 else None
 
-    def on_backward(self, outputs: Sequence[Tensor]) -> None:
+    def on_backward(self, outputs: Sequence[Tensor], seeded: bool) -> None:
         self._of_scaled = any(each._memory in self._scaled for each in outputs)
         self._loss = None
         self._scaled.clear()
@@ -184,7 +146,7 @@ class ScaledPenalty(Check):
             self.gradients[out._memory] = next(filter(None, sites), first)
 
     def _unscales(self, call: Call) -> bool:
-        if call.op.name not in _RESCALING:
+        if call.op.name not in RESCALING:
             return call.op.name == "sign"
         last: Any = call.inputs[-1]
         if call.op.name == "elementwise_div" and getattr(last, "_memory", None) in self.gradients:
@@ -192,11 +154,23 @@ class ScaledPenalty(Check):
         others = [
             x for x in (*call.inputs, *call.attrs.values()) if getattr(x, "_memory", 0) not in self.gradients
         ]
-        numbers = [
-            widen(x._array).item() if isinstance(x, Tensor) and x._array.size == 1 else x for x in others
-        ]
         least = abs(math.log2(self._tracker.scale)) - 4  # it may be mixed with the penalty's weight
-        return any(isinstance(x, int | float) and x and abs(math.log2(abs(x))) >= least for x in numbers)
+        return any(abs(math.log2(each)) >= least for each in numbers_in(others))
 
     def on_scaler_end(self, overflow: bool) -> None:
         self.gradients.clear()
+
+
+class StaleCasts(Check):
+    """torch's autocast keeps a weight's half copy until the outermost block ends, whatever is written."""
+
+    def on_cached_cast(self, weight: Tensor, copy: Tensor) -> None:
+        now = widen(round_to(sample(weight._array, 64), copy._format))
+        if not np.array_equal(now, sample(copy._array, 64), equal_nan=True) and all_finite(now):
+            message = (
+                "This weight has changed inside an autocast block, which goes on using the half copy that "
+                "it made before. Open the block around the forward pass alone, or give it "
+                "cache_enabled=False."
+            )
+            site = self._tracker.at(weight, "cast", "forward")
+            self._report._add("stale_weight", "error", site, message, once=True)

@@ -18,6 +18,7 @@ from .tracker import Site, Tracker
 
 _KEPT = 24  # ops. Their arrays stay alive, so this bounds the memory too.
 _SMALL = 1 << 16  # elements
+_TABLE = 4096  # elements
 
 
 class Step(NamedTuple):
@@ -58,13 +59,23 @@ def culprit(chain: Sequence[Step], is_cured: Callable[[dict[int, Array]], Any]) 
     return next((chain[i] for i in suspects if is_cured(unrounded(chain[: i + 1]))), None)
 
 
+class _Table(NamedTuple):
+    values: weakref.ref[Array]
+    step: Step  # without its result, which it must not keep alive
+    depth: int  # ops since the rounding
+
+
 class Recent(Observer):
-    """Open it after the checks that ask it, so that they do not find the op at hand in it."""
+    """Open it after the checks that ask it, so that they do not find the op at hand in it.
+
+    A table, such as a noise schedule, is used long after it was rounded. So how small constants were made
+    is remembered for as long as they live.
+    """
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
         self._steps: deque[Step] = deque(maxlen=_KEPT)
-        self._constants: dict[int, tuple[weakref.ref[Array], Array, Site]] = {}  # by the rounded one's id
+        self._tables: dict[int, _Table] = {}  # by id
 
     def step_of(self, call: Call) -> Step:
         out: Any = call.outputs[0]
@@ -74,17 +85,40 @@ class Recent(Observer):
 
     def on_op(self, call: Call) -> None:
         if current_mode().node is None and call.outputs[0]._format.is_float and call.op.name != "set_value":
-            self._steps.append(self.step_of(call))
+            self._steps.append(step := self.step_of(call))
+            if call.outputs[0]._node is None and not call.op.outputs[1:] and not call.op.matrix:
+                self._note_table(step)
+
+    def _note_table(self, step: Step) -> None:
+        if step.arrays[-1].size > _TABLE:
+            return
+        *inputs, result = [x for x in step.arrays if isinstance(x, np.ndarray)]
+        inputs = [x for x in inputs if x.dtype.kind not in "biu"]
+        tables = [self._tables.get(id(x)) for x in inputs]
+        if step.op and step.op.name == "cast" and inputs and not tables[0]:
+            if step.rounds():
+                self._keep(result, Step(None, [np.array(widen(inputs[0]))], {}, step.site), 0)
+        elif any(tables) and all(table or x.size == 1 for table, x in zip(tables, inputs, strict=True)):
+            depth = 1 + max(table.depth for table in tables if table)
+            if depth < _KEPT // 2:
+                self._keep(result, step._replace(arrays=step.arrays[:-1]), depth)
+
+    def _keep(self, values: Array, step: Step, depth: int) -> None:
+        key, tables = id(values), self._tables
+        if key not in tables:
+            tables[key] = _Table(weakref.ref(values, lambda _: tables.pop(key, None)), step, depth)
+
+    def is_table(self, values: Array) -> bool:
+        return id(values) in self._tables
 
     def on_constant(self, exact: Array, rounded: Array) -> None:
-        if rounded.size <= 4096:  # a buffer may be used long after it was converted
-            key, constants = id(rounded), self._constants
-            known = weakref.ref(rounded, lambda _: constants.pop(key, None))
-            constants[key] = known, np.array(widen(exact), np.float32), self._tracker.here("cast")
+        if rounded.size <= _TABLE:
+            step = Step(None, [np.array(widen(exact), np.float32)], {}, self._tracker.here("cast"))
+            self._keep(rounded, step, 0)
 
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
         target = tensor._array
-        self._constants.pop(id(target), None)
+        self._tables.pop(id(target), None)
         if not self._steps or values is not self._steps[-1].arrays[-1] or target.size > _SMALL:
             return self._steps.clear()
         old = target.copy()  # an in-place op is about to lose its input
@@ -107,9 +141,12 @@ class Recent(Observer):
                 del wanted[id(step.arrays[-1])]
                 wanted |= {id(x): x for x in step.arrays[:-1] if isinstance(x, np.ndarray)}
                 chain.append(step)
-        for key, array in wanted.items():
-            if key in self._constants:
-                _, exact, site = self._constants[key]
-                if np.array_equal(round_to(exact, FORMAT_OF[array.dtype]), array):  # or else it was trained
-                    chain.append(Step(None, [exact, array], {}, site._replace(step=self._tracker.step)))
+        while older := [key for key in wanted if key in self._tables]:
+            key = max(older, key=lambda key: self._tables[key].depth)
+            array, (op, arrays, attrs, site) = wanted.pop(key), self._tables[key].step
+            step = Step(op, [*arrays, array], attrs, site._replace(step=self._tracker.step))
+            again = round_to(step.exact({}), FORMAT_OF[array.dtype])
+            if np.array_equal(again, array):  # or else it was trained, or an input was overwritten
+                wanted |= {id(x): x for x in arrays if isinstance(x, np.ndarray)}
+                chain.append(step)
         return chain

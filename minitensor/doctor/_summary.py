@@ -37,7 +37,7 @@ class Summary(Observer):
             "lowest": min(seen.get("lowest", scale), scale),
         }
 
-    def on_backward(self, outputs: Any) -> None:
+    def on_backward(self, outputs: Any, seeded: bool) -> None:
         self._backward = self._backward or self._tracker.here("", "backward")
 
     def to_dict(self) -> dict[str, Any]:

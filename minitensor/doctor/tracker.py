@@ -197,7 +197,7 @@ class Tracker(Observer):
                 self._skip()
                 self._next_step()
 
-    def on_backward(self, outputs: Sequence[Tensor]) -> None:
+    def on_backward(self, outputs: Sequence[Tensor], seeded: bool) -> None:
         if not self.scaling:
             self._look_for_steps_by_hand()
 
@@ -239,6 +239,10 @@ class Tracker(Observer):
         if key in self._stepped and not self._scaled:  # the others have stopped taking turns with it
             self._optimizers = self._stepped
             self._next_step()
+        elif key in self._stepped and self.scaling:  # it is stepped past the scaler, which ends no step
+            scale = self.scale
+            self._next_step()
+            self.scale, self.fate.scale, self._scaled = scale, scale, True
         if key in self._optimizers or self._stepped or self.step != 1:  # or else it ends the first round
             self._stepped.add(key)
         self._optimizers.add(key)

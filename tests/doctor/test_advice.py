@@ -103,6 +103,52 @@ def clip_before_unscale(cured):
     train(hooks={"before": clip})
 
 
+def wrong_scale(*, scaled, through_scaler, by_hand=False):
+    model, scaler = linear(), GradScaler(init_loss_scaling=128)
+    optimizer = paddle.optimizer.SGD(1e-3, model.parameters())
+    for _ in range(3):
+        with auto_cast():
+            loss = model(paddle.ones([4])).mean()
+        scaled_loss = scaler.scale(loss)
+        (scaled_loss if scaled else loss * 128 if by_hand else loss).backward()
+        if through_scaler:
+            scaler.step(optimizer)
+            scaler.update()
+        else:
+            if by_hand:
+                model.weight.grad.scale_(1 / 128)
+            optimizer.step()
+        optimizer.clear_grad()
+
+
+def never_unscaled(cured):
+    wrong_scale(scaled=True, through_scaler=cured)
+
+
+def never_scaled(cured):
+    wrong_scale(scaled=cured, through_scaler=True)
+
+
+def schedule_of_noise(cured):
+    return paddle.cumprod(1 - paddle.linspace(1e-3, 1e-2, 100), 0).astype("float32" if cured else "bfloat16")
+
+
+def no_noise(cured):
+    (1 - schedule_of_noise(cured)[:4]).sqrt()
+
+
+def table_made_long_before(cured):
+    sigmas = (1 / schedule_of_noise(cured) - 1).sqrt()
+    x = paddle.ones([4], "bfloat16")
+    for _ in range(50):
+        x = linear().to(dtype="bfloat16")(x)
+    ((x - x) / sigmas[0]).numpy()
+
+
+def inf_that_is_read(cured):
+    paddle.log(1 - paddle.to_tensor([0.5, 0.9999]).astype("float32" if cured else "float16")).numpy()
+
+
 def lowered_positions(cured):
     with auto_cast(dtype="bfloat16"):
         linear()(paddle.ones([4]))
@@ -186,6 +232,11 @@ def amp_off(cured):
         (lost_in_optimizer, "lost_update", "multi_precision=True"),
         (lost_in_average, "lost_update", "running average"),
         (clip_before_unscale, "clip_before_unscale", "unscale_(optimizer) before clipping"),
+        (never_unscaled, "wrong_scale", "Step it through the scaler"),
+        (never_scaled, "wrong_scale", "backward() on the scaled loss"),
+        (no_noise, "precision_loss", "Keep such a schedule in float32"),
+        (table_made_long_before, "vanished_value", "float32"),
+        (inf_that_is_read, "vanished_value", "float32"),
         (lowered_positions, "precision_loss", "must be off around this line"),
         (timesteps, "precision_loss", "in float32"),
         (extra_update, "extra_update", "after the last step()"),
@@ -213,6 +264,11 @@ def test_the_scale_that_is_named_cures_the_run(kind, weight, first):
     [finding] = warnings_of(run, first)
     assert finding.kind == kind and "harmless" not in finding.message
     assert warnings_of(run, float(re.search(r"loss scale of (\d+)", finding.message)[1])) == []
+
+
+@pytest.mark.parametrize("scaled", [True, False])
+def test_a_script_may_scale_or_unscale_by_hand(scaled):
+    assert warnings_of(lambda: wrong_scale(scaled=scaled, through_scaler=not scaled, by_hand=True)) == []
 
 
 def test_work_that_left_the_chip_is_an_error():

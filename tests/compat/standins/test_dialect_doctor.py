@@ -406,6 +406,23 @@ def test_torch_has_no_list_to_put_ops_on():
         prescribe(lambda: torch.ones(1) * 2, by="ops")
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("cache_enabled", [True, False])
+def test_a_whole_loop_inside_autocast_trains_on_the_first_weights(cache_enabled):
+    with testing.isolated("gpu"), diagnose() as report:
+        model, losses = nn.Linear(4, 1).cuda(), set()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=cache_enabled):
+            for _ in range(3):
+                optimizer.zero_grad()
+                (loss := model(torch.ones(4).cuda()).sum()).backward()
+                optimizer.step()
+                losses.add(loss.item())
+    assert len(losses) == (1 if cache_enabled else 3)
+    assert [each.kind for each in report.findings] == ["stale_weight"] * cache_enabled
+    assert all("cache_enabled=False" in each.message for each in report.findings)
+
+
 # ---- Isolation
 
 

@@ -19,6 +19,7 @@ from minitensor.core.mode import (
     process_policy,
     set_process_policy,
 )
+from minitensor.core.observers import notify
 from minitensor.device import Device
 from minitensor.ops.typing import Tensor
 
@@ -83,7 +84,9 @@ class Autocast:
         kept = self.cache.get((id(x), dtype))
         if kept is None:
             kept = self.cache[id(x), dtype] = _Copy(_lasting_cast(x, dtype), x, x._memory.version)
-        elif kept.version != x._memory.version:
+            return kept.half
+        notify("on_cached_cast", x, kept.half)
+        if kept.version != x._memory.version:
             warn(
                 "a weight has changed inside an autocast block, which, as in torch, goes on using its old "
                 "half copy. Step the optimizer outside the block, or pass cache_enabled=False."
