@@ -35,6 +35,13 @@ def test_loss_curves_agree(name):
     np.testing.assert_allclose(ours, theirs, rtol=2e-4, atol=2e-5)
 
 
+@pytest.mark.parametrize("name", ["dense", "conv", "products", "attention"])
+def test_flop_counts_agree(name):
+    ours, theirs = (counts[name] for counts in ours_and_theirs("flops.py"))
+    assert theirs["total"] > 0
+    assert ours == theirs
+
+
 @pytest.mark.parametrize("line", lines("layers.txt"))
 def test_layers_agree(line):
     assert_agree(*(found[line] for found in ours_and_theirs("layers.py")))

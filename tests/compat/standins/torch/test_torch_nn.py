@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint, checkpoint_sequential
+from torch.utils.flop_counter import FlopCounterMode
 
 from minitensor._errors import UpstreamWarning
 from minitensor.device import simulate
@@ -314,3 +315,13 @@ def test_unpooling_and_margins_without_a_batch():
     assert nn.MaxUnpool1d(2)(*nn.MaxPool1d(2, return_indices=True)(x), [5]).tolist() == [[0, 4, 3, 0, 0]]
     assert nn.MultiMarginLoss(2, 2.0)(x[0], torch.tensor(1)).item() == (1 + 49) / 5
     assert nn.MultiLabelMarginLoss()(x[0], torch.tensor([4, 2, -1, 0, 0])).item() == pytest.approx(2 / 5)
+
+
+def test_the_flop_counter_prints_a_table_to_a_depth_and_refuses_a_backward_pass(capsys):
+    model = nn.Sequential(nn.Sequential(nn.Linear(4, 5)))
+    with FlopCounterMode(depth=2):
+        loss = model(torch.ones(3, 4)).sum()
+    rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    assert rows == [["Global", "120"], ["Sequential", "120"], ["Sequential.0", "120"]]
+    with pytest.raises(NotImplementedError, match="around a backward pass"), FlopCounterMode():
+        loss.backward()

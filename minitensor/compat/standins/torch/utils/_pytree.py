@@ -65,11 +65,20 @@ class TreeSpec:
         return SUPPORTED_NODES[self.type].unflatten_fn(children, self.context)
 
 
+def LeafSpec() -> TreeSpec:
+    """The structure of a leaf."""
+    return TreeSpec(None, None, [])
+
+
+def _get_node_type(tree: PyTree) -> Any:
+    return NamedTuple if isinstance(tree, tuple) and hasattr(tree, "_fields") else type(tree)
+
+
 def tree_flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeSpec]:
     """The leaves from left to right, and what `tree_unflatten` needs to put them back."""
-    kind = NamedTuple if isinstance(tree, tuple) and hasattr(tree, "_fields") else type(tree)
+    kind = _get_node_type(tree)
     if kind not in SUPPORTED_NODES or (is_leaf and is_leaf(tree)):
-        return [tree], TreeSpec(None, None, [])
+        return [tree], LeafSpec()
     children, context = SUPPORTED_NODES[kind].flatten_fn(tree)
     parts = [tree_flatten(child, is_leaf) for child in children]
     return [leaf for leaves, _ in parts for leaf in leaves], TreeSpec(kind, context, [it for _, it in parts])
