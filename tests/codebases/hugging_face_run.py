@@ -76,6 +76,7 @@ def accelerate_run(name):
     return {"losses": losses, "dtypes": sorted(dtypes)}
 
 
+torch.npu.conv.allow_hf32 = False  # by default, a 910B rounds the operands of a float32 convolution
 results = {
     "npu found": [hf.is_torch_npu_available(), accelerate.utils.is_npu_available()],
     "versions": [importlib.metadata.version(name) for name in ("torch", "torch-npu")],
