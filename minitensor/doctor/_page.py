@@ -16,7 +16,7 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 960px; margin: 2em auto;
 body { overflow-wrap: anywhere; }
 h1 { font-size: 1.5em; } h2 { font-size: 1.15em; margin-top: 2em; }
 article { border-left: 4px solid var(--tone); background: #8881; padding: .5em 1em; margin: 1em 0; }
-article p { margin: .25em 0; } article b { color: var(--tone); }
+p { margin: .25em 0; } article b { color: var(--tone); }
 .error { --tone: var(--error); } .warning { --tone: var(--warning); } .info { --tone: var(--info); }
 code, td { font-size: .9em; } .note, code { opacity: .75; }
 pre { white-space: pre-wrap; background: #8882; margin: 0; padding: .4em; }
@@ -35,7 +35,7 @@ def _finding(finding: Any) -> str:
     return (
         f'<article class="{finding.severity}"><p><b>{finding.severity}: {finding.kind}</b> '
         f"{escape(finding._where())}</p><p>{escape(finding.message)}</p>"
-        f"<p><code>{escape(finding.file)}:{finding.line}</code></p>"
+        f"<p><code>{escape(finding._source_line())}</code></p>"
         f"{f'<pre>{escape(source)}</pre>' * bool(source)}</article>"
     )
 

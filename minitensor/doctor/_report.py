@@ -5,6 +5,8 @@ import dataclasses
 import itertools
 import json
 import linecache
+import os
+import re
 import textwrap
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -52,10 +54,17 @@ class Finding:
         again = f" and {self.count - 1} more" if self.count > 1 else ""
         return f"{self.op or 'the run'}{layer}, {self.phase}, step {self.step}{again}"
 
+    def _source_line(self) -> str:
+        return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line}"
+
     def __str__(self) -> str:
         body = textwrap.fill(self.message, 100, initial_indent="  ", subsequent_indent="  ")
         source = textwrap.indent(linecache.getline(self.file, self.line).strip()[:200], "\n    ")
-        return f"{self.severity}: {self.kind}: {self._where()}\n  {self.file}:{self.line}{source}\n{body}"
+        return f"{self.severity}: {self.kind}: {self._where()}\n  {self._source_line()}{source}\n{body}"
+
+
+def _without_numbers(finding: Finding) -> str:
+    return re.sub(r"[-+]?\d[\d.,e+-]*", "", f"{finding.severity} {finding.op} {finding.message}")
 
 
 Words = str | Callable[[], tuple[str, str]]  # or what gives the severity and the message, as things stand
@@ -131,7 +140,8 @@ class Report:
         if not history.steps() and not self.findings:
             return "no op ran, so nothing was checked"
         skipped = f", {count} skipped" if (count := self._summary.to_dict()["skipped"]) else ""
-        return f"{counted(len(self.findings), 'finding')} in {counted(history.steps(), 'step')}{skipped}"
+        found = f"{counted(len(self.findings), 'finding')} in {counted(history.steps(), 'step')}{skipped}"
+        return f"the run failed, after {found}" if self._summary.ended_by else found
 
     def _worst_first(self) -> list[Finding]:
         return sorted(self.findings, key=lambda finding: ("error", "warning", "info").index(finding.severity))
@@ -141,12 +151,16 @@ class Report:
 
     def __str__(self) -> str:
         tested = (textwrap.fill(line, 100, subsequent_indent="  ") for line in self._summary.lines())
-        lines = [
-            "\n".join([f"AMP doctor: {self._headline()}.", *tested]),
-            *map(str, self._worst_first()[:_SHOWN]),
-        ]
-        if len(self.findings) > _SHOWN:
-            lines.append(f"{len(self.findings) - _SHOWN} more are in report.findings and the HTML page.")
+        lines = ["\n".join([f"AMP doctor: {self._headline()}.", *tested])]
+        alike: dict[Hashable, list[Finding]] = {}  # one line of source may serve many layers
+        for each in self._worst_first():
+            alike.setdefault((each.kind, each.file, each.line, _without_numbers(each)), []).append(each)
+        for first, *others in list(alike.values())[:_SHOWN]:
+            layers = ", ".join(each.layer or "the model itself" for each in others)
+            also = textwrap.shorten(f"Likewise in {counted(len(others), 'more place')}: {layers}.", 98)
+            lines.append(f"{first}\n  {also}" if others else str(first))
+        if hidden := sum(map(len, list(alike.values())[_SHOWN:])):
+            lines.append(f"{hidden} more are in report.findings and the HTML page.")
         return "\n\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:

@@ -72,11 +72,10 @@ class Summary(Observer):
         if self._ranges.largest:
             lines.append(self._scales_that_fit())
         rooms = [
-            f"{'.'.join(filter(None, [row['model'], row['layer']]))} reaches {row['largest']:.4g} "
-            f"(1/{row['headroom']:,.{row['headroom'] < 10:d}f} of the limit)"
+            f"{'.'.join(filter(None, [row['model'], row['layer']]))} reaches {row['largest']:.5g}"
             for row in self._ranges.headroom()[:3]
         ]
-        return lines + [f"Least headroom in float16: {', '.join(rooms)}."] * bool(rooms)
+        return lines + [f"Least headroom below float16's 65504: {', '.join(rooms)}."] * bool(rooms)
 
     def _scale(self) -> str:
         if not self._scales:

@@ -62,7 +62,7 @@ class FlopCounterMode(Observer):
             for name in dict.fromkeys(self._inside):
                 self.flop_counts[name][call.op.label] += 2 * formula(*shapes, **call.attrs)
 
-    def on_backward(self, outputs: Sequence[Any]) -> None:
+    def on_backward(self, outputs: Sequence[Any], seeded: bool) -> None:
         raise lacks("FlopCounterMode around a backward pass")
 
     def get_flop_counts(self) -> dict[str, dict[str, int]]:
