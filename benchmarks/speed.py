@@ -112,8 +112,10 @@ def peak(side: Side) -> int:
 def row(
     name: str, ours: float, against: str, theirs: float, target: float | None, unit: Any = ms
 ) -> list[str]:
-    verdict = "" if target is None else f"{target:.3g}, {'met' if ours / theirs <= target else '**missed**'}"
-    return [name, unit(ours), f"{against}: {unit(theirs)}", f"{ours / theirs:.2f}", verdict]
+    ratio = ours / theirs
+    verdict = "" if target is None else f"{target:.3g}, {'met' if ratio <= target else '**missed**'}"
+    shown = f"{ratio:.2f}" if ratio >= 0.01 else f"{ratio:.1g}"
+    return [name, unit(ours), f"{against}: {unit(theirs)}", shown, verdict]
 
 
 def step(*arguments: Any) -> Side:
@@ -195,6 +197,26 @@ def kernels(rounds: int) -> Iterator[list[str]]:
     yield row("AdamW, 10M elements, masters", ours, "PyTorch fused", theirs, 0.8)
 
 
+def gpus(rounds: int) -> Iterator[list[str]]:
+    chips = "v100", "a100", "h100"
+    gpu, *others = race(
+        rounds, *(("chip_matmul", "minitensor", each, "float16", 1024) for each in ("gpu", *chips))
+    )
+    for chip, each in zip(chips, others, strict=True):
+        name = f"1024³ matmul, float16, {chip} ({2.147 / each:.0f} GFLOP/s)"
+        yield row(name, each, "gpu", gpu, 8 if chip == "a100" else None)
+    for peer, chip, dtype in ("mmasim", "a100", "float16"), ("mmaemu", "h100", "float8_e4m3fn"):
+        ours, theirs = race(
+            min(rounds, 5), *(("chip_matmul", each, chip, dtype, 256) for each in ("minitensor", peer))
+        )
+        yield row(f"256³ matmul, {dtype}, {chip}", ours, peer, theirs, None)
+    for model in MAIN:
+        gpu, a100 = race(
+            rounds, *(step("minitensor", model, "O2", "float16", each) for each in ("gpu", "a100"))
+        )
+        yield row(f"{model}, float16 O2, a100", a100, "gpu", gpu, None)
+
+
 def npus(rounds: int) -> Iterator[list[str]]:
     profiles = "ascend910b", "ascend910a"
     for model in MAIN:
@@ -248,7 +270,7 @@ def memory(rounds: int) -> Iterator[list[str]]:
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, calls, peers, shapes, growth, kernels, npus, doctor, start, memory)
+    for section in (steps, calls, peers, shapes, growth, kernels, gpus, npus, doctor, start, memory)
 }
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import importlib
 import itertools
+import os
+import sysconfig
 from collections.abc import Callable
 from typing import Any
 
@@ -122,6 +124,25 @@ def matmul(framework: str, dtype: str) -> Work:
     else:
         a, b = arrays if framework == "numpy" else library.to_tensor(arrays, dtype)
     return lambda: a @ b
+
+
+def chip_matmul(framework: str, chip: str, dtype: str, size: int) -> Work:
+    """A square product as a chip adds it. Of the peers, mmasim runs an A100's float16, and mmaemu float8."""
+    arrays = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
+    if framework == "minitensor":
+        library = importlib.import_module(framework)
+        a, b = library.to_tensor(arrays, place=chip).astype(dtype)
+        if dtype == "float16":
+            return lambda: a @ b
+        return lambda: library.linalg.fp8_fp8_half_gemm_fused(a, b, transpose_y=True)
+    torch = importlib.import_module("torch")
+    (a, b), one = torch.from_numpy(arrays).to(getattr(torch, dtype)), torch.tensor(1.0)
+    if framework == "mmaemu":
+        product = importlib.import_module(framework).scaled_mm
+        return lambda: product(a, b.t(), one, one, out_dtype=torch.float16, profile="hopper", splitk=1)
+    os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # it compiles a file, with ninja
+    product = importlib.import_module("mmasim.nv_ptx.sim").MMA("Ampere", "m16n8k16.f32.f16.f16.f32")
+    return lambda: product(a, b, torch.zeros(size, size))
 
 
 def adamw(framework: str) -> Work:

@@ -33,8 +33,9 @@ def table(output, modes=MODES):
     return {mode: [float(number) for number in numbers] for mode, *numbers in rows}
 
 
-def test_every_mode_learns_the_scikit_learn_digits(capsys):
-    digits.main(["--epochs", "3"])
+@pytest.mark.parametrize("options", [[], ["--device", "a100"], ["--device", "h100"]], ids=" ".join)
+def test_every_mode_learns_the_scikit_learn_digits(options, capsys):
+    digits.main(["--epochs", "3", *options])
     for mode, (accuracy, memory, skipped, steps) in table(capsys.readouterr().out).items():
         assert accuracy > 80, mode
         assert memory > 0, mode
