@@ -24,12 +24,12 @@ def installed(name):
     return folder
 
 
-def run(name, *command, cwd):
+def run(name, *command, cwd, status=0):
     """What `minitensor COMMAND` prints, with the codebase `name` on the path and `cwd` as its home."""
     paths = filter(None, [str(installed(name)), os.environ.get("PYTHONPATH")])
     env = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "HOME": str(cwd), "HF_HUB_OFFLINE": "1"}
     env["MINITENSOR_KERNELS"] = "numpy"  # the same bits, and models this small would only wait for numba
     command = [sys.executable, "-m", "minitensor", *command]
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout if status == 0 else done.stdout + done.stderr

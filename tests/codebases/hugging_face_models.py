@@ -10,6 +10,7 @@ import numpy as np
 import timm
 import torch
 import transformers as hf
+from PIL import Image
 
 SIZES = {"vocab_size": 16, "hidden_size": 32, "intermediate_size": 32}
 SIZES |= {"num_hidden_layers": 1, "num_attention_heads": 2}
@@ -64,6 +65,19 @@ def float32_run(name, device):
     return result
 
 
+def prepared_images():
+    """A picture as each library makes it ready. timm's crop for training is made to take all of it."""
+    picture = Image.fromarray(np.random.RandomState(0).randint(0, 256, (9, 9, 3), np.uint8))
+    whole = {"scale": (1, 1), "ratio": (1, 1), "hflip": 0, "color_jitter": None}
+    images = {
+        "timm, training": timm.data.create_transform(3, is_training=True, **whole)(picture),
+        "timm": timm.data.create_transform(3)(picture),
+        "transformers": hf.ConvNextImageProcessor(size={"shortest_edge": 3})(picture).pixel_values[0],
+    }
+    return {name: image.double().flatten().numpy().round(4).tolist() for name, image in images.items()}
+
+
 if __name__ == "__main__":
     lines = [f'"{name}": {json.dumps(float32_run(name, "cpu"))}' for name in TEXT_MODELS | IMAGE_MODELS]
+    lines.append(f'"images": {json.dumps(prepared_images())}')
     print("{", ",\n".join(lines), "}", sep="\n")

@@ -8,7 +8,15 @@ import safetensors.torch
 import timm.optim
 import torch
 import transformers as hf
-from hugging_face_models import COUNTING, IMAGE_MODELS, IMAGES, LABELS, TEXT_MODELS, float32_run
+from hugging_face_models import (
+    COUNTING,
+    IMAGE_MODELS,
+    IMAGES,
+    LABELS,
+    TEXT_MODELS,
+    float32_run,
+    prepared_images,
+)
 
 
 def linear_dtypes(model):
@@ -80,6 +88,7 @@ torch.npu.conv.allow_hf32 = False  # by default, a 910B rounds the operands of a
 results = {
     "npu found": [hf.is_torch_npu_available(), accelerate.utils.is_npu_available()],
     "versions": [importlib.metadata.version(name) for name in ("torch", "torch-npu")],
+    "images": prepared_images(),
     "float32": {name: float32_run(name, "npu") for name in TEXT_MODELS | IMAGE_MODELS},
 }
 for name in TEXT_MODELS:

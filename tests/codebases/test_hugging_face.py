@@ -1,6 +1,7 @@
 """The released wheels of transformers, accelerate, timm and safetensors, unchanged."""
 
 import json
+import re
 
 import codebase
 import numpy as np
@@ -37,6 +38,13 @@ def test_float32_gives_what_real_torch_gave(results, chip, model):
     assert ours.get("generated") == real.get("generated")
 
 
+@pytest.mark.parametrize("library", REAL_TORCH["images"])
+def test_a_picture_is_prepared_as_real_torchvision_did(results, library):
+    # torchvision's second set of transforms resizes bytes in integers, which can be one level away.
+    tolerance = 0.01 if library == "transformers" else 2e-4
+    np.testing.assert_allclose(results["images"][library], REAL_TORCH["images"][library], atol=tolerance)
+
+
 @pytest.mark.parametrize("model", TEXT_MODELS)
 def test_the_trainer_teaches_a_model_to_count_in_float16(results, model):
     whole, _ = results[model]
@@ -56,3 +64,10 @@ def test_a_resumed_run_has_the_bits_of_the_whole_one(results, model):
 def test_an_accelerate_loop_trains_a_timm_model_in_float16(results, model):
     assert results[model]["dtypes"] == ["npu:0 torch.float16"]
     assert sum(results[model]["losses"][-2:]) < sum(results[model]["losses"][:2]) / 3
+
+
+def test_the_doctor_names_the_layer_of_a_t5_that_overflows_after_half(tmp_path):
+    script = codebase.HERE / "hugging_face_overflow.py"
+    printed = codebase.run("hugging_face", "doctor", "--device", "ascend910b", script, cwd=tmp_path, status=1)
+    layers = re.findall(r"forward_overflow: \w+ in layer (\S+),", printed)
+    assert layers == ["encoder.block.0.layer.1.DenseReluDense.wo"]

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 warnings.simplefilter("ignore")
-MORE = {name: __import__(name) for name in sys.argv[1:]}
+MORE = {name: __import__(f"{name}.transforms.v2") for name in sys.argv[1:]}
 
 
 def holding(fill, *args):

@@ -34,6 +34,19 @@ def _mode(interpolation: InterpolationMode | int) -> str:
     return ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")[interpolation]
 
 
+def get_dimensions(img: Any) -> list[int]:
+    """[channels, height, width]"""
+    if not (is_pil(img) or isinstance(img, torch.Tensor)):
+        raise TypeError(f"get_dimensions: expected a PIL image or a tensor, got {type(img)}")
+    size = height_and_width("get_dimensions", img)
+    return [len(img.getbands()) if is_pil(img) else img.shape[-3], *size]
+
+
+def get_image_size(img: Any) -> list[int]:
+    """[width, height]"""
+    return get_dimensions(img)[:0:-1]
+
+
 def pil_to_tensor(pic: Any) -> torch.Tensor:
     """A PIL image, or an array [H, W] or [H, W, C], as a tensor [C, H, W] of the same values."""
     if kind_of("to_tensor", pic) == "tensor":
@@ -115,6 +128,20 @@ def center_crop(img: Any, output_size: Size) -> Any:
     spare = [old - new for old, new in zip(height_and_width("center_crop", img), size, strict=True)]
     top, left = (round(each / 2) if each > 0 else -(-each // 2) for each in spare)
     return crop(img, top, left, *size)
+
+
+def resized_crop(
+    img: Any,
+    top: int,
+    left: int,
+    height: int,
+    width: int,
+    size: Size,
+    interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+    antialias: bool | None = True,
+) -> Any:
+    """`crop`, and then `resize`."""
+    return resize(crop(img, top, left, height, width), size, interpolation, antialias=antialias)
 
 
 def rotate(

@@ -1,0 +1,3 @@
+"""Of the second set of transforms, only some functions."""
+
+from . import functional
