@@ -43,6 +43,7 @@ def train(name, dtype, level, folder, seed, resume=None):
             fp16=dtype == "float16",
             bf16=dtype == "bfloat16",
             fp16_opt_level=level,
+            scale_loss=2**19,  # too high, so that the first steps are skipped
             max_steps=STEPS,
             save_steps=STEPS // 2,
             logging_steps=1,

@@ -1,6 +1,7 @@
 """PaddleNLP's released wheel, unchanged."""
 
 import json
+from pathlib import Path
 
 import codebase
 import numpy as np
@@ -34,3 +35,11 @@ def test_a_resumed_run_goes_on_as_the_whole_one(results, run):
 @pytest.mark.parametrize("run", RUNS[2:])
 def test_llama_goes_on_counting(results, run):
     assert results[run][0]["generated"] == [[5, 6, 7, 8]]
+
+
+def test_the_doctor_points_at_its_own_lines(tmp_path):
+    options = "--device", "gpu", "--steps", "4", "--json", "report.json"
+    codebase.run("paddlenlp", "doctor", *options, codebase.HERE / "paddlenlp_run.py", RUNS[3], cwd=tmp_path)
+    (found,) = json.loads((tmp_path / "report.json").read_text())["findings"]
+    assert found["kind"] == "scale_search"
+    assert Path(found["file"]) == codebase.installed("paddlenlp") / "paddlenlp/transformers/llama/modeling.py"
