@@ -77,4 +77,6 @@ def update_scale_hysteresis(
     """`torch._amp_update_scale_`, but the scale falls only from overflow number `hysteresis` in a row on."""
     hysteresis_tracker.fill_(int(hysteresis_tracker) - 1 if found_inf else hysteresis)
     rule = growth_factor, backoff_factor if hysteresis_tracker <= 0 else 1.0, growth_interval
-    return torch._amp_update_scale_(current_scale, growth_tracker, found_inf, *rule)
+    torch._amp_update_scale_(current_scale, growth_tracker, found_inf, *rule)
+    # APEX is compiled with fast math, which has no subnormals.
+    return current_scale.masked_fill_(current_scale < torch.finfo(torch.float32).tiny, 0)

@@ -140,6 +140,13 @@ def test_misuse(action, error, message):
         action()
 
 
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW])
+def test_a_tensor_rate_with_foreach_warns_unless_it_is_capturable(kind):
+    kind([parameter(0)], torch.tensor(0.1), foreach=True, capturable=True)
+    with pytest.warns(UserWarning, match="needs capturable=True"):
+        kind([parameter(0)], torch.tensor(0.1), foreach=True)
+
+
 def test_a_fused_optimizer_is_a_torch_optimizer_and_survives_the_models_zero_grad():
     model = torch.nn.Linear(1, 1).npu()
     start = model.bias.item()

@@ -17,7 +17,7 @@ from ._missing import torch_refuses
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_PRODUCTS = "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv"
+_PRODUCTS = "addbmm", "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv"
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 

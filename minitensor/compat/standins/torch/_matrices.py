@@ -114,6 +114,15 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, 
     return ops.baddbmm(input, batch1, batch2, beta, alpha)
 
 
+@functions.with_in_place
+def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    """`addmm` for the sum of a batch of products, which is one product along the batch and inner axes."""
+    _check_axes("addbmm", 3, batch1, batch2)
+    if (batch1.shape[0], batch1.shape[2]) != batch2.shape[:2]:
+        raise RuntimeError(f"addbmm: cannot multiply shapes {list(batch1.shape)} and {list(batch2.shape)}")
+    return ops.addmm(input, batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta, alpha)
+
+
 def _operands(given: Sequence[Any]) -> Sequence[Any]:
     return given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given
 

@@ -112,3 +112,9 @@ def test_hysteresis_forgives_the_first_overflow(kernels):
         kernels.update_scale_hysteresis(*state, torch.tensor([found]), 2.0, 0.5, 2, 2)
         scales.append(state[0].item())
     assert scales == [8, 8, 8, 4, 2, 2, 4]
+
+
+@pytest.mark.parametrize(("scale", "lowered"), [(2.0**-125, 2.0**-126), (2.0**-126, 0)])
+def test_hysteresis_flushes_a_subnormal_scale(kernels, scale, lowered):
+    state = torch.tensor([scale]), torch.tensor([0]), torch.tensor([1]), torch.ones(1)
+    assert kernels.update_scale_hysteresis(*state, 2.0, 0.5, 2, 1).item() == lowered

@@ -7,6 +7,7 @@ a `GradScaler` leaves the unscaling and the skipping to the optimizer.
 from minitensor.optimizer import methods
 from minitensor.optimizer.groups import Group, Params
 
+from .._missing import torch_refuses
 from .._tensor import Tensor
 from ._unfused import UnfusedMethod
 
@@ -74,6 +75,12 @@ class Adam(methods.Adam, UnfusedMethod):
         options |= {"differentiable": differentiable, "fused": fused}
         options |= {"decoupled_weight_decay": decoupled_weight_decay}
         self._start(params, options)
+
+    def _start(self, params: Params, options: Group, *unchecked: str) -> None:
+        super()._start(params, options, *unchecked)
+        has_tensor = any(isinstance(each, Tensor) for each in (options["lr"], *options["betas"]))
+        if has_tensor and options["foreach"] and not options["capturable"]:
+            torch_refuses("lr or betas as a Tensor, with foreach=True, needs capturable=True")
 
 
 class AdamW(methods.AdamW, Adam):
