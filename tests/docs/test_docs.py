@@ -56,7 +56,8 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     for language, code in blocks(page):
         if re.search(r"^(import|from) (torch|apex|paddle)", code, re.M):
             Path("block.py").write_text(code)
-            subprocess.run([sys.executable, "-m", "minitensor", "run", "block.py"], check=True)
+            runner = ["pytest", "--minitensor-standins"] if "def test_" in code else ["minitensor", "run"]
+            subprocess.run([sys.executable, "-m", *runner, "block.py"], check=True)
         elif language == "pycon":
             run_examples(code, names, page.name)
         else:
