@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minitensor.core.formats import FORMAT_OF, Format
-from minitensor.core.rounding import Array, round_to, widen
+from minitensor.core.formats import FORMAT_OF, Format, float32
+from minitensor.core.rounding import Array, all_finite, round_to, widen
 from minitensor.device import Profile
 
-from ._replay import Step
+from ._replay import Step, unrounded
 from .tracker import Fate, Site
 
 _MASK = -8192  # masks are at least this far below zero
@@ -43,6 +43,7 @@ class Cause:
     skips: bool = False  # it raised the flag after the scaler had cleared it, and so cost the step
     erased: tuple[str, int] | None = None  # the line that cleared the flag before anything had checked it
     erased_by_scaler: bool = False
+    confirmed: bool = False  # one in a table may come to matter many steps later
     explain: Any = None  # what looks for `vanished`, which is too slow to do for each masked NaN
     vanished: Vanished | None = None
 
@@ -83,3 +84,19 @@ def vanished_in(step: Step | None) -> Vanished | None:
     values = (float(np.asarray(x).item()) for x in numbers)
     near = (x for x in values if math.isclose(x, exact[at], rel_tol=1e-6) or 0 < abs(x) < dtype.eps)
     return Vanished(step.site, float(exact[at]), float(rounded[at]), dtype, next(near, None))
+
+
+def lost_beside_one(chain: list[Step]) -> Vanished | None:
+    """A number such as 1 - 1e-9, which is 1 in float32 too, if float64 would keep the latest step finite."""
+    for step in chain:
+        for x in (*step.arrays, *step.attrs.values()):
+            if isinstance(x, float) and 0 < abs(abs(x) - 1) < float32.eps / 2 and abs(np.float32(x)) == 1:
+                arrays = (each for it in chain for each in it.arrays if isinstance(each, np.ndarray))
+                wide = {
+                    id(each): widen(each).astype(np.float64)
+                    for each in arrays
+                    if each.dtype.kind not in "biu"
+                }
+                if all_finite(unrounded(chain, wide)[id(chain[0].arrays[-1])]):
+                    return Vanished(step.site, x, round(x), FORMAT_OF[step.arrays[-1].dtype], x)
+    return None

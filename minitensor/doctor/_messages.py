@@ -125,6 +125,12 @@ def vanished(cause: Cause, tracker: Tracker) -> str:
     what = (
         f"the gradient of {op}{elsewhere} is" if cause.site.phase == "backward" else f"{op}{elsewhere} gives"
     )
+    if exact == constant and np.float32(exact) == rounded:
+        return (
+            f"{exact!r} is {rounded:g} even in float32, so its epsilon is lost and {what} {cause.value}. Add "
+            f"the epsilon after the subtraction, or use one of {dtype.eps:.0e} or more."
+            f"{_on_saturation(cause)}"
+        )
     then = f"so {what} {cause.value}, where float32 would stay finite."
     if constant is None:
         cure = f"Compute from here to the {op} in float32, or guard it with an epsilon of 1e-4 or more."

@@ -2,7 +2,7 @@
 
 A result that is not finite, from inputs that were, is a cause. It is tagged onto the result's memory,
 and whatever goes bad through that tensor inherits the tag, so nothing downstream is blamed. A saturating
-device shows no inf, so there every descendant inherits it, for the rest of the step.
+device shows no inf, so there every descendant inherits it, for the rest of the step. See also `_doubts`.
 """
 
 import functools
@@ -23,7 +23,8 @@ from minitensor.core.tensor import Memory, Tensor
 from minitensor.device import Device, Profile, devices
 
 from . import _messages as say
-from ._causes import Cause, Vanished, holds_minimum, is_mask, vanished_in, worst
+from ._causes import Cause, Vanished, holds_minimum, is_mask, lost_beside_one, vanished_in, worst
+from ._doubts import Doubts
 from ._history import History
 from ._protocol import ScaledPenalty
 from ._range import Ranges
@@ -40,6 +41,10 @@ def _had_finite_inputs(call: Call) -> bool:
     return all(map(all_finite, arrays)) and all(map(math.isfinite, numbers))
 
 
+def _is_a_part(tensor: Tensor) -> bool:
+    return getattr(tensor._array.base, "size", 0) > tensor._array.size
+
+
 def _is_spoilt(owner: Tensor | None, cause: Cause) -> bool:
     if owner is None or owner._grad is None:
         return False
@@ -47,7 +52,8 @@ def _is_spoilt(owner: Tensor | None, cause: Cause) -> bool:
 
 
 def _before_a_nan(chain: list[Step], step: Step) -> Vanished | None:
-    return vanished_in(culprit(chain, lambda exact: all_finite(step.exact(exact))))
+    found = vanished_in(culprit(chain, lambda exact: all_finite(step.exact(exact))))
+    return found or lost_beside_one([step, *chain])
 
 
 def _before_a_steep_point(chain: list[Step], x: Array, point: float) -> Vanished | None:
@@ -67,6 +73,7 @@ class Overflows(Check):
         super().__init__(tracker, report)
         self._history, self._ranges, self._recent, self._penalty = history, ranges, recent, penalty
         self._causes: weakref.WeakKeyDictionary[Memory, Cause] = weakref.WeakKeyDictionary()
+        self._doubts = Doubts()
         self._latest: tuple[str, weakref.ref[Array], Cause | None] | None = None  # of the last op
         self._corrupted: dict[int, tuple[weakref.ref[Tensor], Cause]] = {}  # by the id of a gradient's owner
         self._stale: dict[int, tuple[weakref.ref[Tensor], Cause, Site]] = {}  # those since added to
@@ -90,6 +97,9 @@ class Overflows(Check):
 
     def on_op(self, call: Call) -> None:
         out = call.outputs[0]
+        if self._doubts.twins and self._is_in_doubt(call):
+            self._latest = None
+            return
         if not out._format.is_float:
             return
         cause, in_formula = (
@@ -115,6 +125,24 @@ class Overflows(Check):
             self._formula.append(call)
         elif self._formula:
             self._formula.clear()
+
+    def _is_in_doubt(self, call: Call) -> bool:
+        """Whether the result shows a saturated value that may yet be discarded."""
+        cause = self._doubts.among(call.inputs)
+        if cause is None or not self._doubts.follow(call, cause):
+            return False
+        spreads = call.op.matrix or call.op.name == "batch_norm" or call.outputs[0]._format.is_float8
+        if spreads or current_mode().node or (call.op.name == "set_value" and _is_a_part(call.outputs[0])):
+            self._end_doubt(call.inputs)
+        return not spreads and self._doubts.among(call.results) is not None
+
+    def _end_doubt(self, values: Sequence[Any]) -> None:
+        """These are put to use, with whatever saturated values they hold."""
+        if cause := self._doubts.among(values):
+            cause.site, cause.fate = cause.site._replace(step=self._tracker.step), self._tracker.fate
+            self._confirm(cause)
+            self._causes.update({x._memory: cause for x in values if self._doubts.among([x])})
+            self._doubts.drop(cause)
 
     def _look_at_slope(self, call: Call) -> None:
         """By the backward pass the ops that led here are forgotten, so the node keeps them."""
@@ -171,6 +199,12 @@ class Overflows(Check):
             self._note_erasures()
             if all(each.site.phase != site.phase for each, _ in self._raisers):
                 self._raisers.append((cause, out._device))
+        if cause.saturates and site.phase == "forward":
+            if slipped:
+                return None  # it is the minimum again, and must not hide a later overflow
+            if not (certain or cause.inherited or cause.injected or call.op.matrix):
+                self._doubts.follow(call, cause)
+                return None
         if certain or (cause.saturates and not slipped):
             self._confirm(cause)
         return cause
@@ -188,6 +222,9 @@ class Overflows(Check):
             self._confirm(self._cause(site, value, dtype, self._tracker.profile, False))
 
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
+        if values is not None and self._doubts.twins:
+            self._doubts.copy(values, tensor._array)
+            self._end_doubt([tensor] if _is_a_part(tensor) else [])
         if values is None or self._latest is None:
             return
         op, result, cause = self._latest
@@ -209,7 +246,7 @@ class Overflows(Check):
             # A spoilt gradient, copied into a buffer or averaged. Its cause is reported where it arose.
             site = self._tracker.here("grad_accumulation", "backward")
             self._causes[tensor._memory] = Cause(site, -1, math.nan, tensor._format, tensor._device.profile)
-        elif self._causes and getattr(tensor._array.base, "size", 0) <= tensor._array.size:  # not just a part
+        elif self._causes and not _is_a_part(tensor):
             self._causes.pop(tensor._memory, None)
 
     def on_step(self, optimizer: Any) -> None:
@@ -278,11 +315,13 @@ class Overflows(Check):
         self._confirm_among(outputs)
 
     def _confirm_among(self, tensors: Sequence[Tensor]) -> None:
+        self._end_doubt(tensors)
         if (cause := self._cause_among(tensors)) and not cause.saturates:
             self._confirm(cause)
 
     def on_read(self, tensor: Tensor) -> None:
         """An inf may be meant, as the logarithm of a mask is, unless rounding brought it about."""
+        self._end_doubt([tensor])
         cause = self._cause_among([tensor])
         if cause and (np.isnan(widen(tensor._array)).any() or (not cause.saturates and cause.explained())):
             self._confirm(cause)
@@ -332,8 +371,9 @@ class Overflows(Check):
     # ---- Findings
 
     def _confirm(self, cause: Cause | None) -> None:
-        if cause is None or cause.time < 0 or cause.site.step < self._tracker.step:
+        if cause is None or cause.time < 0 or (cause.confirmed and cause.site.step < self._tracker.step):
             return
+        cause.confirmed = True
         site, tracker, add = cause.site, self._tracker, functools.partial(self._report._add, time=cause.time)
         tracker.fate.overflowed = True
         if vanished := cause.explained():

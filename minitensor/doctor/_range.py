@@ -34,6 +34,12 @@ class Flush(NamedTuple):
     typical: float  # of the lost values, as scaled
 
 
+def _is_a_bound(call: Call, values: Array) -> bool:
+    """Whether it holds float16's very largest number, or is only one number and zeros, cast or scaled."""
+    top = values.max()
+    return bool(top == float16.max or (call.op.name in ("cast", "scale") and np.isin(values, (0, top)).all()))
+
+
 class Ranges(Observer):
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
@@ -61,9 +67,12 @@ class Ranges(Observer):
             self._look_at_small(call, size)
 
     def _activation(self, call: Call, size: float) -> None:
+        if self._tracker.fate.overflowed:  # what follows an overflow says nothing about later layers
+            return
         if (place := self._tracker.layer()) is not None and size > self._activations.get(place, 0):
-            if size > 8192 and not call.op.matrix:  # a mask is meant to be near the lower end
-                size = float(widen(call.outputs[0]._array).max())
+            if size > 8192 and not call.op.matrix:  # masks and bounds are meant to be near the ends
+                values = widen(call.outputs[0]._array)
+                size = 0.0 if _is_a_bound(call, values) else float(values.max())
             self._activations[place] = max(size, self._activations.get(place, 0))
 
     def note_large(self, size: float, site: Site) -> None:

@@ -45,9 +45,9 @@ class Step(NamedTuple):
         return FORMAT_OF[self.arrays[-1].dtype].is_narrow and not (self.op and self.op.moves)
 
 
-def unrounded(chain: Sequence[Step]) -> dict[int, Array]:
+def unrounded(chain: Sequence[Step], given: dict[int, Array] | None = None) -> dict[int, Array]:
     """What these steps, given latest first, would have made without rounding, by the ids of their results."""
-    exact: dict[int, Array] = {}
+    exact = dict(given or {})
     for step in reversed(chain):
         exact[id(step.arrays[-1])] = step.exact(exact)
     return exact
@@ -55,6 +55,8 @@ def unrounded(chain: Sequence[Step]) -> dict[int, Array]:
 
 def culprit(chain: Sequence[Step], is_cured: Callable[[dict[int, Array]], Any]) -> Step | None:
     """The latest step from which on it would be enough not to round."""
+    if not chain or not is_cured(unrounded(chain)):  # rounding only some of the steps may cure it by luck
+        return None
     suspects = (i for i, step in enumerate(chain) if step.rounds())
     return next((chain[i] for i in suspects if is_cured(unrounded(chain[: i + 1]))), None)
 

@@ -45,14 +45,15 @@ class Survey(Tracker):
         self._consumers: dict[tuple[Any, ...], str] = {}  # the op that each cast was for
 
     def on_enter(self, layer: Any) -> None:
-        new = not self.depth() and layer not in self.models
+        model = layer if self.depth() else self.model_of(layer)
+        new = not self.depth() and model not in self.models
         super().on_enter(layer)
-        for _, inner in layer.named_modules() if new else [("", layer)]:
+        for _, inner in model.named_modules() if new else [("", layer)]:
             for tensor in inner._own_tensors():
                 self.half_weights |= tensor._format.is_narrow
                 self.met(tensor)
         if new:
-            self.treat(layer)
+            self.treat(model)
 
     def met(self, tensor: Tensor) -> None:
         """A layer with this parameter or buffer is about to run."""

@@ -1,12 +1,15 @@
 """Where a run is: in which step, layer and pass, and at which line of the user's code."""
 
+import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from minitensor._common.adapters import Adapter, adapter_for
+from minitensor._common.module import ModuleBase
 from minitensor._errors import users_frame
 from minitensor.core.graph import Leaf
 from minitensor.core.mode import current_mode
@@ -40,12 +43,24 @@ class Fate:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.layers: list[tuple[Any, str]] = []  # those being called, with their names
+        self.model: Any = None  # that which names them
         self.strangers = 0  # layers without a name, met in this forward pass
 
     def may_be_new(self, layer: Any) -> bool:
         """Whether to search the model again: not for each passing layer, as in `ReLU()(x)`."""
         self.strangers += 1
         return self.strangers == 1 or any(each is layer for _, each in self.layers[-1][0].named_modules())
+
+
+def _model_around(layer: Any) -> Any:
+    """The outermost model that holds a layer and calls it from a method, as `generate` calls an encoder."""
+    model = layer
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_varnames[:1] == ("self",):
+            caller = frame.f_locals.get("self")
+            if isinstance(caller, ModuleBase) and any(each is model for _, each in caller.named_modules()):
+                model = caller
+    return model
 
 
 class Tracker(Observer):
@@ -63,6 +78,7 @@ class Tracker(Observer):
         self.has_scaler, self.passes = False, 0  # the latter counts calls of an outermost layer
         self.scaling = False  # a loss has been scaled, and the scaler has not finished with it
         self.models: weakref.WeakKeyDictionary[Any, dict[int, str]] = weakref.WeakKeyDictionary()
+        self._holders: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
         self.profile = resolve(None).profile  # that of the latest op
         self.largest = 0.0  # of its result, if that was rounded to a half
         self._kind: type[Tensor] | None = None  # and its class of tensors
@@ -82,7 +98,7 @@ class Tracker(Observer):
 
     def here(self, op: str, phase: str = "forward") -> Site:
         layers = self._thread.layers
-        name, model = (layers[-1][1], type(layers[0][0]).__name__) if layers else (None, "")
+        name, model = (layers[-1][1], type(self._thread.model).__name__) if layers else (None, "")
         frame = users_frame()
         return Site(op, name, phase, self.step, frame.f_code.co_filename, frame.f_lineno, model)
 
@@ -126,13 +142,22 @@ class Tracker(Observer):
     def layer(self) -> tuple[str, str] | None:
         """The model and the layer that are being called."""
         layers = self._thread.layers
-        return (type(layers[0][0]).__name__, layers[-1][1]) if layers else None
+        return (type(self._thread.model).__name__, layers[-1][1]) if layers else None
 
     def depth(self) -> int:
         """How many layers are being called."""
         return len(self._thread.layers)
 
     # ---- Layers and lines
+
+    def model_of(self, layer: Any) -> Any:
+        """The model in which an outermost layer gets its name."""
+        if layer in self.models:
+            return layer
+        model = self._holders[layer]() if layer in self._holders else None
+        if model is None or id(layer) not in self.models.get(model, ()):
+            self._holders[layer] = weakref.ref(model := _model_around(layer))
+        return model
 
     def on_enter(self, layer: Any) -> None:
         layers = self._thread.layers
@@ -141,7 +166,8 @@ class Tracker(Observer):
             self._look_for_steps_by_hand()
             self.passes += 1
             self._owners, self._thread.strangers = None, 0
-        model = layers[0][0] if layers else layer
+            self._thread.model = self.model_of(layer)
+        model = self._thread.model
         names = self.models.get(model)
         if names is None or (id(layer) not in names and self._thread.may_be_new(layer)):
             names = self.models[model] = {id(each): name for name, each in model.named_modules()}
@@ -150,6 +176,8 @@ class Tracker(Observer):
 
     def on_exit(self, layer: Any, result: Any) -> None:
         del self._thread.layers[-1:]
+        if not self._thread.layers:
+            self._thread.model = None
 
     def on_op(self, call: Call) -> None:
         if self._due:

@@ -12,4 +12,4 @@ with torch.no_grad():
     layer.wi.weight *= 1000
     layer.wo.weight *= 1000
 tokens = torch.tensor([[3, 4, 5]], device="npu")
-model.half().to("npu").eval()(tokens, labels=tokens)
+model.half().to("npu").eval().generate(tokens, max_new_tokens=1)

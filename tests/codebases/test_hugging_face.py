@@ -66,8 +66,9 @@ def test_an_accelerate_loop_trains_a_timm_model_in_float16(results, model):
     assert sum(results[model]["losses"][-2:]) < sum(results[model]["losses"][:2]) / 3
 
 
-def test_the_doctor_names_the_layer_of_a_t5_that_overflows_after_half(tmp_path):
+@pytest.mark.parametrize("chip", ["ascend910a", "ascend910b"])
+def test_the_doctor_names_the_layer_of_a_t5_that_overflows_after_half(chip, tmp_path):
     script = codebase.HERE / "hugging_face_overflow.py"
-    printed = codebase.run("hugging_face", "doctor", "--device", "ascend910b", script, cwd=tmp_path, status=1)
-    layers = re.findall(r"forward_overflow: \w+ in layer (\S+),", printed)
+    printed = codebase.run("hugging_face", "doctor", "--device", chip, script, cwd=tmp_path, status=1)
+    layers = re.findall(r"error: \w+: \w+ in layer (\S+),", printed)
     assert layers == ["encoder.block.0.layer.1.DenseReluDense.wo"]

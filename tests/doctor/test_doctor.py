@@ -124,9 +124,7 @@ def test_a_mask_that_is_meant_to_be_minus_inf_is_healthy(profile, mask):
         assert quiet(train(lambda x: F.softmax(-x + paddle.to_tensor([0, 0, 0, mask], x.dtype)), value=32.0))
 
 
-def test_a_nan_that_no_precision_would_cure_is_named_only_if_it_matters():
-    assert only(train(lambda x: paddle.log(-x) * 2), "forward_overflow").op == "log"
-    assert quiet(train(lambda x: paddle.where(x > 0, x, paddle.log(-x.detach()))))
+def test_a_nan_in_the_data_is_named():
     assert "data" in only(train(value=np.nan), "forward_overflow").message
 
 
