@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from real_models import llama_block, mobilenet_v3, resnet50, transformers_llama  # noqa: F401
 
 Work = Callable[[], Any]
 
@@ -67,6 +68,10 @@ MODELS = {  # how to build it, the shape of a batch, and the number of labels
     "GELU Transformer": (lambda nn: transformer(nn, "gelu", 0.1), (8, 128, 256), 1024),
     "LSTM of 256": (lambda nn: lstm(nn, 256), (35, 32, 256), 35 * 32),
     "LSTM of 64": (lambda nn: lstm(nn, 64), (35, 32, 64), 35 * 32),
+    "Llama block": (lambda nn: llama_block(nn, 256, 4, 688, 128), (8, 128, 256), 1024),
+    "odd Llama block": (lambda nn: llama_block(nn, 360, 6, 970, 99), (5, 99, 360), 495),
+    "ResNet-50": (resnet50, (4, 3, 160, 160), 4),
+    "MobileNetV3": (mobilenet_v3, (8, 3, 224, 224), 8),
     "small MLP": (lambda nn: mlp(nn, [256, 256, 256, 10]), (512, 256), 512),
     "ten times the depth": (lambda nn: mlp(nn, [256] * 21 + [10]), (512, 256), 512),
     "ten times the parameters": (lambda nn: mlp(nn, [256, 2560, 256, 10]), (512, 256), 512),
