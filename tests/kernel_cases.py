@@ -102,7 +102,7 @@ def arithmetic_with_a_number(draw):
 
 
 def activation(draw):
-    function = draw.one(F.relu, F.gelu, lambda x: F.gelu(x, True))
+    function = draw.one(F.relu, F.gelu, lambda x: F.gelu(x, True), F.silu, F.sigmoid, F.hardswish)
     return draw.both_passes(function, draw.shape(SOME, MANY)[draw.one(0, 0, 1, 2) :])
 
 
@@ -195,8 +195,13 @@ def linear(draw):
 
 
 def one_row(draw):
-    x, weight, bias = draw.array((1, 67)), draw.array((67, 979)), draw.one(True, False) and draw.array((979,))
-    return lambda: [F.linear(tensor(x()), tensor(weight()), tensor(bias()) if bias else None)]
+    x, bias, turned = draw.array((1, 67)), draw.one(True, False) and draw.array((979,)), draw.one(True, False)
+    made = draw.array(
+        (979, 67) if turned else (67, 979), layouts=draw.one({"plain": np.asarray}, awkward.LAYOUTS)
+    )
+    return lambda: [
+        F.linear(tensor(x()), tensor(made().T if turned else made()), tensor(bias()) if bias else None)
+    ]
 
 
 def convolution(draw):

@@ -91,13 +91,13 @@ def _cpu_round(typing: Any, value: Any) -> Any:
 
 
 # Without these instructions LLVM calls a library that numba does not link, and the process dies.
-_CPU_CONVERTS = "f16c" in FEATURES or TRIPLE.startswith(("aarch64", "arm64"))
+CPU_CONVERTS = "f16c" in FEATURES or TRIPLE.startswith(("aarch64", "arm64"))
 _WIDEN = {
-    types.uint16: _cpu_widen if _CPU_CONVERTS else register_jitable(_widen_float16),
+    types.uint16: _cpu_widen if CPU_CONVERTS else register_jitable(_widen_float16),
     types.int16: register_jitable(_widen_bfloat16),
 }
 _ROUND = {
-    types.uint16: _cpu_round if _CPU_CONVERTS else register_jitable(_round_float16),
+    types.uint16: _cpu_round if CPU_CONVERTS else register_jitable(_round_float16),
     types.int16: register_jitable(_round_bfloat16),
 }
 

@@ -11,9 +11,10 @@ from . import threads
 from .compiler import inlined, kernel
 from .functions import erfc, exp
 from .halves import flat, load, store
+from .lanes import read
 
 f32 = np.float32
-_ZERO, _HALF, _ONE = f32(0), f32(0.5), f32(1)
+_ZERO, _HALF, _ONE, _THREE, _SIX = f32(0), f32(0.5), f32(1), f32(3), f32(6)
 _ROOT_HALF, _ROOT_TAU = math.sqrt(0.5), math.sqrt(2 * math.pi)
 _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
@@ -65,6 +66,29 @@ def tanh_gelu_gradient(grad: Any, x: Any, number: Any) -> Any:
     return grad * (gate + x * gate * (_ONE - gate) * (f32(_LINEAR) + f32(3 * _CUBIC) * squared))
 
 
+def silu(x: Any, y: Any, number: Any) -> Any:
+    return f32(x * (0.0 if x < -700 else 1 / (1 + exp(-x))))
+
+
+def silu_gradient(grad: Any, x: Any, number: Any) -> Any:
+    gate = f32(1 / (1 + exp(-x)))
+    return grad * (gate * (_ONE + x * (_ONE - gate)))
+
+
+def sigmoid(x: Any, y: Any, number: Any) -> Any:
+    return f32(1 / (1 + exp(-x)))
+
+
+def hardswish(x: Any, y: Any, number: Any) -> Any:
+    shifted = x + _THREE
+    return x * ((_ZERO if shifted < 0 else _SIX if shifted > 6 else shifted) / _SIX)
+
+
+def hardswish_gradient(grad: Any, x: Any, number: Any) -> Any:
+    sloped = grad * (x / _THREE + _HALF)
+    return _ZERO if x <= -3 else grad if x >= 3 else sloped
+
+
 @functools.cache
 def _compiled(function: Callable[..., Any]) -> Any:
     inlined(function)
@@ -112,4 +136,33 @@ def apply(
         return None
     out = np.empty(x.shape, dtype)
     threads.run_ranges(_compiled(function), x.size, x.size, *flat(x, y, out), f32(number), *repetition)
+    return out
+
+
+# A half has only 65,536 values, so a costly function of one is computed for them all, once.
+
+
+@functools.cache
+def _table(function: Callable[..., Any], half: np.dtype, is_gradient: bool) -> Any:
+    with np.errstate(invalid="ignore"):
+        every = np.arange(1 << 16, dtype=np.uint16).view(half).astype(f32)
+    return apply(function, every.dtype, *([np.ones_like(every), every] if is_gradient else [every]))
+
+
+@kernel
+def _look_up(bits: Any, grad: Any, out: Any, table: Any) -> bool:
+    for i in range(len(bits)):
+        found = read(table, bits[i])
+        store(out, i, found if grad is None else load(grad, i) * found)
+    return False
+
+
+def apply_costly(function: Callable[..., Any], dtype: np.dtype, *operands: np.ndarray) -> np.ndarray | None:
+    """`apply`, for a function of `x`, or for a gradient that is `grad` times a function of `x`."""
+    *grad, x = operands
+    if x.itemsize != 2:
+        return apply(function, dtype, *operands)
+    out = np.empty(x.shape, dtype)
+    arrays = flat(x.view(np.uint16), grad[0] if grad else None, out)
+    threads.run_sliced(_look_up, arrays, _table(function, x.dtype, bool(grad)))
     return out

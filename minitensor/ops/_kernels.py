@@ -17,7 +17,7 @@ from minitensor.core.basics import Shape
 from minitensor.core.rounding import Array
 from minitensor.core.summation import point_for
 
-from . import arithmetic
+from . import arithmetic, elementary
 from .nn import activations, classification, dense, normalization, pools, softmax
 
 # ---- Elementwise
@@ -47,10 +47,26 @@ def _pointwise(name: str, dtype: np.dtype, *operands: Any) -> Array | None:
 
 activations.relu.op.add_kernel(lambda x: _pointwise("relu", x.dtype, x))
 activations._where_positive.add_kernel(lambda x, gate: _pointwise("where_positive", x.dtype, x, gate))
-activations._gelu.add_kernel(lambda x: _pointwise("gelu", x.dtype, x))
-activations._gelu.add_kernel(functools.partial(_pointwise, "gelu_gradient"), "x")
-activations._tanh_gelu.add_kernel(lambda x: _pointwise("tanh_gelu", x.dtype, x))
-activations._tanh_gelu.add_kernel(functools.partial(_pointwise, "tanh_gelu_gradient"), "x")
+activations.hardswish.op.add_kernel(lambda x: _pointwise("hardswish", x.dtype, x))
+activations.hardswish.op.add_kernel(functools.partial(_pointwise, "hardswish_gradient"), "x")
+
+
+def _costly(name: str, dtype: np.dtype, *operands: Array) -> Array | None:
+    return kernels.pointwise.apply_costly(getattr(kernels.pointwise, name), dtype, *operands)
+
+
+def _costly_forward(name: str, x: Array) -> Array | None:
+    return _costly(name, x.dtype, x)
+
+
+elementary.sigmoid.op.add_kernel(functools.partial(_costly_forward, "sigmoid"))
+for _op, _name in (
+    (activations._gelu, "gelu"),
+    (activations._tanh_gelu, "tanh_gelu"),
+    (activations.swish.op, "silu"),
+):
+    _op.add_kernel(functools.partial(_costly_forward, _name))
+    _op.add_kernel(functools.partial(_costly, f"{_name}_gradient"), "x")
 
 
 @dense._dropout.add_kernel

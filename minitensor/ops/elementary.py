@@ -164,7 +164,7 @@ def logistic(x: Array) -> Array:
 @unary("sigmoid", out=True)
 def sigmoid(x: Array) -> Array:
     """`1 / (1 + exp(-x))`."""
-    return logistic(x)
+    return logistic(np.asarray(x, order="C"))
 
 
 @sigmoid.derivative("x")

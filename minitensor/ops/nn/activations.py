@@ -142,7 +142,7 @@ def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: 
 @unary("hard_swish:hardswish", promote=floats)
 def hardswish(x: Array) -> Array:
     """`x * relu6(x + 3) / 6`."""
-    return x * (np.clip(x + 3, 0, 6) / 6)
+    return np.multiply(x, np.clip(x + 3, 0, 6) / 6, order="C")
 
 
 @hardswish.derivative("x")
@@ -229,7 +229,7 @@ def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) ->
 @unary("swish", promote=floats)
 def swish(x: Array) -> Array:
     """`x * sigmoid(x)`."""
-    return in_float64(lambda x: x * logistic(x), x)
+    return in_float64(lambda x: x * logistic(x), np.asarray(x, order="C"))
 
 
 @swish.derivative("x")
