@@ -205,7 +205,7 @@ def one_row(draw):
 
 
 def convolution(draw):
-    groups, (ins, outs) = draw.one(3, 1), draw.one((1, 1), (1, 1), (1, 2), (2, 5))  # (1, 1) is depthwise
+    groups, (ins, outs) = draw.one(3, 1, 19), draw.one((1, 1), (1, 1), (1, 2), (2, 5))  # (1, 1) is depthwise
     taps, window = draw.one((3, 3), (1, 1), (3, 2)), draw.one((1, 1, 1), (1, 0, 1), ((2, 3), 2, (1, 2)))
     shapes = (*draw.shape(FEW), groups * ins, draw.one(5, 3), draw.one(4, 19)), (groups * outs, ins, *taps)
     return draw.both_passes(lambda x, weight: F.conv2d(x, weight, None, *window, groups), *shapes)

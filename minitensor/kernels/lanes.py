@@ -116,7 +116,7 @@ def _mover(count: int) -> Any:
     return move
 
 
-move, move_half_chunk = _mover(CHUNK), _mover(CHUNK // 2)
+move, move_half_chunk, move_lanes = _mover(CHUNK), _mover(CHUNK // 2), _mover(LANES)
 
 
 @intrinsic

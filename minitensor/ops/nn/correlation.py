@@ -5,6 +5,7 @@ Each is linear in both its inputs, and its derivatives are the other two. The we
 [output channels, input channels / groups, *kernel], and the groups are the batch of the product.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from minitensor.device import MatrixUnit
 from minitensor.ops.typing import Tensor
 
 from .operands import only_floats
-from .windows import Sweep, Window, channels_first, in_format, lay, padded_for, patches, spatial_size
+from .windows import Sweep, Window, channels_first, in_format, lay, patches, spatial_size
 
 Plan = tuple[Window, int, bool]  # the window, the number of groups, and whether the channels are last
 
@@ -37,31 +38,36 @@ def _by_group(x: Array, groups: int, taps: int = 0) -> Array:
     return x.transpose(*range(1, 3 + taps), 0, *range(3 + taps, x.ndim))
 
 
-def _for_depthwise_kernel(unit: MatrixUnit, x: Array, sweeps: Sequence[Sweep]) -> tuple[Array, ...] | None:
-    """`x` padded, with the offsets of the taps and of the steps in a channel; or None, to use `contract`."""
+def _wants_depthwise_kernel(unit: MatrixUnit, x: Array) -> bool:
     cost = math.inf if starting_point.get() else 100 * x.size
     fits = x.size and x.dtype in kernels.IN_FLOAT32 and not unit.adder
-    if not (fits and kernels.worth_compiling("depthwise", cost)):
-        return None
-    x = padded_for(x, sweeps)
-    taps = np.ix_(*(np.arange(sweep.kernel) * sweep.dilation for sweep in sweeps))
-    steps = np.ix_(*(np.arange(sweep.steps) * sweep.stride for sweep in sweeps))
-    return (
-        x,
-        np.ravel_multi_index(taps, x.shape[2:]).ravel(),
-        np.ravel_multi_index(steps, x.shape[2:]).ravel(),
-    )
+    return bool(fits and kernels.worth_compiling("depthwise", cost))
+
+
+@functools.lru_cache(256)
+def _offsets(size: Shape, *sweeps: Sweep) -> list[Array]:
+    """Of the elements, the taps and the steps, in a padded channel. An element that no tap meets is last."""
+    axes = [
+        (
+            np.where((at >= 0) & (at < it.reach), at, it.reach),
+            np.arange(it.kernel) * it.dilation,
+            np.arange(it.steps) * it.stride,
+        )
+        for length, it in zip(size, sweeps, strict=True)
+        for at in [np.arange(length) + it.before]
+    ]
+    padded = [it.reach + 1 for it in sweeps]
+    return [np.ravel_multi_index(np.ix_(*each), padded).ravel() for each in zip(*axes, strict=True)]
 
 
 def _slide(unit: MatrixUnit, weight: Array, x: Array, sweeps: Sequence[Sweep], out: Array) -> None:
     """Fill `out`, for a weight of [groups, output channels of a group, input channels of a group, *taps]."""
     groups, rank = len(weight), len(sweeps)
-    if weight.shape[:3] == (x.shape[1], 1, 1) and (thin := _for_depthwise_kernel(unit, x, sweeps)):
-        (x, taps, steps), weight = thin, weight.reshape(groups, -1)
-        shift = -int(point_for(len(taps), ONE_BLOCK) * len(taps))
-        out[...] = kernels.depthwise.correlate(
-            x, np.roll(weight, shift, 1), np.roll(taps, shift), steps
-        ).reshape(out.shape)
+    if weight.shape[:3] == (x.shape[1], 1, 1) and _wants_depthwise_kernel(unit, x):
+        (places, taps, steps), weight = _offsets(x.shape[2:], *sweeps), weight.reshape(groups, -1)
+        if shift := -int(point_for(len(taps), ONE_BLOCK) * len(taps)):
+            weight, taps = np.roll(weight, shift, 1), np.roll(taps, shift)
+        out[...] = kernels.depthwise.correlate(x, weight, places, taps, steps).reshape(out.shape)
     else:
         seen = _by_group(patches(x, sweeps), groups, rank)
         contract(unit, weight, seen, _by_group(out, groups), 1, 1 + rank)
@@ -123,13 +129,10 @@ def _weight_gradient(x: Array, y: Array, *, plan: Plan, unit: MatrixUnit) -> Arr
     sweeps = lay(window, x.shape[2:])
     out = np.empty((y.shape[1], x.shape[1] // groups, *(sweep.kernel for sweep in sweeps)), x.dtype)
     steps = tuple(sweep.steps for sweep in sweeps)
-    if (
-        y.shape == (len(x), groups, *steps)
-        and x.shape[1] == groups
-        and (thin := _for_depthwise_kernel(unit, x, sweeps))
-    ):
+    if y.shape == (len(x), groups, *steps) and x.shape[1] == groups and _wants_depthwise_kernel(unit, x):
         start = int(point_for(len(x) * math.prod(steps), ONE_BLOCK) * len(x))
-        return kernels.depthwise.weight_gradient(thin[0], y, thin[1], thin[2], start).reshape(out.shape)
+        places, taps, stops = _offsets(x.shape[2:], *sweeps)
+        return kernels.depthwise.weight_gradient(x, y, places, taps, stops, start).reshape(out.shape)
     seen = _by_group(patches(x, sweeps), groups, rank)
     y, by_group = np.moveaxis(_by_group(y, groups), 1, -1), np.moveaxis(_grouped(out, 0, groups), 1, -1)
     contract(unit, seen, y, by_group, 1, 1 + rank)
