@@ -1,7 +1,7 @@
 """The norms and their input gradient. `ops/nn/normalization.py` explains the five axes.
 
 A group of a sample is `before` rows, each of `length` neighbours. `weight` and `bias` have one element for
-each place in a row of each group.
+each channel.
 """
 
 from typing import Any
@@ -9,20 +9,34 @@ from typing import Any
 import numpy as np
 
 from . import threads
-from .compiler import kernel
+from .compiler import inner, kernel
 from .halves import flat, load, store
 from .lanes import read, write
 from .sums import SPARE, plan_row, row_sum
+
+
+@inner
+def _spread(values: Any, group: Any, width: Any, row: Any) -> None:
+    """For each place in a row of a group, its channel's value."""
+    after = len(row) // width
+    for channel in range(width):
+        value = read(values, group * width + channel)
+        for i in range(after):
+            write(row, channel * after + i, value)
 
 
 @kernel
 def _forward(
     x: Any, weight: Any, bias: Any, out: Any, statistics: Any, settings: Any, plan: Any, first: Any, last: Any
 ) -> None:
-    before, groups, length, epsilon, fixed = settings
+    before, groups, width, length, epsilon, fixed = settings
+    scales, shifts = np.empty(length, np.float32), np.empty(length, np.float32)
     row, count = np.empty(length + SPARE, np.float32), np.float32(before * length)
     for unit in range(first, last):
-        origin, place = (unit // groups * before * groups + unit % groups) * length, unit % groups * length
+        if groups > 1 or unit == first:
+            _spread(weight, unit % groups, width, scales)
+            _spread(bias, unit % groups, width, shifts)
+        origin = (unit // groups * before * groups + unit % groups) * length
         rows = range(origin, origin + before * groups * length, groups * length)
         if not fixed:
             total = squares = np.float32(0)
@@ -43,7 +57,7 @@ def _forward(
                 store(
                     out,
                     at + i,
-                    (load(x, at + i) - mean) * factor * read(weight, place + i) + read(bias, place + i),
+                    (load(x, at + i) - mean) * factor * read(scales, i) + read(shifts, i),
                 )
 
 
@@ -60,22 +74,25 @@ def _backward(
     first: Any,
     last: Any,
 ) -> None:
-    before, groups, length = sizes
+    before, groups, width, length = sizes
+    scales = np.empty(length, np.float32)
     plain, tilted = np.empty(length + SPARE, np.float32), np.empty(length + SPARE, np.float32)
     for unit in range(first, last):
-        origin, place = (unit // groups * before * groups + unit % groups) * length, unit % groups * length
+        if groups > 1 or unit == first:
+            _spread(weight, unit % groups, width, scales)
+        origin = (unit // groups * before * groups + unit % groups) * length
         rows = range(origin, origin + before * groups * length, groups * length)
         mean, factor, shift, stretch = means[unit], factors[unit], np.float32(0), np.float32(0)
         for at in rows:
             for i in range(length):
-                g = load(grad, at + i) * read(weight, place + i)
+                g = load(grad, at + i) * read(scales, i)
                 write(plain, i, g)
                 write(tilted, i, g * ((load(x, at + i) - mean) * factor))
             shift, stretch = shift + row_sum(plain, plan), stretch + row_sum(tilted, plan)
         shift, stretch = shift / np.float32(before * length), stretch / np.float32(before * length)
         for at in rows:
             for i in range(length):
-                g = load(grad, at + i) * read(weight, place + i)
+                g = load(grad, at + i) * read(scales, i)
                 store(out, at + i, (g - shift - (load(x, at + i) - mean) * factor * stretch) * factor)
 
 
@@ -85,9 +102,9 @@ def fits(blocks: tuple[int, ...]) -> bool:
     return width * after >= 4 and (groups > 1 or before == 1)
 
 
-def _spread(values: np.ndarray | None, neutral: float, blocks: tuple[int, ...]) -> np.ndarray:
+def _wide(values: np.ndarray | None, neutral: float, blocks: tuple[int, ...]) -> np.ndarray:
     values = np.full(blocks[2] * blocks[3], neutral) if values is None else values
-    return np.repeat(values.astype(np.float32), blocks[4])
+    return values.astype(np.float32).ravel()
 
 
 def forward(
@@ -104,8 +121,8 @@ def forward(
     out, statistics = np.empty(x.shape, x.dtype), np.empty((3, samples * groups), np.float32)
     if fixed is not None:
         statistics[0], statistics[2] = fixed
-    arrays = *flat(x), _spread(weight, 1.0, blocks), _spread(bias, -0.0, blocks), *flat(out), statistics
-    settings = before, groups, width * after, np.float32(epsilon), fixed is not None
+    arrays = *flat(x), _wide(weight, 1.0, blocks), _wide(bias, -0.0, blocks), *flat(out), statistics
+    settings = before, groups, width, width * after, np.float32(epsilon), fixed is not None
     threads.run_ranges(
         _forward, samples * groups, x.size, *arrays, settings, plan_row(width * after, starting_point)
     )
@@ -125,6 +142,8 @@ def backward(
     """The gradient of `x`, when the statistics were its own."""
     samples, before, groups, width, after = blocks
     out, plan = np.empty(x.shape, dtype), plan_row(width * after, starting_point)
-    arrays = *flat(grad, x), _spread(weight, 1.0, blocks), *flat(mean, factor, out)
-    threads.run_ranges(_backward, samples * groups, x.size, *arrays, (before, groups, width * after), plan)
+    arrays = *flat(grad, x), _wide(weight, 1.0, blocks), *flat(mean, factor, out)
+    threads.run_ranges(
+        _backward, samples * groups, x.size, *arrays, (before, groups, width, width * after), plan
+    )
     return out

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import threads
+from . import functions, threads
 from .compiler import inlined, kernel
 from .functions import erfc, exp
 from .halves import flat, load, store
@@ -62,7 +62,7 @@ def tanh_gelu(x: Any, y: Any, number: Any) -> Any:
 
 def tanh_gelu_gradient(grad: Any, x: Any, number: Any) -> Any:
     squared = x * x
-    gate = f32(1 / (1 + exp(-(x * (f32(_LINEAR) + f32(_CUBIC) * squared)))))
+    gate = functions.sigmoid(x * (f32(_LINEAR) + f32(_CUBIC) * squared))
     return grad * (gate + x * gate * (_ONE - gate) * (f32(_LINEAR) + f32(3 * _CUBIC) * squared))
 
 
@@ -71,12 +71,16 @@ def silu(x: Any, y: Any, number: Any) -> Any:
 
 
 def silu_gradient(grad: Any, x: Any, number: Any) -> Any:
-    gate = f32(1 / (1 + exp(-x)))
+    gate = functions.sigmoid(x)
     return grad * (gate * (_ONE + x * (_ONE - gate)))
 
 
 def sigmoid(x: Any, y: Any, number: Any) -> Any:
-    return f32(1 / (1 + exp(-x)))
+    return functions.sigmoid(x)
+
+
+def tanh(x: Any, y: Any, number: Any) -> Any:
+    return functions.tanh(x)
 
 
 def hardswish(x: Any, y: Any, number: Any) -> Any:
@@ -146,7 +150,8 @@ def apply(
 def _table(function: Callable[..., Any], half: np.dtype, is_gradient: bool) -> Any:
     with np.errstate(invalid="ignore"):
         every = np.arange(1 << 16, dtype=np.uint16).view(half).astype(f32)
-    return apply(function, every.dtype, *([np.ones_like(every), every] if is_gradient else [every]))
+    x, y = (np.ones_like(every), every) if is_gradient else (every, None)
+    return apply(function, every.dtype, x, y)
 
 
 @kernel
@@ -157,12 +162,13 @@ def _look_up(bits: Any, grad: Any, out: Any, table: Any) -> bool:
     return False
 
 
-def apply_costly(function: Callable[..., Any], dtype: np.dtype, *operands: np.ndarray) -> np.ndarray | None:
+def apply_costly(
+    function: Callable[..., Any], dtype: np.dtype, first: np.ndarray, second: np.ndarray | None = None
+) -> np.ndarray | None:
     """`apply`, for a function of `x`, or for a gradient that is `grad` times a function of `x`."""
-    *grad, x = operands
+    grad, x = (None, first) if second is None else (first, second)
     if x.itemsize != 2:
-        return apply(function, dtype, *operands)
-    out = np.empty(x.shape, dtype)
-    arrays = flat(x.view(np.uint16), grad[0] if grad else None, out)
-    threads.run_sliced(_look_up, arrays, _table(function, x.dtype, bool(grad)))
+        return apply(function, dtype, first, second)
+    out, table = np.empty(x.shape, dtype), _table(function, x.dtype, grad is not None)
+    threads.run_sliced(_look_up, flat(x.view(np.uint16), grad, out), table)
     return out

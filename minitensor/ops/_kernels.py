@@ -60,6 +60,7 @@ def _costly_forward(name: str, x: Array) -> Array | None:
 
 
 elementary.sigmoid.op.add_kernel(functools.partial(_costly_forward, "sigmoid"))
+elementary.tanh.op.add_kernel(functools.partial(_costly_forward, "tanh"))
 for _op, _name in (
     (activations._gelu, "gelu"),
     (activations._tanh_gelu, "tanh_gelu"),

@@ -148,7 +148,7 @@ def _abs_dx(grad: Tensor, x: Tensor) -> Tensor:
 @unary("tanh", out=True)
 def tanh(x: Array) -> Array:
     """The hyperbolic tangent of each element."""
-    return in_float64(np.tanh, x)
+    return in_float64(np.tanh, np.asarray(x, order="C"))
 
 
 @tanh.derivative("x")
@@ -157,14 +157,15 @@ def _tanh_dx(grad: Tensor, out: Tensor) -> Tensor:
 
 
 def logistic(x: Array) -> Array:
-    """The array rule of `sigmoid`, for the rules that build on it."""
+    """`1 / (1 + exp(-x))`, for the rules that build on it."""
     return in_float64(lambda x: 1 / (1 + np.exp(-x)), x)
 
 
 @unary("sigmoid", out=True)
 def sigmoid(x: Array) -> Array:
     """`1 / (1 + exp(-x))`."""
-    return logistic(np.asarray(x, order="C"))
+    # Near 0, `1 + exp(-x)` would make ties that hang on the last bit of exp, and so on the CPU.
+    return in_float64(lambda x: 1 / (2 + np.expm1(-x)), np.asarray(x, order="C"))
 
 
 @sigmoid.derivative("x")

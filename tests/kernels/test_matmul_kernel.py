@@ -70,15 +70,24 @@ def test_one_row_of_a_large_product_equals_the_ordered_sum(dtype, biased):
     )
 
 
-def test_one_row_starts_its_sums_where_a_batch_would():
-    x, y = draw((2, 301), "float32"), draw((301, 223), "float32", 1)
+@pytest.mark.parametrize("dtype", [*HALVES, "float32"])
+def test_one_row_of_a_transposed_product_equals_the_ordered_sum(dtype):
+    x, weight = draw((1, 301), dtype), draw((2003, 301), dtype, 1)  # enough for two threads
+    expected = paddle.matmul(paddle.concat([x, x]), weight.T.clone())[:1].numpy()
+    np.testing.assert_array_equal(paddle.matmul(x, weight, transpose_y=True).numpy(), expected)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_one_row_starts_its_sums_where_a_batch_would(turned):
+    x = draw((2, 301), "float32")
+    y = draw((223, 301) if turned else (301, 223), "float32", 1)
 
     def first_row(rows):
         with paddle.device.simulate("ascend910b", order_seed=1):
-            return (rows.npu() @ y.npu())[0].numpy()
+            return paddle.matmul(rows.npu(), y.npu(), transpose_y=turned)[0].numpy()
 
     np.testing.assert_array_equal(first_row(x[:1]), first_row(x))
-    assert (first_row(x[:1]) != (x @ y)[0].numpy()).any()
+    assert (first_row(x[:1]) != paddle.matmul(x, y, transpose_y=turned)[0].numpy()).any()
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-12)])

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minitensor import kernels
-from minitensor.core.rounding import Array, in_float64
-from minitensor.ops.elementary import tanh
+from minitensor.core.rounding import Array
+from minitensor.ops.elementary import sigmoid, tanh
 
 from .activations import relu
 
@@ -98,12 +98,7 @@ CELLS = {
 }
 
 
-def _sigmoid(x: Array) -> Array:
-    """Near 0, `1 + exp(-x)` would make ties that hang on the last bit of exp, and so on the CPU."""
-    return in_float64(lambda x: 1 / (2 + np.expm1(-x)), x)
-
-
-_ON_ARRAYS = SimpleNamespace(sigmoid=_sigmoid, tanh=tanh.op.rule, relu=relu.op.rule)
+_ON_ARRAYS = SimpleNamespace(sigmoid=sigmoid.op.rule, tanh=tanh.op.rule, relu=relu.op.rule)
 
 
 def apply(formula: Callable[..., Any], a: Array, b: Array, carry: Array, out: Array) -> None:
