@@ -109,13 +109,14 @@ def peak(side: Side) -> int:
     return most
 
 
-def row(
-    name: str, ours: float, against: str, theirs: float, target: float | None, unit: Any = ms
-) -> list[str]:
+def row(name: str, ours: float, against: str, theirs: float, unit: Any = ms) -> list[str]:
     ratio = ours / theirs
-    verdict = "" if target is None else f"{target:.3g}, {'met' if ratio <= target else '**missed**'}"
-    shown = f"{ratio:.2f}" if ratio >= 0.01 else f"{ratio:.1g}"
-    return [name, unit(ours), f"{against}: {unit(theirs)}", shown, verdict]
+    return [
+        name,
+        unit(ours),
+        f"{against}: {unit(theirs)}",
+        f"{ratio:.2f}" if ratio >= 0.01 else f"{ratio:.1g}",
+    ]
 
 
 def step(*arguments: Any) -> Side:
@@ -123,19 +124,38 @@ def step(*arguments: Any) -> Side:
 
 
 def steps(rounds: int) -> Iterator[list[str]]:
-    for model in *MAIN, "Toy":
-        for dtype, target in ("float32", 1.0), ("float16", 1.0), ("bfloat16", 1.25):
-            if model == "Toy" and dtype == "float32":
-                continue
-            levels = ["O0"] if dtype == "float32" else ["O1", "O2"]
-            peer = "float32" if dtype == "float16" and model != "Toy" else dtype
-            sides = [step("minitensor", model, level, dtype) for level in levels]
-            theirs, *ours = race(
-                rounds, step("torch", model, "O0" if peer == "float32" else "O1", peer), *sides
-            )
-            for level, each in zip(levels, ours, strict=True):
-                name = f"{model}, {dtype} {level}".removesuffix(" O0")
-                yield row(name, each, f"PyTorch {peer}", theirs, 1.0 if model == "Toy" else target)
+    """Ours in each dtype, beside PyTorch's float32 or, for bfloat16, whichever of its two is faster."""
+    for model in MAIN:
+        modes = [("O0", "float32"), *itertools.product(("O1", "O2"), ("float16", "bfloat16"))]
+        peers = step("torch", model, "O0", "float32"), step("torch", model, "O1", "bfloat16")
+        full, half, *ours = race(rounds, *peers, *(step("minitensor", model, *mode) for mode in modes))
+        for (level, dtype), each in zip(modes, ours, strict=True):
+            peer, theirs = ("bfloat16", half) if dtype == "bfloat16" and half < full else ("float32", full)
+            yield row(f"{model}, {dtype} {level}".removesuffix(" O0"), each, f"PyTorch {peer}", theirs)
+
+
+def toy(rounds: int) -> Iterator[list[str]]:
+    for dtype in "float16", "bfloat16":
+        sides = [step("minitensor", "Toy", level, dtype) for level in ("O1", "O2")]
+        theirs, *ours = race(rounds, step("torch", "Toy", "O1", dtype), *sides)
+        for level, each in zip(("O1", "O2"), ours, strict=True):
+            yield row(f"Toy, {dtype} {level}", each, f"PyTorch {dtype}", theirs)
+
+
+def beside_float32(rounds: int, *models: str) -> Iterator[list[str]]:
+    for model in models:
+        ours, theirs = race(
+            rounds, step("minitensor", model, "O2", "float16"), step("torch", model, "O0", "float32")
+        )
+        yield row(f"{model}, float16 O2", ours, "PyTorch float32", theirs)
+
+
+def models(rounds: int) -> Iterator[list[str]]:
+    yield from beside_float32(rounds, "Llama block", "ResNet-50", "MobileNetV3", "LSTM of 256", "LSTM of 64")
+    for task in "train", "generate":
+        ours, theirs = race(rounds, *(("transformers_llama", each, task) for each in ("minitensor", "torch")))
+        what = "a float16 O1 step" if task == "train" else f"32 tokens in float16 ({32 / ours:.0f} a second)"
+        yield row(f"transformers' Llama, {what}", ours, "PyTorch float32", theirs)
 
 
 def calls(rounds: int) -> Iterator[list[str]]:
@@ -147,26 +167,24 @@ def calls(rounds: int) -> Iterator[list[str]]:
         with cProfile.Profile() as profile:
             work()
         count = sum(entry.callcount for entry in profile.getstats())
-        yield [f"Calls in a Toy step, {dtype} {level}, built-in functions included", f"{count:,}", "", "", ""]
+        yield [f"Calls in a Toy step, {dtype} {level}, built-in functions included", f"{count:,}", "", ""]
 
 
 def peers(rounds: int) -> Iterator[list[str]]:
     for model in MAIN:
         sides = step("paddle", model, "O0", "float32"), step("torch", model, "O1", "float16")
         ours, paddle, torch = race(min(rounds, 2), step("minitensor", model, "O2", "float16"), *sides)
-        yield row(f"{model}, float16 O2", ours, "Paddle float32", paddle, None)
-        yield row(f"{model}, float16 O2", ours, "PyTorch float16", torch, None)
+        yield row(f"{model}, float16 O2", ours, "Paddle float32", paddle)
+        yield row(f"{model}, float16 O2", ours, "PyTorch float16", torch)
 
 
 def shapes(rounds: int) -> Iterator[list[str]]:
-    for model in "odd MLP", "odd CNN", "depthwise CNN", "GELU Transformer", "LSTM of 256", "LSTM of 64":
-        ours, theirs = race(
-            rounds, step("minitensor", model, "O2", "float16"), step("torch", model, "O0", "float32")
-        )
-        yield row(f"{model}, float16 O2", ours, "PyTorch float32", theirs, 1.0)
+    yield from beside_float32(
+        rounds, "odd MLP", "odd CNN", "depthwise CNN", "GELU Transformer", "odd Llama block"
+    )
     usual = step("minitensor", "MLP", "O2", "float16")
     base, tiny = race(rounds, usual, (*usual, "gpu", 2.0**-6))
-    yield row("MLP, subnormal gradients", tiny, "normal ones", base, None)
+    yield row("MLP, subnormal gradients", tiny, "normal ones", base)
 
 
 def growth(rounds: int) -> Iterator[list[str]]:
@@ -177,8 +195,8 @@ def growth(rounds: int) -> Iterator[list[str]]:
     base, *times = race(rounds, small, *larger.values())
     base_peak = peak(small)
     for (name, side), each in zip(larger.items(), times, strict=True):
-        yield row(f"Time at {name}", each, "the small MLP", base, None)
-        yield row(f"Peak memory at {name}", peak(side), "the small MLP", base_peak, None, mib)
+        yield row(f"Time at {name}", each, "the small MLP", base)
+        yield row(f"Peak memory at {name}", peak(side), "the small MLP", base_peak, mib)
 
 
 def kernels(rounds: int) -> Iterator[list[str]]:
@@ -191,10 +209,12 @@ def kernels(rounds: int) -> Iterator[list[str]]:
             times[0],
             f"{peer} {theirs}",
             times[1],
-            1 / 0.85,
         )
+    for dtype in "float32", "float16":
+        ours, theirs = race(rounds, ("one_row", "minitensor", dtype), ("one_row", "numpy", "float32"))
+        yield row(f"One row times a transposed 3,000 x 1,100 weight, {dtype}", ours, "NumPy float32", theirs)
     ours, theirs = race(rounds, ("adamw", "minitensor"), ("adamw", "torch"))
-    yield row("AdamW, 10M elements, masters", ours, "PyTorch fused", theirs, 0.8)
+    yield row("AdamW, 10M elements, masters", ours, "PyTorch fused", theirs)
 
 
 def gpus(rounds: int) -> Iterator[list[str]]:
@@ -204,17 +224,17 @@ def gpus(rounds: int) -> Iterator[list[str]]:
     )
     for chip, each in zip(chips, others, strict=True):
         name = f"1024³ matmul, float16, {chip} ({2.147 / each:.0f} GFLOP/s)"
-        yield row(name, each, "gpu", gpu, 8 if chip == "a100" else None)
+        yield row(name, each, "gpu", gpu)
     for peer, chip, dtype in ("mmasim", "a100", "float16"), ("mmaemu", "h100", "float8_e4m3fn"):
         ours, theirs = race(
             min(rounds, 5), *(("chip_matmul", each, chip, dtype, 256) for each in ("minitensor", peer))
         )
-        yield row(f"256³ matmul, {dtype}, {chip}", ours, peer, theirs, None)
+        yield row(f"256³ matmul, {dtype}, {chip}", ours, peer, theirs)
     for model in MAIN:
         gpu, a100 = race(
             rounds, *(step("minitensor", model, "O2", "float16", each) for each in ("gpu", "a100"))
         )
-        yield row(f"{model}, float16 O2, a100", a100, "gpu", gpu, None)
+        yield row(f"{model}, float16 O2, a100", a100, "gpu", gpu)
 
 
 def npus(rounds: int) -> Iterator[list[str]]:
@@ -224,14 +244,14 @@ def npus(rounds: int) -> Iterator[list[str]]:
             rounds, *(step("minitensor", model, "O2", "float16", each) for each in ("gpu", *profiles))
         )
         for profile, each in zip(profiles, others, strict=True):
-            yield row(f"{model}, float16 O2, {profile}", each, "gpu", gpu, 1.15)
+            yield row(f"{model}, float16 O2, {profile}", each, "gpu", gpu)
 
 
 def doctor(rounds: int) -> Iterator[list[str]]:
     for model in *MAIN, "Toy":
         settings = "minitensor", model, "O2", "float16"
         watched, plain = race(rounds, ("diagnosed", *settings), step(*settings))
-        yield row(f"{model}, float16 O2, diagnosed", watched, "unwatched", plain, 2)
+        yield row(f"{model}, float16 O2, diagnosed", watched, "unwatched", plain)
 
 
 def start(rounds: int) -> Iterator[list[str]]:
@@ -246,18 +266,16 @@ def start(rounds: int) -> Iterator[list[str]]:
     training += "step = workloads.step('minitensor', 'CNN', 'O2', 'float16')\nfor _ in range(50): step()"
     runs = [[launch("import torch", False), launch(DEMO, False), launch(DEMO, True)] for _ in range(rounds)]
     torch, warm, cold = map(statistics.median, zip(*runs, strict=True))
-    yield row("Start to the end of the decorate demo", warm, "import torch", torch, 0.6)
-    yield row("The same, empty cache", cold, "import torch", torch, 4)
-    yield row(
-        "50 CNN steps, empty cache", launch(training, True), "warm cache", launch(training, False), None
-    )
+    yield row("Start to the end of the decorate demo", warm, "import torch", torch)
+    yield row("The same, empty cache", cold, "import torch", torch)
+    yield row("50 CNN steps, empty cache", launch(training, True), "warm cache", launch(training, False))
 
 
 def memory(rounds: int) -> Iterator[list[str]]:
     half, full = (
         peak(step("minitensor", "deep MLP", *mode)) for mode in [("O2", "float16"), ("O0", "float32")]
     )
-    yield row("Peak of a deep MLP's O2 step", half, "float32", full, 0.6, mib)
+    yield row("Peak of a deep MLP's O2 step", half, "float32", full, mib)
     for builder, count in (workloads.step, 10_000), (workloads.diagnosed, 100_000):
         work, blocks = builder("minitensor", "Toy", "O2", "float16"), []
         for _ in range(10):
@@ -265,12 +283,26 @@ def memory(rounds: int) -> Iterator[list[str]]:
                 work()
             blocks.append(sys.getallocatedblocks())
         name = f"Python objects after {count:,} Toy steps{', diagnosed' * (builder is workloads.diagnosed)}"
-        yield [name, f"{blocks[-1]:,}", f"after a tenth: {blocks[0]:,}", f"{blocks[-1] / blocks[0]:.2f}", ""]
+        yield [name, f"{blocks[-1]:,}", f"after a tenth: {blocks[0]:,}", f"{blocks[-1] / blocks[0]:.2f}"]
 
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, calls, peers, shapes, growth, kernels, gpus, npus, doctor, start, memory)
+    for section in (
+        steps,
+        toy,
+        calls,
+        models,
+        peers,
+        shapes,
+        growth,
+        kernels,
+        gpus,
+        npus,
+        doctor,
+        start,
+        memory,
+    )
 }
 
 
@@ -293,7 +325,7 @@ def main() -> None:
     os.environ.update(AVX2 if options.avx2 else {})
     print(f"{processor()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for name in options.sections or SECTIONS:
-        print(f"\n### {name}\n\n| Work | Ours | Against | Ratio | Target |\n|---|---|---|---|---|")
+        print(f"\n### {name}\n\n| Work | Ours | Against | Ratio |\n|---|---|---|---|")
         for cells in SECTIONS[name](options.rounds):
             print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -150,6 +150,14 @@ def chip_matmul(framework: str, chip: str, dtype: str, size: int) -> Work:
     return lambda: product(a, b, torch.zeros(size, size))
 
 
+def one_row(framework: str, dtype: str) -> Work:
+    weight = np.random.default_rng(0).standard_normal((3000, 1100), np.float32)
+    if framework != "numpy":
+        weight = importlib.import_module(framework).to_tensor(weight, dtype)
+    x = weight[:1]
+    return lambda: x @ weight.T
+
+
 def adamw(framework: str) -> Work:
     """10M elements: ours in float16 with float32 masters, PyTorch's in float32."""
     weight, grad = np.random.default_rng(0).standard_normal((2, 10_000_000), np.float32)
