@@ -49,7 +49,8 @@ def test_the_table_has_every_public_function():
     called = {id(lookup(name)) for case in CASES for name in case.functions}
     public = [name for name in OP_NAMES if name not in IN_PLACE] + creation.__all__ + random.__all__
     public += [f"linalg.{name}" for name in paddle.linalg.__all__]
-    assert [name for name in public if id(lookup(name)) not in called] == []
+    # The table has no float8, so tests/core/test_float8.py has that one.
+    assert [name for name in public if id(lookup(name)) not in called] == ["linalg.fp8_fp8_half_gemm_fused"]
 
 
 @over(CASES)
