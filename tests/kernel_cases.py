@@ -102,7 +102,9 @@ def arithmetic_with_a_number(draw):
 
 
 def activation(draw):
-    function = draw.one(F.relu, F.gelu, lambda x: F.gelu(x, True), F.silu, F.sigmoid, F.tanh, F.hardswish)
+    function = draw.one(
+        F.relu, F.gelu, lambda x: F.gelu(x, True), F.silu, F.sigmoid, F.tanh, paddle.exp, F.hardswish
+    )
     return draw.both_passes(function, draw.shape(SOME, MANY)[draw.one(0, 0, 1, 2) :])
 
 

@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from minitensor import kernels
+
 from .dispatch import run_op
 from .promotion import Promotion, same_floats
 
@@ -116,6 +118,11 @@ class Op:
             return function
 
         return register
+
+    def on_array(self, x: Any) -> Any:
+        """A one-input op as a step of another rule: on a widened array, and by its kernel if that pays."""
+        kernel = self.kernels[None]
+        return kernel(x) if kernels.should_use_kernel(kernel, x, False) else self.rule(x)
 
     def add_kernel(self, kernel: F, derivative_of: str | None = None) -> F:
         """Offer a faster way to the result of the rule, or of a derivative. See `ops/_kernels.py`."""

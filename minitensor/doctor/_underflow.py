@@ -35,6 +35,7 @@ class Underflows(_Sampler):
     def __init__(self, tracker: Tracker, report: Report, ranges: Ranges) -> None:
         super().__init__(tracker, report)
         self._ranges = ranges
+        self._peaks: dict[int, float] = {}  # the largest typical gradient so far, of each optimizer
 
     def on_gradients(self, arrived: dict[Any, Tensor]) -> None:
         flush, self._ranges.flush = self._ranges.flush, None
@@ -62,11 +63,16 @@ class Underflows(_Sampler):
             return
         sizes = np.abs(np.concatenate([sample(each) for each in halves])) / np.float64(scale)
         sizes = sizes[sizes != 0]
-        if sizes.size and np.isfinite(sizes).all() and (share := np.mean(sizes <= FLUSHED)) >= 0.5:
+        if not sizes.size or not np.isfinite(sizes).all():
+            return
+        typical = float(np.median(sizes))
+        peak = self._peaks[len(grads)] = max(typical, self._peaks.get(len(grads), 0))
+        # Once a task is learnt, its gradients vanish, and that does no harm.
+        if (share := np.mean(sizes <= FLUSHED)) >= 0.5 and typical > peak * 2.0**-10:
             self._add(
                 self._tracker.here("check_finite_and_unscale", "optimizer"),
                 f"The loss scale of {number(scale)} kept the gradients, but unscaling them in float16 "
-                f"flushes {share:.0%} to zero: a typical one is {np.median(sizes):.3g}. "
+                f"flushes {share:.0%} to zero: a typical one is {typical:.3g}. "
                 f"{self._tracker.dialect.unscale_wide}.",
             )
 

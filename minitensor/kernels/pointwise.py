@@ -79,6 +79,10 @@ def sigmoid(x: Any, y: Any, number: Any) -> Any:
     return functions.sigmoid(x)
 
 
+def exponential(x: Any, y: Any, number: Any) -> Any:
+    return f32(exp(x))
+
+
 def tanh(x: Any, y: Any, number: Any) -> Any:
     return functions.tanh(x)
 

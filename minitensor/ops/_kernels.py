@@ -59,8 +59,12 @@ def _costly_forward(name: str, x: Array) -> Array | None:
     return _costly(name, x.dtype, x)
 
 
-elementary.sigmoid.op.add_kernel(functools.partial(_costly_forward, "sigmoid"))
-elementary.tanh.op.add_kernel(functools.partial(_costly_forward, "tanh"))
+for _unary, _name in (
+    (elementary.sigmoid, "sigmoid"),
+    (elementary.tanh, "tanh"),
+    (elementary.exp, "exponential"),
+):
+    _unary.op.add_kernel(functools.partial(_costly_forward, _name))
 for _op, _name in (
     (activations._gelu, "gelu"),
     (activations._tanh_gelu, "tanh_gelu"),

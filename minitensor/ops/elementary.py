@@ -27,7 +27,7 @@ __all__ = [
 @unary("exp", out=True)
 def exp(x: Array) -> Array:
     """e to the power of each element."""
-    return in_float64(np.exp, x)
+    return in_float64(np.exp, np.asarray(x, order="C"))
 
 
 @exp.derivative("x", one_step=True)

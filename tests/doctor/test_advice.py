@@ -332,3 +332,21 @@ def test_a_run_with_no_scaler_is_told_nothing_of_one():
     with paddle.device.simulate("ascend910a"), diagnose() as report, auto_cast():
         linear(200.0)(paddle.full([4], 200.0))
     assert not re.search("scale|train", report.errors[0].message)
+
+
+def test_gradients_may_vanish_in_unscaling_once_the_task_is_learnt():
+    paddle.seed(0)
+    x = paddle.randn([8, 16])
+    model = nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 2))
+    optimizer = paddle.optimizer.AdamW(0.2, parameters=model.parameters())
+    paddle.amp.decorate(model, optimizer, level="O2")
+    scaler = paddle.amp.GradScaler(init_loss_scaling=32768)
+    with paddle.amp.diagnose() as report:
+        for _ in range(48):
+            with paddle.amp.auto_cast(level="O2"):
+                loss = nn.functional.cross_entropy(model(x).astype("float32"), (x[:, 0] > 0).astype("int64"))
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.clear_grad()
+    assert loss.item() < 1e-4 and not report.findings

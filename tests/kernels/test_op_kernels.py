@@ -142,7 +142,13 @@ def assert_same(function, *arrays):
 
 
 ACTIVATIONS = {"relu": F.relu, "gelu": F.gelu, "tanh gelu": lambda x: F.gelu(x, True)}
-ACTIVATIONS |= {"silu": F.silu, "sigmoid": F.sigmoid, "tanh": F.tanh, "hardswish": F.hardswish}
+ACTIVATIONS |= {
+    "silu": F.silu,
+    "sigmoid": F.sigmoid,
+    "tanh": F.tanh,
+    "exp": paddle.exp,
+    "hardswish": F.hardswish,
+}
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

@@ -17,7 +17,7 @@ from minitensor.core.formats import FORMAT_OF, bool_, float32
 from minitensor.core.op import Op, define_op
 from minitensor.core.promotion import any_floats
 from minitensor.core.random import generator
-from minitensor.core.rounding import Array, in_float64, round_nearest, widen
+from minitensor.core.rounding import Array, round_nearest, widen
 from minitensor.core.summation import contract, total
 from minitensor.core.tensor import describe
 from minitensor.device import MatrixUnit
@@ -74,7 +74,7 @@ def attention_op(
     np.copyto(scores, -np.inf, where=unseen)
     blind = unseen.all(-1, keepdims=True)
     largest = np.where(blind, 0, scores.max(-1, keepdims=True, initial=-np.inf))
-    powers = in_float64(np.exp, scores - largest)
+    powers = ops.exp.op.on_array(scores - largest)
     sums = total(powers, (3,), True)
     divisor = np.where(blind, 1, sums)
     out = np.empty((*query.shape[:-1], value.shape[-1]), scores.dtype)
