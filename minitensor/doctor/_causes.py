@@ -43,6 +43,7 @@ class Cause:
     skips: bool = False  # it raised the flag after the scaler had cleared it, and so cost the step
     erased: tuple[str, int] | None = None  # the line that cleared the flag before anything had checked it
     erased_by_scaler: bool = False
+    only_read: bool = False  # it was seen to reach a value that the script read, but not the loss
     confirmed: bool = False  # one in a table may come to matter many steps later
     explain: Any = None  # what looks for `vanished`, which is too slow to do for each masked NaN
     vanished: Vanished | None = None

@@ -44,7 +44,9 @@ def _on_saturation(cause: Cause) -> str:
     if not cause.saturates:
         return ""
     stores, fate = " This chip stores the largest number or 0 instead", cause.fate
-    goes_on = f"so {'training' if fate.applied else 'the run'} goes on with wrong values."
+    goes_on = (
+        f"so {'training' if fate.applied and not cause.only_read else 'the run'} goes on with wrong values."
+    )
     if is_silent(cause.profile):
         return f"{stores}, and has no flag, {goes_on}"
     if cause.skips:

@@ -321,7 +321,9 @@ class Overflows(Check):
 
     def on_read(self, tensor: Tensor) -> None:
         """An inf may be meant, as the logarithm of a mask is, unless rounding brought it about."""
-        self._end_doubt([tensor])
+        if doubt := self._doubts.among([tensor]):
+            doubt.only_read = True
+            self._end_doubt([tensor])
         cause = self._cause_among([tensor])
         if cause and (np.isnan(widen(tensor._array)).any() or (not cause.saturates and cause.explained())):
             self._confirm(cause)

@@ -69,6 +69,9 @@ class _Schedule:
     first: Site | None = None
     latest: int = -1
 
+    def share(self) -> float:
+        return self.change / self.peak if self.change else 0.0
+
 
 class Schedules(Check):
     """Nearly every script steps its schedule after a skip too. It matters if much of it is lost that way."""
@@ -76,6 +79,7 @@ class Schedules(Check):
     def __init__(self, tracker: Tracker, report: Report) -> None:
         super().__init__(tracker, report)
         self._schedules: weakref.WeakKeyDictionary[Any, _Schedule] = weakref.WeakKeyDictionary()
+        self._worst = _Schedule()
 
     def on_schedule(self, schedule: Any, old: float, new: float, base: float) -> None:
         it, fate = self._schedules.setdefault(schedule, _Schedule()), self._tracker.fate
@@ -86,15 +90,17 @@ class Schedules(Check):
             it.first = it.first or self._tracker.here("learning_rate", "optimizer")
             if it.steps > 1 and it.wasted > 1:  # one that steps once an epoch loses nothing
                 site = it.first._replace(step=self._tracker.step)
-                self._report._add(
-                    "schedule_on_skip", "info", site, lambda: self._say(it), once=True
-                ).step = it.first.step
+                self._worst = max(it, self._worst, key=_Schedule.share)
+                finding = self._report._add("schedule_on_skip", "info", site, self._say, once=True)
+                if it is self._worst:
+                    finding.step, finding.file, finding.line = it.first[3:6]
 
-    def _say(self, it: _Schedule) -> tuple[str, str]:
-        share = it.change / it.peak
+    def _say(self) -> tuple[str, str]:
+        it, share = self._worst, self._worst.share()
+        moved = f"{share:.0%}" if share >= 0.01 else "under 1%"
         return "warning" if share >= 0.25 else "info", (
             f"The schedule stepped although the optimizer was skipped, {it.wasted} times, which moved the "
-            f"learning rate by {share:.0%} of its peak, {it.peak:.3g}, with no training. Step the schedule "
+            f"learning rate by {moved} of its peak, {it.peak:.3g}, with no training. Step the schedule "
             "only if the loss scale has not fallen, or begin at a scale that needs no skips."
         )
 

@@ -21,6 +21,7 @@ class Summary(Observer):
     def __init__(self, tracker: Tracker, history: History, coverage: Coverage, ranges: Ranges) -> None:
         self._tracker, self._history, self._coverage, self._ranges = tracker, history, coverage, ranges
         self._scales: dict[str, float] = {}
+        self._highest = 0.0
         self._backward: Site | None = None  # the first
         self._has_optimizer = False
         self.ended_by = ""  # an exception
@@ -30,7 +31,7 @@ class Summary(Observer):
         self._has_optimizer = True
 
     def on_scale(self, loss: Tensor, scale: float, dynamic: bool) -> None:
-        seen = self._scales
+        seen, self._highest = self._scales, max(self._highest, scale)
         self._scales = {
             "first": seen.get("first", scale),
             "last": scale,
@@ -82,7 +83,9 @@ class Summary(Observer):
             return "No scaler took part"
         first, last, lowest = map(number, self._scales.values())
         dip = f", and {lowest} at its lowest" * (lowest not in (first, last))
-        return f"Loss scale: {first}{f' at first, {last} at last{dip}' * (not first == last == lowest)}"
+        if first == last == lowest:
+            dip = f", and {number(self._highest)} at its highest" * (number(self._highest) != first)
+        return f"Loss scale: {first}{f' at first, {last} at last{dip}' * bool(dip or first != last)}"
 
     def _scales_that_fit(self) -> str:
         ranges, tracker = self._ranges, self._tracker

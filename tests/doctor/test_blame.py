@@ -149,3 +149,34 @@ def test_a_layer_that_a_models_method_calls_is_named_in_that_model():
 def test_a_mask_or_a_bound_takes_no_headroom(function):
     rows = train(function, value=100.0, scale=1.0).to_dict()["least_headroom"]
     assert max(row["largest"] for row in rows) == 100
+
+
+def test_a_saturated_value_that_is_only_logged_is_not_said_to_spoil_training():
+    with paddle.device.simulate("ascend910a"):
+        report = train(between=lambda *_: paddle.nanmean(steps() / steps()).item(), scale=None, level="O1")
+    assert "the run goes on" in only(report, "hidden_saturation").message
+
+
+def test_a_scale_that_comes_back_is_not_said_to_have_stayed():
+    with diagnose() as report:
+        for scale in 8, 64, 8:
+            paddle.amp.GradScaler(init_loss_scaling=scale).scale(ones_layer()(steps()).sum()).backward()
+    assert "8 at first, 8 at last, and 64 at its highest" in str(report)
+
+
+@pytest.mark.parametrize("lengths", [(5000, 5), (5, 5000)])
+def test_of_two_schedules_the_one_that_lost_most_is_described(lengths):
+    schedules = [paddle.optimizer.lr.LinearWarmup(1e-3, length, 0, 1e-3) for length in lengths]
+    layer, scaler = ones_layer(), paddle.amp.GradScaler(init_loss_scaling=2.0**18)
+    optimizer = paddle.optimizer.SGD(0.0, layer.parameters())
+    with diagnose() as report:
+        for _ in range(5):
+            with auto_cast():
+                scaler.scale(layer(paddle.ones([4])).sum()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.clear_grad()
+            for schedule in schedules:
+                schedule.step()
+    [finding] = [each for each in report.findings if each.kind == "schedule_on_skip"]
+    assert finding.severity == "warning" and "3 times" in finding.message and "60%" in finding.message
