@@ -270,6 +270,8 @@ class Overflows(Check):
             if unseen.fate is self._tracker.fate and not unseen.fate.skipped and unseen.erased:
                 site = Site("clear_float_status", None, "backward", unseen.site.step, *unseen.erased)
                 self._report._add("cleared_flag", "error", site, say.cleared(unseen), time=unseen.time - 1)
+        if self._doubts.twins:
+            self._end_doubt([parameter._grad])
         if (cause := self._causes and self._cause_among([parameter._grad])) and not cause.saturates:
             self._causes[parameter._memory] = cause
         elif not cause and self._left_its_range(parameter) and not self._cause_among([parameter]):

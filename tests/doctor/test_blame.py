@@ -180,3 +180,13 @@ def test_of_two_schedules_the_one_that_lost_most_is_described(lengths):
                 schedule.step()
     [finding] = [each for each in report.findings if each.kind == "schedule_on_skip"]
     assert finding.severity == "warning" and "3 times" in finding.message and "60%" in finding.message
+
+
+@CHIPS
+def test_a_nan_that_the_script_puts_into_a_gradient_is_named(chip, kind):
+    def between(model, optimizer, scaler):
+        grad = model[0].weight.grad
+        grad.scale_(0).divide_(grad.abs().max())
+
+    with paddle.device.simulate(chip):
+        assert only(train(between=between, scale=None, level="O1"), kind).op == "elementwise_div"
