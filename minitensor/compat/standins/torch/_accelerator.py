@@ -43,16 +43,20 @@ class Accelerator:
         return _device.of_type(self._type, device)
 
     def is_available(self) -> bool:
-        """Whether the current profile has such a device, and the environment does not hide them all."""
-        return _device.is_available(self._kind)
+        """Whether `device_count` finds any."""
+        return self.device_count() > 0
 
     def is_initialized(self) -> bool:
         """Whether such a device has been used. Until then, a script may still set its variables."""
         return self._kind in _environment.at_first_use
 
     def device_count(self) -> int:
-        """How many such devices the simulated machine has, or how many of them the environment names."""
-        return _device.count(self._kind)
+        """How many such devices the simulated machine has, or how many of them the environment names.
+
+        If the user named a device of another type, none: libraries would leave a GPU for an NPU.
+        """
+        offered = self._kind in (*simulated.get_all_device_type(), _device.KINDS["cuda"])
+        return _device.count(self._kind) if offered else 0
 
     def current_device(self) -> int:
         """The index that the bare device type stands for."""
@@ -84,11 +88,11 @@ class Accelerator:
 
     def is_bf16_supported(self, including_emulation: bool = True) -> bool:
         """Whether the device can hold bfloat16. `including_emulation` has no effect."""
-        return self.is_available() and simulated.of_kind(self._kind).profile.bfloat16
+        return _device.is_available(self._kind) and simulated.of_kind(self._kind).profile.bfloat16
 
     def manual_seed(self, seed: int) -> None:
         """`torch.manual_seed`, if there is such a device: they all share one stream."""
-        if self.is_available():
+        if _device.is_available(self._kind):
             _random.manual_seed(seed)
 
     manual_seed_all = manual_seed

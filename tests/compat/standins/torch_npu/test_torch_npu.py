@@ -78,6 +78,18 @@ def fresh_process(code, **environment):
     return done.stdout.strip() or done.stderr
 
 
+@pytest.mark.parametrize(("named", "found"), [("", "True 8"), ("gpu", "False 0"), ("h100", "False 0")])
+def test_a_library_that_probes_for_an_npu_stays_on_the_gpu_that_was_named(named, found):
+    code = """
+import torch
+print(torch.npu.is_available(), torch.npu.device_count(), torch.cuda.is_available())
+x = torch.ones(1, 1).npu()
+with torch.autocast("npu"):
+    print((x @ x).type())
+"""
+    assert fresh_process(code, MINITENSOR_DEVICE=named) == f"{found} True\ntorch.npu.HalfTensor"
+
+
 def test_transfer_to_npu():
     code = """
 import torch

@@ -2,7 +2,7 @@
 
 from torch import dtype as DType
 from torch._accelerator import Accelerator
-from torch._device import DeviceLike
+from torch._device import DeviceLike, count
 from torch.amp import autocast_mode
 
 from .._chips import is_first_generation
@@ -11,7 +11,7 @@ from .._chips import is_first_generation
 class Npu(Accelerator):
     def get_device_name(self, device_name: DeviceLike = None) -> str:
         """The vendor's name for the chip: "Ascend910A" or "Ascend910B1"."""
-        if isinstance(device_name, int) and not 0 <= device_name < self.device_count():
+        if isinstance(device_name, int) and not 0 <= device_name < count("npu"):
             raise AssertionError("Invalid device id")
         return "Ascend910A" if is_first_generation(self._find(device_name).profile) else "Ascend910B1"
 
