@@ -70,7 +70,13 @@ def _without_repeats(x: Tensor, labels: str) -> tuple[Tensor, str]:
 @api()
 def einsum(equation: str, *operands: Tensor) -> Tensor:
     """Multiply the operands and sum over the labels that the result lacks, as in "bij,bjk->bik"."""
-    terms, result = _parse(equation, tensor_list("operands", operands))
+    result = einsum_or_view(equation, tensor_list("operands", operands))
+    return result if len(operands) > 1 else _copy(result)
+
+
+def einsum_or_view(equation: str, operands: Sequence[Tensor]) -> Tensor:
+    """`einsum`, but what only rearranges one operand gives a view of it."""
+    terms, result = _parse(equation, operands)
     sizes: dict[str, int] = {}
     for term, x in zip(terms, operands, strict=True):
         for label, size in zip(term, x.shape, strict=True):
@@ -93,8 +99,7 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
         )
         labels = "".join(batch + rows + columns)
         x = _reshape(x, shape=tuple(sizes[label] for label in labels))
-    x = _arrange(x, labels, result, sizes)
-    return x if rest else _copy(x)  # never a view of the operand
+    return _arrange(x, labels, result, sizes)
 
 
 @api()

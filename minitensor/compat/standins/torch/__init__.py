@@ -41,6 +41,7 @@ from .amp.grad_scaler import _amp_foreach_non_finite_check_and_unscale_, _amp_up
 from .autograd._modes import inference_mode, is_anomaly_enabled
 from .backends import mps
 from .compiler import compile
+from .linalg import matrix_power
 from .nn.functional import (
     conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d, cosine_similarity,
     layer_norm, prelu,

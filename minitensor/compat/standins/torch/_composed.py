@@ -1,5 +1,6 @@
 """Functions that are a few calls of the others. On halves, each computes in float32 and rounds once."""
 
+import collections
 import math
 from typing import Any
 
@@ -72,6 +73,15 @@ def _running(name: str, extreme: Any) -> None:
 
 _running("cummax", np.maximum)
 _running("cummin", np.minimum)
+
+
+_Extremes = collections.namedtuple("_Extremes", "min max")
+
+
+@functions
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Any:
+    """`amin` and `amax`."""
+    return _Extremes(input.amin(dim, keepdim), input.amax(dim, keepdim))
 
 
 @functions

@@ -223,6 +223,9 @@ def legacy(data: tuple[Any, ...], dtype: Format | None, device: DeviceLike) -> T
         if dtype not in (None, data[0]._format):
             raise TypeError(f"expected a tensor of dtype torch.{dtype}, got {data[0].dtype}; use to()")
         return data[0]
+    shareable = len(data) == 1 and isinstance(data[0], np.ndarray) and min(data[0].strides, default=0) > 0
+    if shareable and data[0].dtype == (dtype or format_or_default()).storage:
+        return as_tensor(data[0], device=device)
     if len(data) == 1 and not isinstance(data[0], int | float | np.integer | Size):
         return tensor(data[0], dtype=dtype or format_or_default(), device=device)
     return zeros(*data or (0,), dtype=dtype, device=device)

@@ -9,6 +9,7 @@ from minitensor import ops
 from minitensor.core.tensor import Number
 from minitensor.ops import matrices
 from minitensor.ops.arguments import tensor_list
+from minitensor.ops.contraction import einsum_or_view
 
 from ._calls import Namespace
 from ._casting import variants
@@ -149,7 +150,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     tensors = tensor_list("operands", _operands(operands))
     if len({x._format for x in tensors}) > 1 and not _has_products(equation, tensors):
         tensors = promoted(*tensors)
-    return ops.einsum(equation, *tensors)
+    return einsum_or_view(equation, tensors)
 
 
 @functions.not_a_method

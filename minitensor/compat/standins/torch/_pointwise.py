@@ -18,7 +18,7 @@ from minitensor.ops.operators import Operators
 from minitensor.ops.selection import select
 
 from ._calls import Namespace
-from ._creation import from_numpy, scalar
+from ._creation import from_numpy, scalar, tensor
 from ._device import HOST
 from ._dtypes import common_format
 from ._missing import torch_refuses
@@ -155,8 +155,10 @@ def _binary(method: Any, reflected: Any = None, to_float: bool = False) -> Calla
         if isinstance(x, Tensor) and x._format.is_float and (type(y) in (float, int) or _alike(x, y)):
             return method(x, y)  # the usual cases, which need no promotion
         x, y = promoted(x, y, to_float=to_float)
-        if not isinstance(x, Tensor) and not (reflected and isinstance(y, Tensor)):
+        if not isinstance(x, Tensor) and not reflected:
             raise TypeError(f"the first argument must be a Tensor, not {type(x).__name__}")
+        if not isinstance(x, Tensor) and not isinstance(y, Tensor):
+            return body(tensor(x, device=HOST), y)
         x, y, apply = (x, y, method) if isinstance(x, Tensor) else (y, x, reflected)
         if reflected and type(y) is int and x._format is uint8:
             y %= 256  # it wraps round, as the result does
@@ -182,7 +184,9 @@ _mul = _scaling(_binary(Operators.__mul__, Operators.__rmul__))
 _div = _scaling(_binary(Operators.__truediv__, Operators.__rtruediv__, to_float=True))
 _pow = _binary(Operators.__pow__, Operators.__rpow__)
 _floor_divide = _binary(Operators.__floordiv__, Operators.__rfloordiv__)
-_trunc_divide = _binary(ops.arithmetic.trunc_divide_op)
+_trunc_divide = _binary(
+    ops.arithmetic.trunc_divide_op, lambda y, x: ops.arithmetic.trunc_divide_op(constant(x, y), y)
+)
 
 
 def _plus_multiple(op: Any, x: Any, y: Any, old_style: Any, alpha: Any) -> Tensor:
@@ -226,6 +230,8 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
 @functions.with_in_place
 def pow(input: Any, exponent: Any) -> Tensor:
     """`input ** exponent`."""
+    if not isinstance(input, Tensor) and not isinstance(exponent, Tensor):
+        raise TypeError("pow: the input or the exponent must be a Tensor")
     return _pow(input, exponent)
 
 

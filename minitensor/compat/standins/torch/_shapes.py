@@ -20,7 +20,7 @@ from minitensor.ops.repetition import expanded_shape
 from ._calls import Namespace, sizes
 from ._dtypes import AnyDType, DType, promote
 from ._tensor import Size, Tensor
-from ._views import broadcast, windows
+from ._views import broadcast, restrided, span, windows
 
 functions = Namespace()
 
@@ -306,3 +306,20 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     if size > length or step < 1:
         raise RuntimeError(f"unfold: windows of {size} at steps of {step} do not fit a length of {length}")
     return windows(input, axis=axis, size=size, step=step)
+
+
+@functions
+def as_strided(input: Tensor, size: Any, stride: Any, storage_offset: int | None = None) -> Tensor:
+    """A view with these lengths and strides. It must lie between the first and last element of `input`."""
+    shape, steps, own = integers(size), integers(stride), input.stride()
+    start = 0 if storage_offset is None else operator.index(storage_offset) - input.storage_offset()
+    if len(shape) != len(steps) or min((*shape, *steps, *own), default=0) < 0:
+        raise RuntimeError(
+            f"as_strided: expected a stride for each size, none negative; got {size}, {stride}"
+        )
+    if start < 0 or start + span(shape, steps) > span(input.shape, own):
+        raise RuntimeError(
+            f"as_strided: sizes {shape} and strides {steps} from element {start} are out of bounds for a "
+            f"tensor that spans {span(input.shape, own)} elements; call it on the tensor that holds them all"
+        )
+    return restrided(input, shape=shape, steps=steps, start=start, own_steps=own)

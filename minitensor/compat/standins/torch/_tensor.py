@@ -54,7 +54,7 @@ class Tensor(TensorBase):
     is_mps = is_xpu = is_xla = is_ipu = is_mtia = is_maia = is_vulkan = False
 
     def __new__(cls, *data: Any, device: _device.DeviceLike = None) -> Self:
-        """The same memory as a tensor; or in the default dtype, a copy of data or zeros from lengths."""
+        """The same memory as a tensor; or in the default dtype, data or zeros from lengths."""
         from ._creation import legacy
 
         source = legacy(data, None, device)

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from minitensor.core.basics import Shape, pass_through
 from minitensor.core.graph import Node, attach, edge_to
 from minitensor.core.op import define_op
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import Memory
-from minitensor.ops.indexing import TENSOR, along, scatter_sum
+from minitensor.ops.arguments import constant
+from minitensor.ops.indexing import TENSOR, along, scatter_sum, take
 from minitensor.ops.layout import moveaxis
 from minitensor.ops.typing import Tensor
 
@@ -38,6 +39,30 @@ def _windows_dx(grad: Tensor, x_shape: Shape, axis: int, size: int, step: int) -
     return scatter_sum(moveaxis(grad, -1, axis + 1), index, pattern=along(axis, TENSOR), shape=x_shape)
 
 
+@define_op("as_strided", moves=True)
+def restrided(x: Array, *, shape: Shape, steps: Shape, start: int, own_steps: Shape) -> Array:
+    """Steps count elements. `start` counts from the first element of `x`, whose steps are `own_steps`."""
+    line = as_strided(x, (span(x.shape, own_steps),), (x.itemsize,))
+    return as_strided(line[start:], shape, [step * x.itemsize for step in steps])
+
+
+def span(shape: Shape, steps: Shape) -> int:
+    """How many elements of memory there are from a tensor's first to its last."""
+    return 0 if 0 in shape else 1 + sum((n - 1) * step for n, step in zip(shape, steps, strict=True))
+
+
+def _offsets(shape: Shape, steps: Shape) -> Array:
+    return np.asarray(sum(i * step for i, step in zip(np.indices(shape, sparse=True), steps, strict=True)))
+
+
+@restrided.derivative("x")
+def _restrided_dx(grad: Tensor, x_shape: Shape, steps: Shape, start: int, own_steps: Shape) -> Tensor:
+    read, own = np.asarray(start + _offsets(grad._array.shape, steps)), _offsets(x_shape, own_steps)
+    line = scatter_sum(grad, grad._like(read), pattern=(TENSOR,), shape=(span(x_shape, own_steps),))
+    sharers = np.bincount(own.ravel())[own]  # more than 1 after `expand`
+    return take(line, grad._like(own), pattern=(TENSOR,)) / constant(sharers, grad)
+
+
 def check_no_overlap(x: Tensor) -> None:
     """Raise if several elements of `x` are one in memory, as after `expand`."""
     array = x._array
@@ -62,10 +87,7 @@ def places_in(base: Tensor, view: Tensor) -> tuple[Tensor, ...]:
     """For each axis of `base`, where along it each element of `view` lies."""
 
     def offsets(array: Array) -> Array:
-        steps: Any = zip(np.indices(array.shape, sparse=True), array.strides, strict=True)
-        return np.asarray(
-            array.ctypes.data - base._array.ctypes.data + sum(i * stride for i, stride in steps)
-        )
+        return np.asarray(array.ctypes.data - base._array.ctypes.data + _offsets(array.shape, array.strides))
 
     if base._array.flags.c_contiguous:
         found = offsets(view._array) // base._array.itemsize

@@ -9,7 +9,7 @@ from minitensor.ops import matrices, statistics
 from minitensor.ops.arguments import integers, tensor_list
 
 from ._calls import function, plain
-from ._casting import autocasts, variants
+from ._casting import autocasts, uncast, variants
 from ._dtypes import DType
 from ._matrices import check_alike_on_host, inverse
 from ._matrices import det as det
@@ -71,6 +71,31 @@ def norm(
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The `X` for which `A @ X` is `B` or, without `left`, for which `X @ A` is."""
     return matrices.solve(A, B, left)
+
+
+@_public
+def solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """`solve`, reading one triangle of `A`, and with `unitriangular` taking its diagonal as ones."""
+    triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
+    if unitriangular:
+        triangle = triangle + A.new_ones(A.shape[-1]).diag()
+    B = B[(None,) * (A.ndim - B.ndim)]  # or `solve` might take it for vectors
+    return matrices.solve(triangle, B.to(A.dtype), left)
+
+
+@_public
+def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
+    """The lower triangular L with `L @ L.mT == A`, or with `upper` its transpose."""
+    return matrices.cholesky(A, upper)
+
+
+@plain
+def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    """The cross product along an axis of length 3."""
+    with uncast:
+        return input.cross(other, dim)
 
 
 @_public

@@ -60,7 +60,7 @@ CPU = {
     **table(Rule.FLOAT32, f"{_LOSSES} cross_entropy binary_cross_entropy ctc_loss"),
     **table(Rule.FLOAT32, "avg_pool3d max_pool3d adaptive_avg_pool3d adaptive_max_pool3d grid_sample"),
     **table(Rule.FLOAT32, "max_unpool1d max_unpool2d max_unpool3d nms roi_align"),
-    **table(Rule.FLOAT32, "prod trace cdist quantile inverse linalg_solve linalg_svdvals"),
+    **table(Rule.FLOAT32, "prod trace cdist quantile inverse linalg_cholesky linalg_solve linalg_svdvals"),
     **table(Rule.FLOAT32, "reflect_pad1d reflect_pad2d replicate_pad1d replicate_pad2d replicate_pad3d"),
     **table(Rule.PROMOTE, "cat stack hstack vstack column_stack roll index_copy"),
 }

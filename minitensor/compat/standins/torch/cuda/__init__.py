@@ -22,3 +22,8 @@ def get_device_properties(device: DeviceLike = None) -> SimpleNamespace:
     properties = _gpu.get_device_properties(device)
     properties.major, properties.minor = get_device_capability(device)
     return properties
+
+
+def is_tf32_supported() -> bool:
+    """Whether there is a GPU of capability 8 or more. Of those, the plain "gpu" does not simulate TF32."""
+    return _gpu.is_available() and get_device_capability() >= (8, 0)

@@ -14,6 +14,11 @@ class Parameter(Tensor):
             raise TypeError(f"Parameter: data must be a Tensor, got {type(data).__name__}")
         return Tensor._make_subclass(cls, zeros(0) if data is None else data, requires_grad)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = super().__deepcopy__(memo)
+        twin._grad = None  # as in torch, and unlike the copy of a plain tensor
+        return twin
+
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
 
