@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from minitensor._errors import UpstreamWarning
 from minitensor._tensor import Tensor
 from minitensor.ops.arguments import number
 from minitensor.regularizer import WeightDecayRegularizer
@@ -23,6 +24,7 @@ class _TwoMoments(Optimizer):
     _beta1: float | Tensor
     _beta2: float | Tensor
     _epsilon: float | Tensor
+    _lazy_mode: bool
     _moment1_acc_str, _moment2_acc_str, _moment2_acc_max_str = _MOMENTS
     _beta1_pow_acc_str, _beta2_pow_acc_str = _POWERS
 
@@ -45,6 +47,14 @@ class _TwoMoments(Optimizer):
                 )
                 self._warn_once("beta", message)
             self._add_accumulator(name, p, wide, usual if isinstance(beta, Tensor) else beta, [1])
+
+    def _warn_if_lazy(self, parameter: Tensor) -> None:
+        if "_is_sparse_table" in vars(parameter) and self._lazy_mode:
+            message = (
+                f"lazy_mode has no effect here, so every row of {parameter.name} is updated. Paddle updates "
+                "only the rows that a sparse embedding looked up, and will train differently."
+            )
+            self._warn_once("lazy_mode", message, UpstreamWarning)
 
     def _advance(self, weights: Weights, rate: float, keep: float = 1.0) -> tuple[Moments, Weights]:
         """This step's rule and arrays. Paddle counts steps by multiplying up each beta's power."""
@@ -79,7 +89,7 @@ class Adam(_TwoMoments):
             at 0.9 and 0.999, whatever their values.
         epsilon: Keeps the divisor above 0. Gradients much smaller than it hardly move the parameter.
         amsgrad: Divide by the largest `v` so far, in place of the latest.
-        lazy_mode: No effect.
+        lazy_mode: No effect, since gradients are dense. It warns for an embedding with `sparse=True`.
         use_multi_tensor: No effect.
 
     `Optimizer` explains the rest. The first step is `lr * g / (abs(g) + epsilon)`, so a gradient as small as
@@ -114,6 +124,7 @@ class Adam(_TwoMoments):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
     def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
+        self._warn_if_lazy(parameter)
         step(*self._advance(weights, rate))
 
 
@@ -179,6 +190,7 @@ class AdamW(_TwoMoments):
         return super()._checked(options)
 
     def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
+        self._warn_if_lazy(parameter)
         rate *= 1.0 if self._lr_ratio is None else self._lr_ratio(parameter)
         decays = self._apply_decay_param_fun is None or self._apply_decay_param_fun(parameter.name)
         decay = number(self._weight_decay) if decays else 0.0

@@ -1,5 +1,5 @@
 """Accuracy and other scores."""
 
-from ._metrics import Accuracy, Metric, Precision, Recall, accuracy
+from ._metrics import Accuracy, Auc, Metric, Precision, Recall, accuracy
 
-__all__ = ["Accuracy", "Metric", "Precision", "Recall", "accuracy"]
+__all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]

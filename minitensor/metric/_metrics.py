@@ -173,3 +173,38 @@ class Recall(_Binary):
 
     def accumulate(self) -> float:
         return _ratio(self.tp, self.tp + self.fn)
+
+
+class Auc(Metric):
+    """The area under the ROC curve: the chance that a positive sample scores above a negative one.
+
+    Scores are counted in `num_thresholds + 1` bins, and a tie counts half. As in Paddle, `curve` has no
+    effect.
+    """
+
+    def __init__(self, curve: str = "ROC", num_thresholds: int = 4095, name: str = "auc") -> None:
+        if curve != "ROC":
+            warn(f"Auc: as in Paddle, curve={curve!r} has no effect; the area is that under the ROC curve")
+        self._num_thresholds, self._name = num_thresholds, name
+        self.reset()
+
+    def reset(self) -> None:
+        self._stat_neg, self._stat_pos = np.zeros((2, self._num_thresholds + 1))
+
+    def update(self, preds: Any, labels: Any) -> None:
+        """Count one batch of probabilities [N, 2], the second for "positive", and of labels."""
+        chances, actual = np.asarray(preds), np.ravel(np.asarray(labels)) != 0
+        if chances.ndim != 2 or chances.shape[1] < 2 or len(chances) != actual.size:
+            raise ValueError(f"Auc: expected preds of shape [{actual.size}, 2], got {list(chances.shape)}")
+        if not np.all((chances[:, 1] >= 0) & (chances[:, 1] <= 1)):
+            raise ValueError("Auc: preds must be probabilities from 0 to 1; apply softmax")
+        bins = np.minimum((chances[:, 1] * self._num_thresholds).astype(int), self._num_thresholds)
+        np.add.at(self._stat_pos, bins[actual], 1)
+        np.add.at(self._stat_neg, bins[~actual], 1)
+
+    def accumulate(self) -> float:
+        beaten = np.cumsum(self._stat_neg) - self._stat_neg / 2
+        return _ratio(float(self._stat_pos @ beaten), float(self._stat_pos.sum() * self._stat_neg.sum()))
+
+    def name(self) -> str:
+        return self._name

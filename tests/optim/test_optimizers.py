@@ -226,3 +226,12 @@ def test_bad_arguments(build, error, words):
 def test_a_misspelt_group_option_warns():
     with pytest.warns(UserWarning, match="'lr' has no effect"):
         optim.SGD(0.1, [{"params": [parameter([1.0])], "lr": 0.5}])
+
+
+@pytest.mark.parametrize("kind", [paddle.optimizer.Adam, paddle.optimizer.AdamW])
+@pytest.mark.parametrize(("sparse", "lazy"), [(True, True), (True, False), (False, True)])
+def test_lazy_mode_warns_only_where_paddle_would_skip_rows(kind, sparse, lazy, recwarn):
+    table = paddle.nn.Embedding(4, 2, sparse=sparse)
+    table(paddle.to_tensor([1])).sum().backward()
+    kind(parameters=table.parameters(), lazy_mode=lazy).step()
+    assert [each.category for each in recwarn] == [paddle.UpstreamWarning] * (sparse and lazy)

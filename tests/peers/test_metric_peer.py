@@ -20,6 +20,11 @@ def results(p):
     for meter in p.metric.Precision(), p.metric.Recall():
         meter.update(scores[:, :1], labels % 2)
         seen += [meter.accumulate(), meter.name()]
+    for meter in p.metric.Auc(), p.metric.Auc(num_thresholds=3, name="coarse"):
+        seen += [meter.accumulate(), meter.name()]
+        for part in slice(20), slice(20, None):
+            meter.update(scores[part, :2], labels[part] % 2)
+            seen.append(round(meter.accumulate(), 12))
     return seen
 
 

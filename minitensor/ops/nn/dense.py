@@ -113,6 +113,8 @@ def embedding(
         if max_norm < 0:
             raise ValueError(f"max_norm must be positive, got {max_norm}")
         limit_rows(weight, x._read(), max_norm, norm_type)
+    if sparse:
+        vars(weight)["_is_sparse_table"] = True  # for Adam's `lazy_mode`
     op = _embedding_by_frequency if scale_grad_by_freq else embedding_op
     return op(weight, x, padding=padding, by_frequency=bool(scale_grad_by_freq))
 
