@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import distributions as D
 from torch.nn.utils import parametrizations, parametrize
 from torch.utils import _pytree as pytree
 
@@ -130,7 +131,7 @@ def described(value, leaves):
 def evaluate(case):
     names = operands()
     leaves = {name: value for name, value in names.items() if value.requires_grad}
-    names |= globals() | {"copy": copy, "pickle": pickle, "pytree": pytree}
+    names |= globals() | {"D": D, "copy": copy, "pickle": pickle, "pytree": pytree}
     program = ast.parse(case)
     last = ast.unparse(program.body.pop()) if isinstance(program.body[-1], ast.Expr) else "x"
     try:

@@ -32,8 +32,8 @@ globals().update(_methods.FUNCTIONS | _creation.tensor_types("cpu"))
 # What follows is built on the names above.
 # ruff: noqa: E402
 from . import (
-    _internals, accelerator, amp, autograd, backends, compiler, cuda, distributed, jit, linalg,
-    multiprocessing, nn, ops, optim, profiler, random, special, testing, utils, xpu,
+    _internals, accelerator, amp, autograd, backends, compiler, cuda, distributed, distributions, jit,
+    linalg, multiprocessing, nn, ops, optim, profiler, random, special, testing, utils, xpu,
 )  # fmt: skip
 from .amp import GradScaler
 from .amp.autocast_mode import *
