@@ -20,7 +20,7 @@ NEED_VALUES = """
 """
 CHECK_NO_DTYPES = """
     mm addmm_ det svdvals solve index_add index_add_ index_copy index_copy_ index_put_ logit_ frac frac_
-    batch_norm instance_norm addbmm_ cholesky solve_triangular
+    batch_norm instance_norm addbmm_ cholesky solve_triangular cross
 """
 PROMOTE_ONLY_WHEN_FAKE = "normal"
 SKIP_AN_INNER_PRODUCT_WHEN_FAKE = "affine_grid"
