@@ -62,7 +62,8 @@ def record(op: "Op", inputs: Sequence[Any], attrs: dict[str, Any], outputs: list
     if op.variadic:
         derivatives = derivatives[:-1] + derivatives[-1:] * (len(inputs) + 1 - len(derivatives))
     values: Any = (*outputs, *inputs)
-    known, saved, save = {**attrs}, dict[str, Any](), save or Saved
+    saved: dict[str, Any] = {}
+    known, save = {**attrs}, save or Saved
     for position, derivative in enumerate(derivatives):
         if derivative is None:
             edges[position] = None
