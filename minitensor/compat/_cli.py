@@ -80,6 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_command(commands, "devices", "list the simulated chips").set_defaults(command=devices)
     if not arguments:
         parser.exit(2, parser.format_help())
+    if arguments[0].endswith(".py"):
+        parser.error(f"name a command first, as in: minitensor doctor {arguments[0]}")
     options = parser.parse_args(arguments)
     return options.command(options)
 
@@ -186,6 +188,8 @@ def doctor(options: argparse.Namespace) -> int:
     files = {kind: os.path.abspath(name) for kind in ("html", "json") if (name := getattr(options, kind))}
     if folders := [name for name in files.values() if os.path.isdir(name)]:
         options.refuse(f"{folders[0]} is a folder; name a file")
+    if scripts := [name for name in files.values() if name.endswith(".py")]:
+        options.refuse(f"the report would overwrite {scripts[0]}; name a file such as report.html")
     program = prepare(options)
     passed_on = [f"--{kind}={name}" for kind, name in files.items()]
     passed_on += [f"--{name}" for name in ("shadow", "strict") if getattr(options, name)]

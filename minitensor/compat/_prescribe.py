@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,8 @@ def prescribe(arguments: Sequence[str]) -> int:
 
     def run(request: dict[str, Any]) -> dict[str, Any]:
         changes = [*request["ops"], *(f"{name}={it}" for name, it in request["arguments"].items())]
-        changes += [f"layers of {model} in float32" for model in request["recipes"]]
+        for model, code in request["recipes"].items():
+            changes += [f"layers {names} of {model}" for names in re.findall(r"if name in (.*):", code)]
         print(f"Run {next(runs)}: {', '.join(changes) or 'as it is'}", file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "request").write_text(json.dumps(request))

@@ -36,6 +36,7 @@ class Cause:
     fate: Fate = field(default_factory=Fate)
     saturates: bool = False
     matrix: bool = False
+    trains: bool = True  # as opposed to evaluating
     inherited: bool = False  # an input was not finite already, for no reason that we saw
     injected: bool = False
     of_gradient: bool = False  # the user computed it from a scaled gradient
@@ -82,7 +83,7 @@ def vanished_in(step: Step | None) -> Vanished | None:
     at = (change + (change > 0) * np.isin(np.abs(rounded), (0, 1))).argmax()
     numbers = [x for x in (*step.arrays[:-1], *step.attrs.values()) if np.size(x) == 1 and step.op is None]
     numbers += [x for x in (*step.arrays[:-1], *step.attrs.values()) if isinstance(x, float)]
-    values = (float(np.asarray(x).item()) for x in numbers)
+    values = sorted((float(np.asarray(x).item()) for x in numbers), key=lambda x: abs(x - exact[at]))
     near = (x for x in values if math.isclose(x, exact[at], rel_tol=1e-6) or 0 < abs(x) < dtype.eps)
     return Vanished(step.site, float(exact[at]), float(rounded[at]), dtype, next(near, None))
 

@@ -44,9 +44,8 @@ def _on_saturation(cause: Cause) -> str:
     if not cause.saturates:
         return ""
     stores, fate = " This chip stores the largest number or 0 instead", cause.fate
-    goes_on = (
-        f"so {'training' if fate.applied and not cause.only_read else 'the run'} goes on with wrong values."
-    )
+    trains = fate.applied and cause.trains and not cause.only_read
+    goes_on = f"so {'training' if trains else 'the run'} goes on with wrong values."
     if is_silent(cause.profile):
         return f"{stores}, and has no flag, {goes_on}"
     if cause.skips:
@@ -275,7 +274,7 @@ def poisoned(values: Array) -> str:
     wide = widen(values).ravel()
     return (
         f"BatchNorm's running statistics took in an overflow, and now hold {wide[np.abs(wide).argmax()]:g}. "
-        "Skipping the step does not undo that, and it shows only in eval mode. Cure the overflow, then "
+        "No scaler can undo that, and it shows only in eval mode. Cure the overflow, then "
         "restore the statistics from a checkpoint."
     )
 
@@ -295,5 +294,5 @@ def narrow_matrices(profile: Profile) -> str:
         return ""
     return (
         f" This chip runs even float32 matmul and convolution in {profile.matmul_dtype}, so their inputs and "
-        "results must be made small enough."
+        "results must be made small enough: normalize the data, or divide an input before the product."
     )

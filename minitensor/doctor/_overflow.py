@@ -32,7 +32,7 @@ from ._replay import Recent, Step, culprit
 from ._report import Check, Report
 from .tracker import Site, Tracker
 
-_SINGULAR = {"sqrt": 0, "acos": 1, "asin": 1, "acosh": 1}  # where a finite result has no finite slope
+_SINGULAR = {"sqrt": 0, "log": 0, "acos": 1, "asin": 1, "acosh": 1}  # where there is no finite slope
 
 
 def _had_finite_inputs(call: Call) -> bool:
@@ -171,7 +171,7 @@ class Overflows(Check):
             self._history.count(site, np.array([value]))
         profile = out._device.profile
         cause = self._cause(site, 0.0, dtype, profile, profile.saturates)
-        cause.matrix = call.op.matrix
+        cause.matrix, cause.trains = call.op.matrix, site.phase != "forward" or current_mode().grad_enabled
         cause.value = value or float(next(iter(exact[~np.isfinite(exact)]), np.nan))
         cause.inherited, cause.injected = inherited and value is None, value is None and all_finite(exact)
         if site.phase == "backward":  # the rounding only passes on what a step of the formula made, or met

@@ -97,11 +97,10 @@ class Schedules(Check):
 
     def _say(self) -> tuple[str, str]:
         it, share = self._worst, self._worst.share()
-        moved = f"{share:.0%}" if share >= 0.01 else "under 1%"
         return "warning" if share >= 0.25 else "info", (
-            f"The schedule stepped although the optimizer was skipped, {it.wasted} times, which moved the "
-            f"learning rate by {moved} of its peak, {it.peak:.3g}, with no training. Step the schedule "
-            "only if the loss scale has not fallen, or begin at a scale that needs no skips."
+            f"The schedule stepped although the optimizer was skipped, {it.wasted} times. With no training, "
+            f"the learning rate moved by {it.change:.3g} in all, where its peak is {it.peak:.3g}. Step the "
+            "schedule only if the loss scale has not fallen, or begin at a scale that needs no skips."
         )
 
 

@@ -46,6 +46,7 @@ class Ranges(Observer):
         self.largest: Bound | None = None
         self.smallest: Bound | None = None
         self.flush: Flush | None = None  # the first of a backward pass, for the check that reports it
+        self.lost = False  # whether there ever was one
         self._peaks: dict[tuple[Any, ...], tuple[float, int]] = {}  # a place's lower quartile, and last look
         self._activations: dict[tuple[str, str], float] = {}  # by model and layer
 
@@ -107,7 +108,7 @@ class Ranges(Observer):
             self.smallest = Bound(float(need / scale), site)
         if need <= FLUSHED and self.flush is None:
             lost: Array = sizes[sizes <= FLUSHED]
-            self.flush = Flush(site, scale, lost.size / sizes.size, float(np.median(lost)))
+            self.flush, self.lost = Flush(site, scale, lost.size / sizes.size, float(np.median(lost))), True
 
     def high(self) -> float:
         """The largest power of two at which no gradient so far would have overflowed."""

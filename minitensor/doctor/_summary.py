@@ -64,7 +64,9 @@ class Summary(Observer):
             lines.append(f"The run was cut short by {self.ended_by}, so the rest of it went untested.")
         if self._coverage.counts and not self._coverage.used_halves():
             lines.append("No op ran in half precision.")
-        if self._backward:
+        if self._backward and not (self._has_optimizer or self._scales or self._tracker.applied):
+            lines.append("No optimizer or scaler took part, so steps could not be counted.")
+        elif self._backward:
             lines.append(
                 f"Steps: {self._tracker.applied} applied, {self._tracker.skipped} skipped. {self._scale()}."
             )
@@ -91,6 +93,8 @@ class Summary(Observer):
         ranges, tracker = self._ranges, self._tracker
         low, high = ranges.low(), ranges.high()
         if math.isnan(low) or (tracker.skipped and not tracker.applied):  # an overflow hides what follows it
+            if not tracker.has_scaler:
+                return "No step showed which loss scales would fit."
             return f"A loss scale above {number(high)} overflows. No step showed which ones fit."
         if low <= min(high, 1) and not tracker.has_scaler:  # the script may scale by hand
             if high < 1:
@@ -105,12 +109,15 @@ class Summary(Observer):
                 if low == high
                 else f"Loss scales from {number(low)} to {number(high)} fit"
             )
-            return f"{fit} these gradients: a higher one overflows, and a lower one loses small ones."
+            return (
+                f"{fit} these gradients: a higher one overflows, and a lower one leaves small ones few bits."
+            )
         assert ranges.largest and ranges.smallest
+        advice = f"Keep one of them in float32{or_bfloat16(tracker.dialect, tracker.profile)}."
         return (
             f"No one loss scale fits: the gradient of {place(ranges.largest.site)} needs {number(high)} or "
-            f"less, and that of {place(ranges.smallest.site)} needs {number(low)} or more. Keep one of "
-            f"them in float32{or_bfloat16(tracker.dialect, tracker.profile)}."
+            f"less, and that of {place(ranges.smallest.site)} needs {number(low)} or more to keep three "
+            f"bits. {advice if ranges.lost else 'In this run, none that matters was flushed to zero.'}"
         )
 
     def conclude(self, report: "Report", chip: Profile | None) -> None:
@@ -134,6 +141,10 @@ class Summary(Observer):
             where = Site("autocast", None, "forward", 0, *off[1]) if off[1] else self._backward or self._start
             message = f"No op ran in half precision, so mixed precision was not tested: {off[0]}."
             report._add("amp_off", "warning", where, message, time=-1)
+        elif coverage.trained and coverage.asked and not coverage.used_halves():
+            message = "Autocast was on, yet every op was kept in float32, so mixed precision was not tested."
+            where = Site("autocast", None, "forward", 0, *next(iter(coverage.asked.values())))
+            report._add("amp_off", "info", where, message, time=-1)
         if self._backward and not tracker.applied and (tracker.skipped or self._has_optimizer):
             report._add("nothing_trained", "warning", self._backward, self._why_nothing_was_trained())
 

@@ -88,7 +88,12 @@ def _worded(request: dict[str, Any], before: list[Finding], after: dict[str, Any
     if request["ops"]:
         parts.append(f"# At {', '.join(after['autocasts'])}:\n{OPS_CODE.format(ops=request['ops'])}")
     for model, code in request["recipes"].items():
-        parts.append(f"# Before the first forward pass, where `model` is your {model}:\n{code}")
+        # With a loss module or a second network, the script's own `model` may be another.
+        guard = f"assert type(model).__name__ == {model!r}, 'put your {model} in place of model'\n"
+        parts.append(
+            f"# Before the first forward pass, where `model` is your {model}:\n"
+            f"{guard * (after['models'] > 1)}{code}"
+        )
     if left:
         parts += ["# The rest needs a change that only you can make:"]
         parts += [textwrap.indent(str(each), "# ") for each in left]

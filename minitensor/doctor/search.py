@@ -1,5 +1,6 @@
 """Searching for the least change that cures a run. A step and a whole script are searched alike."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -30,6 +31,16 @@ class StepLimit(Tracker):
         if self.step + 1 >= self._steps:
             raise Stop
         super()._next_step()
+
+
+def _terms(call: Call) -> int:
+    """About how many multiplications each element of the result took."""
+    x, weight, *_ = *call.inputs, None
+    if not (call.op.matrix and isinstance(x, Tensor) and isinstance(weight, Tensor)):
+        return 1
+    if "flip_x" in call.attrs:
+        return x._array.shape[-2 if call.attrs["flip_x"] and x._array.ndim > 1 else -1]
+    return math.prod(weight._array.shape[1:])
 
 
 class Survey(Tracker):
@@ -72,7 +83,7 @@ class Survey(Tracker):
             return
         self._consumers |= {key: name for key in self._casts if out._format.is_narrow}
         self._casts.clear()
-        self.work += (work := out._array.size * (100 if call.op.matrix else 1))
+        self.work += (work := out._array.size * _terms(call))
         if out._format.is_narrow:
             self._half_ops += [] if name in self._half_ops else [name]
             self.half_work += work

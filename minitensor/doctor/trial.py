@@ -94,6 +94,7 @@ def trial(
             "half": it.half_work / max(it.work, 1),
             "recipes": it.dialect.recipes(it.half_weights),
             "facts": it.facts,
+            "models": len(it.models),
             "autocasts": list(it.autocasts),
             "edits": list(it.edits),
         }

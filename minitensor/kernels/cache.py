@@ -34,7 +34,10 @@ class CheckedCache(FunctionCache):
         """Where one version is kept, and all that its code depends on."""
         options = numba.config.BOUNDSCHECK, numba.config.OPT, numba.config.DEBUGINFO_DEFAULT
         key = repr((self._qualified_name, signature, codegen.magic_tuple(), options, _TOOLS)).encode()
-        return Path(self.cache_path, f"{self._name}-{hashlib.sha256(key).hexdigest()[:32]}.nbc"), key
+        folder, named = Path(self.cache_path), numba.config.CACHE_DIR
+        if named and folder.parent == Path(named):  # its name hangs on where this package is installed
+            folder = folder.with_name("minitensor")
+        return Path(folder, f"{self._name}-{hashlib.sha256(key).hexdigest()[:32]}.nbc"), key
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()

@@ -57,3 +57,13 @@ def test_strict_fails_on_a_warning():
     status, out, _ = command("doctor", "--device", "cpu", "-c", source)
     assert status == 0 and "warning: amp_off" in out
     assert command("doctor", "--strict", "--device", "cpu", "-c", source)[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [(["train.py"], "minitensor doctor train.py"), (["doctor", "--html", "a.py", "b.py"], "would overwrite")],
+)
+def test_a_slip_gets_a_hint(words, hint, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        _cli.main(words)
+    assert hint in capsys.readouterr().err

@@ -179,7 +179,7 @@ def test_of_two_schedules_the_one_that_lost_most_is_described(lengths):
             for schedule in schedules:
                 schedule.step()
     [finding] = [each for each in report.findings if each.kind == "schedule_on_skip"]
-    assert finding.severity == "warning" and "3 times" in finding.message and "60%" in finding.message
+    assert finding.severity == "warning" and "3 times" in finding.message and "by 0.0006" in finding.message
 
 
 @CHIPS

@@ -443,3 +443,18 @@ def test_isolated_starts_without_apex_and_puts_it_back():
             assert dtypes() == (half, half)
         assert (dtypes(), amp.state_dict()["loss_scaler0"]["loss_scale"]) == ((half, full), 4)
     assert amp._amp_state.opt_properties is None
+
+
+def test_a_bound_that_rounds_away_is_blamed_once():
+    with testing.isolated("ascend910b"), diagnose() as report:
+        z = torch.tensor([9.0, 0.5]).npu().half().requires_grad_()
+        p = torch.sigmoid(z).clamp(1e-7, 1 - 1e-7)
+        torch.log(1 - p).mean().backward()
+    finding = only(report, "vanished_value")
+    assert finding.op == "clip" and "bound 0.9999999 is lost" in finding.message
+
+
+def test_autocast_that_is_off_for_the_whole_model_is_told():
+    with testing.isolated("gpu"), diagnose() as report, torch.autocast("cuda"):
+        torch.autocast("cuda", enabled=False)(nn.Linear(4, 2).cuda().forward)(torch.ones(2, 4).cuda())
+    assert "every op was kept in float32" in only(report, "amp_off").message

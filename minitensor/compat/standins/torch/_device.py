@@ -167,7 +167,8 @@ def check_same_device(inputs: Any) -> None:
     found = {x._device: None for x in inputs if hasattr(x, "_device") and (x.ndim or x._device is not HOST)}
     if len(found) > 1:
         first, second, *_ = (public(each) for each in sorted(found, key=lambda each: each is HOST))
+        both = {first.type, second.type} == {"cuda", "npu"}
         raise RuntimeError(
             "Expected all tensors to be on the same device, but found at least two devices, "
-            f"{first} and {second}!"
+            f"{first} and {second}!" + " A library may have found both: name one with --device." * both
         )

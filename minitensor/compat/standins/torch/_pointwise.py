@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from minitensor import ops
-from minitensor.core.basics import as_type
+from minitensor.core.basics import as_type, clone
 from minitensor.core.formats import bool_, float32, float64, format_or_default, refuse_float8, uint8
-from minitensor.core.graph import attach
 from minitensor.core.tensor import Number
 from minitensor.ops import bounds
 from minitensor.ops.arguments import constant, number
@@ -145,7 +144,7 @@ def _alike(x: Tensor, y: Any) -> bool:
 
 def _writable(result: Any) -> Tensor:
     """The engine keeps this result for backward. torch does not, so scripts may change it in place."""
-    return attach(result._like(result._array.copy()), result._node) if result.requires_grad else result
+    return clone(result) if result.requires_grad else result
 
 
 def _binary(method: Any, reflected: Any = None, to_float: bool = False) -> Callable[[Any, Any], Tensor]:
