@@ -98,3 +98,18 @@ def test_what_a_librarys_own_loss_asks():
     with pytest.warns(UserWarning, match="reduction"):
         assert nn._reduction.legacy_get_string(False, None) == "sum"
     assert torch.ones(1).is_signed() and not torch.ones(1, dtype=torch.uint8).is_signed()
+
+
+@pytest.mark.parametrize("module", [torch.cuda, torch.npu], ids=["cuda", "npu"])
+def test_the_housekeeping_that_scripts_do_around_a_device(module):
+    with isolated("gpu"):
+        module.init()
+        assert module.is_initialized()
+        module.set_per_process_memory_fraction(0.5)
+        module.ipc_collect()
+        module.manual_seed(7)
+        assert module.initial_seed() == 7
+        assert module.memory_stats()["allocated_bytes.all.peak"] == module.memory_cached() == 0
+        assert ":0 is simulated" in module.memory_summary()
+        with pytest.raises(ValueError, match="fraction value: 2"):
+            module.set_per_process_memory_fraction(2)

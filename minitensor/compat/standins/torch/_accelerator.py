@@ -1,5 +1,6 @@
 """The queries that `torch.cuda` and `torch.npu` have in common."""
 
+import collections
 import contextlib
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -50,6 +51,10 @@ class Accelerator:
         """Whether such a device has been used. Until then, a script may still set its variables."""
         return self._kind in _environment.at_first_use
 
+    def init(self) -> None:
+        """Count as a first use, or raise if there is no such device."""
+        self._find(None)
+
     def device_count(self) -> int:
         """How many such devices the simulated machine has, or how many of them the environment names.
 
@@ -97,6 +102,10 @@ class Accelerator:
 
     manual_seed_all = manual_seed
 
+    def initial_seed(self) -> int:
+        """`torch.initial_seed`: all devices share one stream."""
+        return _random.initial_seed()
+
     def get_rng_state(self, device: DeviceLike = None) -> Any:
         """`torch.get_rng_state`: all devices share one stream."""
         return _random.get_rng_state()
@@ -128,9 +137,24 @@ class Accelerator:
         """No effect: ops run at once, and the device has no memory of its own."""
 
     empty_cache = reset_peak_memory_stats = reset_max_memory_allocated = synchronize
+    ipc_collect = reset_accumulated_memory_stats = reset_max_memory_cached = synchronize
+
+    def set_per_process_memory_fraction(self, fraction: float, device: DeviceLike = None) -> None:
+        """No effect: the device has no memory of its own."""
+        if not 0 <= fraction <= 1:
+            raise ValueError(f"Invalid fraction value: {fraction}. Allowed range: 0~1")
+
+    def memory_stats(self, device: DeviceLike = None) -> dict[str, int]:
+        """0 for whichever statistic is looked up."""
+        return collections.defaultdict(int)
+
+    def memory_summary(self, device: DeviceLike = None, abbreviated: bool = False) -> str:
+        """A line that says why there is no table. `abbreviated` has no effect."""
+        return f"{_device.public(self._find(device))} is simulated, and has no memory of its own"
 
     def memory_allocated(self, device: DeviceLike = None) -> int:
         """0: the memory of every simulated device is the host's."""
         return 0
 
     max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
+    memory_cached = max_memory_cached = memory_allocated

@@ -15,9 +15,10 @@ from minitensor.ops.nn.root_mean_square import rms_norm_op
 from ..._device import check_same_device
 from ..._missing import torch_refuses
 from ..._tensor import Tensor
-from ._calls import invalid, public
+from ._calls import composite, invalid, public
+from ._windows import avg_pool2d, avg_pool3d
 
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
 
 
 def _per_channel(
@@ -141,3 +142,18 @@ def rms_norm(
     start = _first_axis(input, normalized_shape, weight)
     eps = np.finfo(input._format.compute).eps.item() if eps is None else float(eps)
     return rms_norm_op(input, weight, None, start=start, epsilon=eps, dtype=None)[0]
+
+
+@composite
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """`input / (k + alpha * m) ** beta`, where m is the mean square over `size` neighbouring channels."""
+    if input.ndim < 3:
+        raise invalid(f"Expected 3D or higher dimensionality input (got {input.ndim} dimensions)")
+    rest = 1 if input.ndim == 3 else 2  # torch pools over two axes or three, which autocast tells apart
+    squares = (input * input).flatten(1 + rest)[:, None]
+    margins = (squares.new_zeros(len(input), 1, n, *squares.shape[3:]) for n in (size // 2, (size - 1) // 2))
+    padded = ops.concat([next(margins), squares, next(margins)], 2)
+    means = (avg_pool2d, avg_pool3d)[rest - 1](padded, (size, *[1] * rest), 1)
+    return input / (means.reshape(input.shape) * alpha + k).pow(beta)

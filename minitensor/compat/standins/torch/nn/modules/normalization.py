@@ -5,11 +5,14 @@ from typing import Any
 from ..._tensor import Tensor
 from .. import functional as F
 from .. import init
+from ._stateless import layer
 from .linear import new_parameter
 from .module import Module
 from .utils import _single
 
-__all__ = ["GroupNorm", "LayerNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+
+LocalResponseNorm = layer("LocalResponseNorm", "local_response_norm", "{size} alpha beta k")
 
 
 class Affine(Module):
