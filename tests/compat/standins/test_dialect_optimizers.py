@@ -71,7 +71,9 @@ def test_a_closure_runs_with_gradients_and_hooks_run_around_it():
 def test_a_copy_of_a_scheduled_optimizer_steps_its_own_parameters():
     optimizer = torch.optim.SGD([param := parameter(0)], lr=1.0)
     lr_scheduler.StepLR(optimizer, 1)
-    (twin := copy.deepcopy(optimizer)).step()
+    twin = copy.deepcopy(optimizer)
+    twin.param_groups[0]["params"][0].grad = param.grad  # a copied Parameter has none
+    twin.step()
     assert (param.item(), twin.param_groups[0]["params"][0].item()) == (0, -1)
 
 
