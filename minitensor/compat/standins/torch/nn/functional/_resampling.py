@@ -138,8 +138,10 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
 
 @public
 def channel_shuffle(input: Tensor, groups: int) -> Any:
-    """Interleave the groups of channels of a batch of images."""
-    return resampling.channel_shuffle(input, groups)
+    """Interleave the groups of channels of [batch, channels, ...]."""
+    if input.ndim < 3:
+        raise RuntimeError(f"channel_shuffle expects input with > 2 dims, but got sizes {list(input.shape)}")
+    return resampling.channel_shuffle(input.flatten(2)[..., None], groups).reshape(input.shape)
 
 
 def _aligned(align_corners: bool | None) -> bool:
