@@ -129,7 +129,7 @@ class Signs(NamedTuple):
         zero = np.float32(0)
         kept, turned = g * previous > zero, g * previous < zero
         size = size * (kept * self.grow + turned * self.shrink + (kept == turned))
-        size = np.minimum(np.maximum(size, self.least), self.most)
+        size = np.minimum(np.maximum(size, self.least), self.most) + zero  # of two zeros, either may win
         g = g - g * turned  # after a turn, the weight rests for a step
         return w - size * (np.sign(g) + zero), g, size, c
 
