@@ -208,26 +208,34 @@ def write_tile(typing: Any, sums: Any, offset: Any, tile: Any) -> Any:
     return emitted(types.void(sums, types.intp, tile), build)
 
 
-@intrinsic
-def add_products(typing: Any, tile: Any, a: Any, i: Any, stride: Any, b: Any, j: Any) -> Any:
-    """`tile[row, lane] += a[i + row * stride] * b[j + lane]`, rounded once: a fused multiply-add.
+def _adder(steps: int) -> Any:
+    @intrinsic
+    def add_products(typing: Any, tile: Any, a: Any, i: Any, stride: Any, b: Any, j: Any) -> Any:
+        """`tile[row, lane] += a[i + row * stride] * b[j + lane]`, rounded once: a fused multiply-add.
 
-    If the operands are words, each holds two bfloat16 terms, which are added one after the other.
-    """
+        Each further step takes the next column of `a`, and the next row of `b`.
+        If the operands are words, each holds two bfloat16 terms, which are added one after the other.
+        """
 
-    def add_product(e: Emitter, total: Any, x: Any, y: Any) -> Any:
-        if a.dtype != types.uint32:
-            return e.call(f"llvm.fma.v{LANES}f{a.dtype.bitwidth}", x, y, total)
-        return e.call("llvm.x86.avx512bf16.dpbf16ps.512", total, x, y)
+        def add_product(e: Emitter, total: Any, x: Any, y: Any) -> Any:
+            if a.dtype != types.uint32:
+                return e.call(f"llvm.fma.v{LANES}f{a.dtype.bitwidth}", x, y, total)
+            return e.call("llvm.x86.avx512bf16.dpbf16ps.512", total, x, y)
 
-    def build(e: Emitter, tile: Any, a: Any, i: Any, stride: Any, b: Any, j: Any) -> Any:
-        sums, halves = [], [e.load(b, e.offset(j, half * LANES), LANES) for half in range(2)]
-        for row in range(HEIGHT):
-            element = e.load(a, e.offset(i, row, stride), 1)
-            spread = e.pick(element, element, [0] * LANES)
-            sums += [
-                add_product(e, e.builder.extract_value(tile, 2 * row + h), spread, halves[h]) for h in (0, 1)
-            ]
-        return cgutils.pack_array(e.builder, sums)
+        def build(e: Emitter, tile: Any, a: Any, i: Any, stride: Any, b: Any, j: Any) -> Any:
+            sums = [e.builder.extract_value(tile, index) for index in range(2 * HEIGHT)]
+            for step in range(steps):
+                halves = [e.load(b, e.offset(j, step * WIDTH + half * LANES), LANES) for half in range(2)]
+                for row in range(HEIGHT):
+                    element = e.load(a, e.offset(e.offset(i, row, stride), step), 1)
+                    spread = e.pick(element, element, [0] * LANES)
+                    for half in range(2):
+                        sums[2 * row + half] = add_product(e, sums[2 * row + half], spread, halves[half])
+            return cgutils.pack_array(e.builder, sums)
 
-    return emitted(tile(tile, a, types.intp, types.intp, b, types.intp), build)
+        return emitted(tile(tile, a, types.intp, types.intp, b, types.intp), build)
+
+    return add_products
+
+
+add_products, add_four_products = _adder(1), _adder(4)

@@ -20,7 +20,18 @@ import numpy as np
 from . import one_row, threads
 from .compiler import inner, kernel
 from .halves import STAND_INS
-from .lanes import CHUNK, HAS_BFLOAT16_DOT, HEIGHT, WIDTH, add_products, read, read_tile, write, write_tile
+from .lanes import (
+    CHUNK,
+    HAS_BFLOAT16_DOT,
+    HEIGHT,
+    WIDTH,
+    add_four_products,
+    add_products,
+    read,
+    read_tile,
+    write,
+    write_tile,
+)
 from .panels import convert, fill_offsets, find_chunks, pack, round_up, unpack
 from .tensor_cores import add_strip, note_columns, note_rows
 
@@ -38,7 +49,9 @@ def _strip(a: Any, stride: Any, rows: Any, b: Any, depth: Any, before: Any, step
     """`sums = before + a @ b` for one panel of b. With a `step` of 0, `before` is a single tile of zeros."""
     for i in range(0, rows, HEIGHT):
         tile = read_tile(before, i * step)
-        for k in range(depth):
+        for k in range(0, depth - 3, 4):  # four steps share their addresses
+            tile = add_four_products(tile, a, i * stride + k, stride, b, k * WIDTH)
+        for k in range(depth - depth % 4, depth):
             tile = add_products(tile, a, i * stride + k, stride, b, k * WIDTH)
         write_tile(sums, i * WIDTH, tile)
 
