@@ -11,7 +11,7 @@ from . import functions, threads
 from .compiler import inlined, kernel
 from .functions import erfc, exp
 from .halves import flat, load, store
-from .lanes import read
+from .lanes import read, write
 
 f32 = np.float32
 _ZERO, _HALF, _ONE, _THREE, _SIX = f32(0), f32(0.5), f32(1), f32(3), f32(6)
@@ -154,15 +154,17 @@ def apply(
 def _table(function: Callable[..., Any], half: np.dtype, is_gradient: bool) -> Any:
     with np.errstate(invalid="ignore"):
         every = np.arange(1 << 16, dtype=np.uint16).view(half).astype(f32)
-    x, y = (np.ones_like(every), every) if is_gradient else (every, None)
-    return apply(function, every.dtype, x, y)
+    return (
+        apply(function, every.dtype, np.ones_like(every), every)
+        if is_gradient
+        else apply(function, half, every)
+    )
 
 
 @kernel
-def _look_up(bits: Any, grad: Any, out: Any, table: Any) -> bool:
+def _look_up(bits: Any, out: Any, table: Any) -> bool:
     for i in range(len(bits)):
-        found = read(table, bits[i])
-        store(out, i, found if grad is None else load(grad, i) * found)
+        write(out, i, read(table, bits[i]))
     return False
 
 
@@ -173,6 +175,7 @@ def apply_costly(
     grad, x = (None, first) if second is None else (first, second)
     if x.itemsize != 2:
         return apply(function, dtype, first, second)
-    out, table = np.empty(x.shape, dtype), _table(function, x.dtype, grad is not None)
-    threads.run_sliced(_look_up, flat(x.view(np.uint16), grad, out), table)
-    return out
+    table = _table(function, x.dtype, grad is not None)
+    found = np.empty(x.shape, table.dtype)
+    threads.run_sliced(_look_up, flat(x.view(np.uint16), found), *flat(table))
+    return found if grad is None else apply(multiply, dtype, grad, found)
