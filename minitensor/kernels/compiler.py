@@ -1,9 +1,10 @@
 """How kernels are compiled, and what the target CPU can do."""
 
 import contextlib
+import gc
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,18 @@ inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)  #
 _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes so many objects that looking among them for cycles takes a tenth of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def kernel(function: Callable[..., Any], calls: Callable[..., Any] | None = None) -> Any:
     """Compile on first call, and keep the code on disk if there is somewhere to write.
 
@@ -40,6 +53,7 @@ def kernel(function: Callable[..., Any], calls: Callable[..., Any] | None = None
     )
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(_SOURCES + outside).hexdigest()[:16]}"
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled.compile = _collector_paused()(compiled.compile)
     with contextlib.suppress(RuntimeError, OSError):  # there is nowhere to write
         compiled._cache = CheckedCache(function)
     return compiled
