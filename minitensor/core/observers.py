@@ -129,7 +129,7 @@ class Observer:
     def on_optimizer(self) -> None:
         """An optimizer is made."""
 
-    def on_schedule(self, schedule: Any, old: float, new: float, base: float) -> None:
+    def on_schedule(self, schedule: Any, old: float, new: float, peak: float) -> None:
         """A schedule has stepped, and moves the learning rate."""
 
     def on_step(self, optimizer: Any) -> None:

@@ -81,10 +81,10 @@ class Schedules(Check):
         self._schedules: weakref.WeakKeyDictionary[Any, _Schedule] = weakref.WeakKeyDictionary()
         self._worst = _Schedule()
 
-    def on_schedule(self, schedule: Any, old: float, new: float, base: float) -> None:
+    def on_schedule(self, schedule: Any, old: float, new: float, peak: float) -> None:
         it, fate = self._schedules.setdefault(schedule, _Schedule()), self._tracker.fate
         it.steps, it.latest = it.steps + 1 if it.latest == self._tracker.step - 1 else 1, self._tracker.step
-        it.peak = max(it.peak, *(abs(float(each)) for each in (old, new, base)))
+        it.peak = max(it.peak, *(abs(float(each)) for each in (old, new, peak)))
         if fate.skipped and not fate.applied and old != new:
             it.wasted, it.change = it.wasted + 1, it.change + abs(float(new) - float(old))
             it.first = it.first or self._tracker.here("learning_rate", "optimizer")

@@ -164,9 +164,7 @@ def test_a_scale_that_comes_back_is_not_said_to_have_stayed():
     assert "8 at first, 8 at last, and 64 at its highest" in str(report)
 
 
-@pytest.mark.parametrize("lengths", [(5000, 5), (5, 5000)])
-def test_of_two_schedules_the_one_that_lost_most_is_described(lengths):
-    schedules = [paddle.optimizer.lr.LinearWarmup(1e-3, length, 0, 1e-3) for length in lengths]
+def finding_after_three_skips(*schedules):
     layer, scaler = ones_layer(), paddle.amp.GradScaler(init_loss_scaling=2.0**18)
     optimizer = paddle.optimizer.SGD(0.0, layer.parameters())
     with diagnose() as report:
@@ -179,7 +177,29 @@ def test_of_two_schedules_the_one_that_lost_most_is_described(lengths):
             for schedule in schedules:
                 schedule.step()
     [finding] = [each for each in report.findings if each.kind == "schedule_on_skip"]
+    return finding
+
+
+@pytest.mark.parametrize("lengths", [(5000, 5), (5, 5000)])
+def test_of_two_schedules_the_one_that_lost_most_is_described(lengths):
+    finding = finding_after_three_skips(
+        *(paddle.optimizer.lr.LinearWarmup(1e-3, n, 0, 1e-3) for n in lengths)
+    )
     assert finding.severity == "warning" and "3 times" in finding.message and "by 0.0006" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("LinearWarmup", (1e-3, 5000, 0, 1e-3)),
+        ("NoamDecay", (100, 10_000)),
+        ("OneCycleLR", (1e-3, 5000)),
+        ("CyclicLR", (1e-9, 1e-3, 5000)),
+    ],
+)
+def test_a_long_warmup_is_measured_against_the_rate_that_it_will_reach(name, arguments):
+    finding = finding_after_three_skips(getattr(paddle.optimizer.lr, name)(*arguments))
+    assert finding.severity == "info" and "its peak is 0.001." in finding.message
 
 
 @CHIPS

@@ -128,7 +128,8 @@ class LRScheduler:
     def _set_rates(self, rates: Sequence[Any]) -> None:
         groups = self.optimizer.param_groups
         require(self, "the rates", rates, len(rates) == len(groups), f"{len(groups)}, one for each group")
-        notify("on_schedule", self, groups[0]["lr"], rates[0], groups[0].get("initial_lr", rates[0]))
+        peak = groups[0].get("max_lr", groups[0].get("initial_lr", rates[0]))
+        notify("on_schedule", self, groups[0]["lr"], rates[0], getattr(self, "max_lrs", [peak])[0])
         for group, rate in zip(groups, rates, strict=True):
             group["lr"] = rate
         self._last_lr = list(rates)
