@@ -163,6 +163,9 @@ class OneCycleLR(LRScheduler):
         self._corners = [(0, first), (top, peak), *back, (total_steps - 1, last)]  # (epoch, rate)
         super().__init__(first, last_epoch, verbose)
 
+    def _highest_rate(self) -> float:
+        return self._corners[1][1]
+
     def get_lr(self) -> float:
         t, corners = self.last_epoch, self._corners
         if t > self.total_steps:
@@ -231,6 +234,9 @@ class CyclicLR(LRScheduler):
         done = 1 + t / self.cycle_size - cycle
         height = done / up if done <= up else (1 - done) / (1 - up)
         return self.base_lr + (self.max_lr - self.base_lr) * height * self._scale(cycle)
+
+    def _highest_rate(self) -> float:
+        return self.max_lr
 
     def _scale(self, cycle: float) -> float:
         if self.scale_fn is not None:

@@ -67,9 +67,13 @@ class LRScheduler(CheckedInit):
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self._set_rate(self.get_lr() if epoch is None else self._get_closed_form_lr())
 
+    def _highest_rate(self) -> float:
+        """The highest rate of the whole schedule, which a short run may never reach."""
+        return getattr(self, "base_lr", self.last_lr)
+
     def _set_rate(self, new: float) -> None:
         if observers and hasattr(self, "last_lr"):
-            notify("on_schedule", self, self.last_lr, new, getattr(self, "base_lr", new))
+            notify("on_schedule", self, self.last_lr, new, self._highest_rate())
         self.last_lr = new
         if self.verbose:
             print(f"Epoch {self.last_epoch}: {type(self).__name__} set learning rate to {new}.")

@@ -59,6 +59,9 @@ class LinearWarmup(LRScheduler):
         self.learning_rate.step(self.last_epoch - self.warmup_steps)
         return self.learning_rate()
 
+    def _highest_rate(self) -> float:
+        return self.end_lr
+
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict()
         if isinstance(self.learning_rate, LRScheduler):
@@ -151,3 +154,6 @@ class NoamDecay(LRScheduler):
     def get_lr(self) -> float:
         falling, rising = (self.last_epoch or 1) ** -0.5, self.last_epoch * self.warmup_steps**-1.5
         return self.base_lr * self.d_model**-0.5 * min(falling, rising)
+
+    def _highest_rate(self) -> float:
+        return self.base_lr * (self.d_model * self.warmup_steps) ** -0.5

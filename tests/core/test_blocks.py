@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minitensor as paddle
+from minitensor import kernels
 from minitensor.device import deterministic, is_deterministic, simulate
 from minitensor.utils import unique_name
 
@@ -121,7 +122,8 @@ def test_a_decorated_generator_cleans_up_inside_its_block():
 @pytest.mark.parametrize(
     "make", [paddle.no_grad, paddle.amp.auto_cast, deterministic, lambda: simulate("npu")]
 )
-def test_ctrl_c_at_any_call_or_return_leaves_the_settings_as_they_were(make):
+def test_ctrl_c_at_any_call_or_return_leaves_the_settings_as_they_were(make, monkeypatch):
+    monkeypatch.setattr(kernels, "ENABLED", False)  # numba's compiler would not survive this
     x, start = paddle.to_tensor([1.0], stop_gradient=False), state()
 
     def step():

@@ -119,6 +119,7 @@ def test_every_kernel_has_a_case(monkeypatch):
                 monkeypatch.setattr(module, key, counted((name, key), value))
     assert {("update", "step"), ("matmul", "_blocks"), ("relu:relu", None)} <= unused
 
+    @settings(max_examples=300)  # they cost nothing once every kernel has run
     @given(random=st.randoms(use_true_random=True))
     def run_cases(random):
         for case in CASES.values() if unused else ():
