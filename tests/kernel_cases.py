@@ -101,11 +101,27 @@ def arithmetic_with_a_number(draw):
     )
 
 
+_FUNCTIONS = F.relu, F.gelu, F.silu, F.sigmoid, F.tanh, F.hardswish, F.leaky_relu, F.elu, F.selu, F.softplus
+ACTIVATIONS = {each.__name__: each for each in (*_FUNCTIONS, F.log_sigmoid, F.mish)} | {
+    "exp": paddle.exp,
+    "erf": paddle.erf,
+    "tanh gelu": lambda x: F.gelu(x, True),
+    "steep leaky_relu": lambda x: F.leaky_relu(x, 3),
+    "flat leaky_relu": lambda x: F.leaky_relu(x, 0.0) * F.leaky_relu(x, -0.0),
+}
+
+
 def activation(draw):
-    function = draw.one(
-        F.relu, F.gelu, lambda x: F.gelu(x, True), F.silu, F.sigmoid, F.tanh, paddle.exp, F.hardswish
-    )
-    return draw.both_passes(function, draw.shape(SOME, MANY)[draw.one(0, 0, 1, 2) :])
+    shape = draw.shape(SOME, (*MANY[:-1], 8200, 8200, 0))[draw.one(0, 0, 1, 2) :]
+    return draw.both_passes(ACTIVATIONS[draw.one(*ACTIVATIONS)], shape)
+
+
+def where(draw):
+    shape = draw.shape(FEW, (1030, 1024, 7, 0))
+    mask = np.resize([True, False, False, True, True], draw.one(shape, shape, shape[1:]))
+    layouts = draw.one({"plain": np.asarray}, awkward.LAYOUTS)
+    sides = (draw.array(draw.one(shape, shape, (), shape[1:]), layouts=layouts) for _ in "xy")
+    return draw.both_passes(lambda x, y: paddle.where(tensor(mask), x, y), *sides)
 
 
 def dropout(draw):
@@ -263,7 +279,7 @@ STATES |= {rules.Peaks: 2, rules.Averaging: 1, rules.Signs: 2}
 CASES = {
     case.__name__: case
     for case in (
-        *(arithmetic, arithmetic_with_a_number, activation, dropout),
+        *(arithmetic, arithmetic_with_a_number, activation, where, dropout),
         *(sum_of_a_broadcast, softmax, cross_entropy, layer_norm, batch_norm, group_norm, max_pool),
         *(matmul, linear, one_row, convolution, recurrent, convert, shorten, scan, unscale),
     )

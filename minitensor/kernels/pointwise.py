@@ -87,6 +87,10 @@ def tanh(x: Any, y: Any, number: Any) -> Any:
     return functions.tanh(x)
 
 
+def erf(x: Any, y: Any, number: Any) -> Any:
+    return f32(math.erf(np.float64(x)))
+
+
 def hardswish(x: Any, y: Any, number: Any) -> Any:
     shifted = x + _THREE
     return x * ((_ZERO if shifted < 0 else _SIX if shifted > 6 else shifted) / _SIX)
@@ -147,18 +151,21 @@ def apply(
     return out
 
 
-# A half has only 65,536 values, so a costly function of one is computed for them all, once.
+@kernel
+def _choose(condition: Any, x: Any, y: Any, out: Any, first: Any, last: Any) -> None:
+    """It reads both sides and then picks, since a jump would be guessed wrong half of the time."""
+    one_x, one_y = read(x, 0), read(y, 0)
+    for i in range(first, last):
+        yes, no = read(x, i) if len(x) > 1 else one_x, read(y, i) if len(y) > 1 else one_y
+        write(out, i, yes if read(condition, i) else no)
 
 
-@functools.cache
-def _table(function: Callable[..., Any], half: np.dtype, is_gradient: bool) -> Any:
-    with np.errstate(invalid="ignore"):
-        every = np.arange(1 << 16, dtype=np.uint16).view(half).astype(f32)
-    return (
-        apply(function, every.dtype, np.ones_like(every), every)
-        if is_gradient
-        else apply(function, half, every)
-    )
+def where(condition: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """`np.where`, if `x` and `y` each have the condition's shape or one element."""
+    out = np.empty(condition.shape, x.dtype)
+    bits = (each.view(f"u{each.itemsize}") for each in (condition, x, y, out))
+    threads.run_ranges(_choose, out.size, out.size, *flat(*bits))
+    return out
 
 
 @kernel
@@ -168,14 +175,8 @@ def _look_up(bits: Any, out: Any, table: Any) -> bool:
     return False
 
 
-def apply_costly(
-    function: Callable[..., Any], dtype: np.dtype, first: np.ndarray, second: np.ndarray | None = None
-) -> np.ndarray | None:
-    """`apply`, for a function of `x`, or for a gradient that is `grad` times a function of `x`."""
-    grad, x = (None, first) if second is None else (first, second)
-    if x.itemsize != 2:
-        return apply(function, dtype, first, second)
-    table = _table(function, x.dtype, grad is not None)
+def look_up(table: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The entry for each half of `x`, in a table of all 65,536."""
     found = np.empty(x.shape, table.dtype)
     threads.run_sliced(_look_up, flat(x.view(np.uint16), found), *flat(table))
-    return found if grad is None else apply(multiply, dtype, grad, found)
+    return found

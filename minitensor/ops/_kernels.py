@@ -14,10 +14,12 @@ import numpy as np
 from minitensor import kernels
 from minitensor.core import basics
 from minitensor.core.basics import Shape
-from minitensor.core.rounding import Array
+from minitensor.core.formats import FORMAT_OF
+from minitensor.core.op import Op
+from minitensor.core.rounding import Array, ignore_float_errors, round_nearest
 from minitensor.core.summation import point_for
 
-from . import arithmetic, elementary
+from . import arithmetic, elementary, selection
 from .nn import activations, classification, dense, normalization, pools, softmax
 
 # ---- Elementwise
@@ -51,27 +53,66 @@ activations.hardswish.op.add_kernel(lambda x: _pointwise("hardswish", x.dtype, x
 activations.hardswish.op.add_kernel(functools.partial(_pointwise, "hardswish_gradient"), "x")
 
 
-def _costly(name: str, dtype: np.dtype, *operands: Array) -> Array | None:
-    return kernels.pointwise.apply_costly(getattr(kernels.pointwise, name), dtype, *operands)
+@selection._where.add_kernel
+def _where(x: Array, y: Array, condition: Array) -> Array | None:
+    fits = all(it.flags.carray and it.shape in ((), condition.shape) for it in (x, y, condition))
+    fits = fits and condition.size >= 1024 and condition.dtype.kind == "b" and x.dtype == y.dtype
+    return kernels.pointwise.where(condition, x, y) if fits else None
 
 
-def _costly_forward(name: str, x: Array) -> Array | None:
-    return _costly(name, x.dtype, x)
+# A half has only 65,536 values, so a costly function of one is computed for them all, once.
 
 
-for _unary, _name in (
-    (elementary.sigmoid, "sigmoid"),
-    (elementary.tanh, "tanh"),
-    (elementary.exp, "exponential"),
-):
-    _unary.op.add_kernel(functools.partial(_costly_forward, _name))
-for _op, _name in (
-    (activations._gelu, "gelu"),
-    (activations._tanh_gelu, "tanh_gelu"),
-    (activations.swish.op, "silu"),
-):
-    _op.add_kernel(functools.partial(_costly_forward, _name))
-    _op.add_kernel(functools.partial(_costly, f"{_name}_gradient"), "x")
+@ignore_float_errors
+def _every(half: np.dtype) -> Array:
+    return np.arange(1 << 16, dtype=np.uint16).view(half).astype(np.float32)
+
+
+@functools.lru_cache(64)
+@ignore_float_errors
+def _values(op: Op, half: np.dtype, **attrs: float) -> Array:
+    return round_nearest(op.rule(_every(half), **attrs), FORMAT_OF[half])
+
+
+@functools.cache
+def _slopes(name: str, half: np.dtype) -> Any:
+    return _pointwise(name, np.dtype(np.float32), np.ones(1 << 16, np.float32), _every(half))
+
+
+def _costly(op: Op, name: str | None, x: Array, **attrs: float) -> Array | None:
+    if x.itemsize != 2:
+        return _pointwise(name, x.dtype, x) if name else None
+    # Attributes may change with each call, and each time need a new table. The cache takes -0 for 0.
+    if attrs and (x.size < 1 << 13 or 0 in attrs.values()):
+        return None
+    return kernels.pointwise.look_up(_values(op, x.dtype, **attrs), x)
+
+
+def _costly_gradient(name: str, dtype: np.dtype, grad: Array, x: Array) -> Array | None:
+    """Of one that is `grad` times a function of `x`."""
+    if x.itemsize != 2:
+        return _pointwise(name, dtype, grad, x)
+    return _pointwise("multiply", dtype, grad, kernels.pointwise.look_up(_slopes(name, x.dtype), x))
+
+
+_COSTLY = {  # and the function in `kernels.pointwise`, if any, that serves for float32
+    elementary.sigmoid.op: "sigmoid",
+    elementary.tanh.op: "tanh",
+    elementary.exp.op: "exponential",
+    elementary.erf.op: "erf",
+    activations._gelu: "gelu",
+    activations._tanh_gelu: "tanh_gelu",
+    activations.swish.op: "silu",
+    activations.leaky_relu_op: None,
+    activations._elu: None,
+    activations._softplus: None,
+    activations.log_sigmoid.op: None,
+    activations.mish.op: None,
+}
+for _op in _COSTLY:
+    _op.add_kernel(functools.partial(_costly, _op, _COSTLY[_op]))
+for _op in activations._gelu, activations._tanh_gelu, activations.swish.op:
+    _op.add_kernel(functools.partial(_costly_gradient, f"{_COSTLY[_op]}_gradient"), "x")
 
 
 @dense._dropout.add_kernel

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numba.extending import is_jitted
 
 import minitensor as paddle
-from kernel_cases import CASES, Draw, dtypes_of, tensor
+from kernel_cases import ACTIVATIONS, CASES, Draw, dtypes_of, tensor
 from minitensor import kernels
 from minitensor.core.formats import FORMAT_OF, as_format
 from minitensor.core.mode import current_mode
@@ -142,16 +142,6 @@ def assert_same(function, *arrays):
     np.testing.assert_equal(outcome(run, WARM), outcome(run, RULES))
 
 
-ACTIVATIONS = {"relu": F.relu, "gelu": F.gelu, "tanh gelu": lambda x: F.gelu(x, True)}
-ACTIVATIONS |= {
-    "silu": F.silu,
-    "sigmoid": F.sigmoid,
-    "tanh": F.tanh,
-    "exp": paddle.exp,
-    "hardswish": F.hardswish,
-}
-
-
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_an_activation_of_every_half(name, dtype):
@@ -176,6 +166,7 @@ LARGE = {
     "bias": lambda x, w: x + w.reshape([-1, 1, 1]),
     "transposed": lambda x, w: x.T * 3,
     "gelu": lambda x, w: F.gelu(x),
+    "where": lambda x, w: paddle.where(x > 0, x, w[0]),
     "cast": lambda x, w: x.astype("float16"),
     "softmax": lambda x, w: F.softmax(x),
     "layer_norm": lambda x, w: F.layer_norm(x.transpose([0, 2, 3, 1]), x.shape[1], w, w),
