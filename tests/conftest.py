@@ -70,6 +70,11 @@ def pytest_cmdline_main(config):
     return first if first == codes.TESTS_FAILED or second == codes.NO_TESTS_COLLECTED else second
 
 
+def pytest_make_parametrize_id(val, argname):
+    """A file's bytes may hold the time, and xdist's workers must agree on the names of tests."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def _fresh_start():
     with isolated():
