@@ -48,8 +48,8 @@ class _TwoMoments(Optimizer):
                 self._warn_once("beta", message)
             self._add_accumulator(name, p, wide, usual if isinstance(beta, Tensor) else beta, [1])
 
-    def _warn_if_lazy(self, parameter: Tensor) -> None:
-        if "_is_sparse_table" in vars(parameter) and self._lazy_mode:
+    def _warn_if_sparse(self, parameter: Tensor) -> None:
+        if "_is_sparse_table" in vars(parameter):
             message = (
                 f"lazy_mode has no effect here, so every row of {parameter.name} is updated. Paddle updates "
                 "only the rows that a sparse embedding looked up, and will train differently."
@@ -124,7 +124,8 @@ class Adam(_TwoMoments):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
     def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
-        self._warn_if_lazy(parameter)
+        if self._lazy_mode:
+            self._warn_if_sparse(parameter)
         step(*self._advance(weights, rate))
 
 
@@ -190,7 +191,8 @@ class AdamW(_TwoMoments):
         return super()._checked(options)
 
     def _update(self, parameter: Tensor, weights: Weights, rate: float) -> None:
-        self._warn_if_lazy(parameter)
+        if self._lazy_mode:
+            self._warn_if_sparse(parameter)
         rate *= 1.0 if self._lr_ratio is None else self._lr_ratio(parameter)
         decays = self._apply_decay_param_fun is None or self._apply_decay_param_fun(parameter.name)
         decay = number(self._weight_decay) if decays else 0.0
