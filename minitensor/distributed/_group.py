@@ -2,17 +2,18 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any
 
 from minitensor import _world
+from minitensor._common.distributed.spawning import call_on_each_rank
 from minitensor._errors import UpstreamWarning, warn
 from minitensor.device import resolve
 
 __all__ = [
     "ParallelEnv", "ParallelMode", "destroy_process_group", "get_backend", "get_group", "get_rank",
-    "get_world_size", "init_parallel_env", "is_available", "is_initialized", "new_group",
+    "get_world_size", "init_parallel_env", "is_available", "is_initialized", "new_group", "spawn",
 ]  # fmt: skip
 
 _ids = itertools.count(1)
@@ -117,6 +118,29 @@ def init_parallel_env(nccl_config: Any = None) -> Group | None:
         return None
     _world.join()
     return Group()
+
+
+def spawn(
+    func: Callable[..., object],
+    args: Iterable[Any] = (),
+    nprocs: int = -1,
+    join: bool = True,
+    daemon: bool = False,
+    **options: Any,
+) -> None:
+    """Call `func(*args)` in this process, which must be one of `nprocs` ranks on its host. It starts none.
+
+    -1 accepts however many a launcher started, or just this one. It returns None, once every rank's call has
+    ended. `daemon` and the options `start_method` and `backend` have no effect.
+    """
+    if not join:
+        raise NotImplementedError("spawn: join must be True, since func runs in this process")
+    if unknown := sorted(options.keys() - {"start_method", "backend"}):
+        raise ValueError(
+            f"spawn: the option {unknown[0]} is not supported; "
+            "choose devices with `python -m paddle.distributed.launch --devices 0,1`"
+        )
+    call_on_each_rank(lambda: func(*args), _world.local_size() if nprocs == -1 else nprocs)
 
 
 def new_group(

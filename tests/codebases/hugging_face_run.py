@@ -84,10 +84,20 @@ def accelerate_run(name):
     return {"losses": losses, "dtypes": sorted(dtypes)}
 
 
+def loaded_into_empty_layer():
+    """How diffusers and peft load weights."""
+    with accelerate.init_empty_weights():
+        layer = torch.nn.Linear(2, 1, bias=False)
+    before = str(layer.weight.device)
+    accelerate.utils.set_module_tensor_to_device(layer, "weight", "npu", torch.tensor([[1.0, 2.0]]))
+    return before, str(layer.weight.device), layer.weight.tolist(), layer.weight.requires_grad
+
+
 torch.npu.conv.allow_hf32 = False  # by default, a 910B rounds the operands of a float32 convolution
 results = {
     "npu found": [hf.is_torch_npu_available(), accelerate.utils.is_npu_available()],
     "versions": [importlib.metadata.version(name) for name in ("torch", "torch-npu")],
+    "empty layer": loaded_into_empty_layer(),
     "images": prepared_images(),
     "float32": {name: float32_run(name, "npu") for name in TEXT_MODELS | IMAGE_MODELS},
 }

@@ -30,6 +30,10 @@ def test_the_libraries_find_the_npu(results):
     assert results["versions"] == ["2.13.0+minitensor"] * 2
 
 
+def test_accelerate_makes_empty_weights_and_fills_them(results):
+    assert results["empty layer"] == ["meta", "npu:0", [[1, 2]], True]
+
+
 @pytest.mark.parametrize("model", TEXT_MODELS + IMAGE_MODELS)
 def test_float32_gives_what_real_torch_gave(results, chip, model):
     ours, real = results["float32"][model], REAL_TORCH[model]

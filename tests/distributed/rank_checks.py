@@ -40,6 +40,14 @@ def reductions():
 
 
 @check()
+def spawn_calls_the_function_once_on_each_rank():
+    calls = []
+    dist.spawn(calls.append, [RANK])
+    dist.spawn(calls.append, ["again"], nprocs=SIZE)
+    assert calls == [RANK, "again"]
+
+
+@check()
 def halves_add_in_rank_order():
     values = np.random.default_rng(1).normal(size=(SIZE, 5001)).astype("float16")
     with paddle.device.simulate("ascend910b", order_seed=RANK), paddle.amp.auto_cast(level="O2"):

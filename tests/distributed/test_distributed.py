@@ -152,3 +152,22 @@ def test_recompute_is_where_paddle_keeps_it():
     x = paddle.to_tensor([3.0], stop_gradient=False)
     recompute(paddle.square, x).backward()
     assert x.grad.item() == 6 and dist.fleet.utils.recompute is recompute
+
+
+def test_spawn_without_a_launcher_runs_one_rank():
+    sizes = []
+    dist.spawn(lambda extra: sizes.append(dist.get_world_size() + extra), (10,))
+    assert sizes == [11]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"nprocs": 2}, RuntimeError, "mpiexec -n 2"),
+        ({"join": False}, NotImplementedError, "join must be True"),
+        ({"gpus": "2,3"}, ValueError, "option gpus"),
+    ],
+)
+def test_what_spawn_refuses(options, error, message):
+    with pytest.raises(error, match=message):
+        dist.spawn(pytest.fail, **options)

@@ -75,6 +75,8 @@ ON_910B = {
     ),
     "npu_swiglu(x)": "F.silu(x[..., :32]) * x[..., 32:]",
     "npu_swiglu(x, 0)": "F.silu(x[:1]) * x[1:]",
+    "npu_geglu(x)[0]": "x[..., :32] * F.gelu(x[..., 32:], approximate='tanh')",
+    "npu_geglu(x, 0, 0, True)": "F.gelu(x[:1]) * x[1:], F.gelu(x[:1]).detach()",
     "npu_rms_norm(x, g.float(), 0.5)": "rms_norm(x, g)",
     "npu_add_rms_norm(x, x.flip(0), g, 0.5)": "*rms_norm(x + x.flip(0), g), x + x.flip(0)",
     "npu_rotary_mul(x, cos.float(), sin.float(), 'interleave')": "x * cos + by_pairs(x) * sin",

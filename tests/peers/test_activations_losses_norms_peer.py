@@ -185,6 +185,7 @@ def test_loss(expr, reduction):
         ],
         *["F.softmax_with_cross_entropy(x, padded[:, None])", "F.softmax_with_cross_entropy(x, soft, True)"],
         "F.softmax_with_cross_entropy(b, grid[:, None], axis=1)",
+        *["F.log_loss(y[:, :1], soft[:, :1])", "F.log_loss(y[:, :1].round(), soft[:, :1], 0.1)"],
         "F.softmax_with_cross_entropy(x, hard[:, None], return_softmax=True)[1].detach() * x",
     ],
 )

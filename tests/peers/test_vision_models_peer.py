@@ -33,6 +33,7 @@ def layout(model):
         ],
         *["mobilenet_v1(scale=0.3)", "mobilenet_v2(scale=0.35, num_classes=0)", "mobilenet_v3_small()"],
         "mobilenet_v3_large(scale=0.75, num_classes=5)",
+        *["vgg11(batch_norm=True, num_classes=0)", "vgg19(num_classes=0, with_pool=False)"],
     ],
 )
 def test_names_and_outputs(expr, tmp_path):

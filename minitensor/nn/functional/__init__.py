@@ -28,7 +28,7 @@ __all__ = [
     "dropout2d", "dropout3d", "elu", "embedding", "flash_attention", "flash_attn_qkvpacked",
     "flashmask_attention", "fold", "gelu", "glu", "grid_sample", "group_norm", "hardsigmoid", "hardswish",
     "hardtanh", "hinge_embedding_loss", "instance_norm", "interpolate", "kl_div", "l1_loss", "label_smooth",
-    "layer_norm", "leaky_relu", "linear", "log_sigmoid", "log_softmax", "margin_cross_entropy",
+    "layer_norm", "leaky_relu", "linear", "log_loss", "log_sigmoid", "log_softmax", "margin_cross_entropy",
     "margin_ranking_loss", "max_pool1d", "max_pool2d", "max_pool3d", "max_unpool1d", "max_unpool2d",
     "max_unpool3d", "mish", "mse_loss", "multi_label_margin_loss", "multi_label_soft_margin_loss",
     "multi_margin_loss", "nll_loss", "normalize", "npair_loss", "one_hot", "pad", "pairwise_distance",

@@ -27,7 +27,7 @@ from .operands import REDUCTIONS, check_optional, only_floats
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "kl_div", "l1_loss",
-    "mse_loss", "nll_loss", "smooth_l1_loss", "softmax_with_cross_entropy", "square_error_cost",
+    "log_loss", "mse_loss", "nll_loss", "smooth_l1_loss", "softmax_with_cross_entropy", "square_error_cost",
 ]  # fmt: skip
 
 
@@ -156,6 +156,25 @@ def binary_cross_entropy(
     check_optional(weight=weight)
     loss = bce_op(input, label)
     return _reduce("binary_cross_entropy", loss if weight is None else loss * weight, reduction, mean_all)
+
+
+@define_op("log_loss", promote=only_floats)
+def _log_loss(x: Array, label: Array, *, epsilon: float) -> Array:
+    _check_shapes(x, label)
+    if x.shape[1:] != (1,):
+        raise ValueError("the input must have the shape [batch, 1]; for others, use binary_cross_entropy")
+    return (label - 1) * in_float64(np.log, 1 - x + epsilon) - label * in_float64(np.log, x + epsilon)
+
+
+@_log_loss.derivative("x")
+def _log_loss_dx(grad: Tensor, x: Tensor, label: Tensor, epsilon: float) -> Tensor:
+    return grad * ((1 - label) / (1 - x + epsilon) - label / (x + epsilon))
+
+
+@api(torch_names=False)
+def log_loss(input: Tensor, label: Tensor, epsilon: float = 0.0001, name: str | None = None) -> Tensor:
+    """Binary cross-entropy of [batch, 1], with `epsilon` inside each log. The label gets no gradient."""
+    return _log_loss(input, label, epsilon=number(epsilon))
 
 
 _IGNORED = -100  # Paddle's kernel skips this label, though its function has no ignore_index

@@ -23,6 +23,8 @@ CHECKSUMS = {
     "resnext152_64x4d": "77c4af00ca42c405fa7f841841959379",
     "wide_resnet50_2": "0282f804d73debdab289bd9fea3fa6dc",
     "wide_resnet101_2": "d4360a2d23657f059216f5d5a1a9ac93",
+    "vgg16": "89bbffc0f87d260be9b8cdc169c991c4",
+    "vgg19": "23b18bb13d8894f60f54e642be79a0dd",
     "mobilenetv1_1.0": "3033ab1975b1670bef51545feb65fc45",
     "mobilenet_v2_x1.0": "0340af0a901346c8d46f4529882fb63d",
     "mobilenet_v3_small_x1.0": "34fe0e7c1f8b00b2b056ad6788d0590c",
@@ -34,6 +36,9 @@ def with_weights(model: L, name: str, pretrained: bool) -> L:
     """The model, after loading the weights of this name if `pretrained`."""
     if pretrained:
         if name not in CHECKSUMS:
-            raise ValueError(f"Paddle has no trained weights for {name}; use scale=1.0 or pretrained=False")
+            raise ValueError(
+                f"Paddle has no trained weights for {name}; use pretrained=False, or one that has them: "
+                "a MobileNet with scale=1.0, or vgg16 or vgg19 without batch_norm"
+            )
         model.set_state_dict(load(get_weights_path_from_url(URL.format(name), CHECKSUMS[name])))
     return model

@@ -147,6 +147,14 @@ def test_a_regression_label_gets_a_gradient(function):
     check_gradients(function, X, Q)
 
 
+def test_log_loss():
+    p, label = np.array([[0.0], [0.25], [1.0]]), to_tensor(np.array([[1.0], [0.0], [1.0]]))
+    np.testing.assert_allclose(F.log_loss(to_tensor(p), label, 0.5).numpy(), -np.log([[0.5], [1.25], [1.5]]))
+    check_gradients(lambda p: F.log_loss(p, label, 0.5), p)
+    with pytest.raises(ValueError, match=r"\[batch, 1\]"):
+        F.log_loss(label[:, 0], label[:, 0])
+
+
 def test_class_weights_get_a_gradient():
     check_gradients(F.cross_entropy, X, PADDED, WEIGHT)
 

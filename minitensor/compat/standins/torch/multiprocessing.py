@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minitensor import _world
+from minitensor._common.distributed.spawning import call_on_each_rank
 from minitensor._errors import one_of
 
 from ._missing import lacks
@@ -26,15 +27,7 @@ def spawn(
     """
     if not join:
         raise lacks("torch.multiprocessing.spawn(join=False)")
-    if nprocs != _world.local_size():
-        raise RuntimeError(
-            f"spawn: nprocs is {nprocs!r}, but this host has {_world.local_size()} of the job's ranks, and "
-            f"spawn starts none here. Launch with `mpiexec -n {nprocs} minitensor run train.py`. If nprocs "
-            "is device_count(), CUDA_VISIBLE_DEVICES or ASCEND_RT_VISIBLE_DEVICES lowers it."
-        )
-    fn(_world.local_rank(), *args)
-    with _world.rejoined():  # what follows may read a file that another rank's call wrote
-        _world.gathered(None, "the end of spawn()")
+    call_on_each_rank(lambda: fn(_world.local_rank(), *args), nprocs)
 
 
 start_processes = spawn

@@ -23,8 +23,8 @@ from ._registry import FLOATS, check_dtype, operator, undocumented
 
 __all__ = [
     "fast_gelu", "npu_add_rms_norm", "npu_bmmV2", "npu_broadcast", "npu_confusion_transpose",
-    "npu_dtype_cast", "npu_fast_gelu", "npu_gelu", "npu_linear", "npu_mish", "npu_one_hot", "npu_reshape",
-    "npu_rms_norm", "npu_rotary_mul", "npu_scaled_masked_softmax", "npu_silu", "npu_slice",
+    "npu_dtype_cast", "npu_fast_gelu", "npu_geglu", "npu_gelu", "npu_linear", "npu_mish", "npu_one_hot",
+    "npu_reshape", "npu_rms_norm", "npu_rotary_mul", "npu_scaled_masked_softmax", "npu_silu", "npu_slice",
     "npu_softmax_cross_entropy_with_logits", "npu_swiglu", "npu_transpose",
 ]  # fmt: skip
 
@@ -71,14 +71,28 @@ def npu_mish(self: Tensor) -> Tensor:
     return functional.mish(self)
 
 
+def _halves(op: str, x: Tensor, dim: int) -> Any:
+    if not x.numel() or not x.ndim or x.size(dim) % 2:
+        raise RuntimeError(f"{op}: dim {dim} must have an even length, and none 0; got {describe(x)}")
+    return x.chunk(2, dim)
+
+
 @operator(*FLOATS, on_910a=False)
 def npu_swiglu(self: Tensor, dim: int = -1) -> Tensor:
     """`silu(a) * b`, where `a` and `b` are the two halves of an axis."""
-    if not self.numel() or not self.ndim or self.size(dim) % 2:
-        raise RuntimeError(
-            f"npu_swiglu: dim {dim} must have an even length, and none 0; got {describe(self)}"
-        )
-    return gates.swiglu(*self.chunk(2, dim)).contiguous()
+    return gates.swiglu(*_halves("npu_swiglu", self, dim)).contiguous()
+
+
+@operator(*FLOATS, on_910a=False)
+def npu_geglu(
+    self: Tensor, dim: int = -1, approximate: int = 1, activate_left: bool = False
+) -> tuple[Tensor, Tensor]:
+    """`a * gelu(b)` for the two halves of an axis, and that GELU: by tanh, or with `approximate=0` exact."""
+    if approximate not in (0, 1):
+        raise RuntimeError(f"npu_geglu: approximate must be 0 (exact) or 1 (tanh), got {approximate!r}")
+    a, b = _halves("npu_geglu", self, dim)[:: -1 if activate_left else 1]
+    gate = functional.gelu(b, approximate="tanh" if approximate else "none").contiguous()
+    return (a * gate).contiguous(), gate.detach()
 
 
 @operator(*FLOATS)

@@ -131,6 +131,7 @@ def test_what_a_910a_lacks(call, message, chip):
         ("npu_rms_norm(x.float(), w)", RuntimeError, "gamma must be float32"),
         ("npu_swiglu(x.int())", RuntimeError, "must be float16 or bfloat16 or float32"),
         ("npu_swiglu(x, 0)", RuntimeError, "even length"),
+        ("npu_geglu(x, approximate=2)", RuntimeError, "approximate must be 0"),
         ("npu_rotary_mul(x[:, :1], x, x)", RuntimeError, "must broadcast"),
         ("npu_linear(x, m)", RuntimeError, "two matrices"),
         ("npu_linear(m, m.T)", RuntimeError, "rows of x"),

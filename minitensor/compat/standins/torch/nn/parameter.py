@@ -9,7 +9,10 @@ from .._tensor import Tensor
 class Parameter(Tensor):
     """A leaf that takes gradients, on the memory of `data`."""
 
-    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True, **state: Any) -> Self:
+        # accelerate passes another parameter's `__dict__`. torch's is empty, and ours has private fields.
+        if unknown := [name for name in state if not name.startswith("_")]:
+            raise TypeError(f"Parameter: got an unexpected keyword argument {unknown[0]!r}")
         if not isinstance(data, Tensor | None):
             raise TypeError(f"Parameter: data must be a Tensor, got {type(data).__name__}")
         return Tensor._make_subclass(cls, zeros(0) if data is None else data, requires_grad)
