@@ -152,6 +152,12 @@ def cross_entropy(draw):
     )
 
 
+def smoothed_cross_entropy(draw):
+    shape = *draw.shape(SOME), draw.one(*MANY[:-1])
+    labels = np.arange(shape[0]) % shape[1]
+    return draw.both_passes(lambda x: F.cross_entropy(x, tensor(labels), label_smoothing=0.1), shape)
+
+
 def _norm(draw, function, shape, length):
     dtype = draw.dtype if draw.dtype == "float64" else draw.one(draw.dtype, "float32")
     weight, bias = (draw.array((length,), dtype) if draw.one(True, False) else None for _ in "wb")
@@ -190,9 +196,12 @@ def group_norm(draw):
 
 def max_pool(draw):
     window = draw.one((2, 2, 0), (3, 2, 1), (3, 1, 1), (1, 1, 0), ((1, 3), (1, 2), 0))
-    options = draw.one({}, {"return_mask": True}, {"ceil_mode": True})
+    options = draw.one({}, {"return_mask": True}, {"ceil_mode": True}, {"data_format": "NHWC"})
     function = draw.one(lambda x: F.max_pool2d(x, *window, **options), lambda x: F.adaptive_max_pool2d(x, 2))
-    return draw.both_passes(function, (*draw.shape(FEW, FEW), draw.one(3, 8), draw.one(4, 13, 35)))
+    (batch, channels), size = draw.shape(FEW, FEW), (draw.one(3, 8), draw.one(4, 13, 35))
+    return draw.both_passes(
+        function, (batch, *size, channels or 1) if "data_format" in options else (batch, channels, *size)
+    )
 
 
 # ---- Products
@@ -280,7 +289,8 @@ CASES = {
     case.__name__: case
     for case in (
         *(arithmetic, arithmetic_with_a_number, activation, where, dropout),
-        *(sum_of_a_broadcast, softmax, cross_entropy, layer_norm, batch_norm, group_norm, max_pool),
+        *(sum_of_a_broadcast, softmax, cross_entropy, smoothed_cross_entropy),
+        *(layer_norm, batch_norm, group_norm, max_pool),
         *(matmul, linear, one_row, convolution, recurrent, convert, shorten, scan, unscale),
     )
 } | {kind.__name__: _updating(kind, STATES[kind]) for kind in typing.get_args(rules.Rule)}

@@ -119,10 +119,11 @@ class Op:
 
         return register
 
-    def on_array(self, x: Any) -> Any:
-        """A one-input op as a step of another rule: on a widened array, and by its kernel if that pays."""
+    def on_arrays(self, *arrays: Any, **attrs: Any) -> Any:
+        """The op as a step of another rule: on widened arrays, and by its kernel if that pays."""
         kernel = self.kernels[None]
-        return kernel(x) if kernels.should_use_kernel(kernel, x, False) else self.rule(x)
+        result = kernel(*arrays, **attrs) if kernels.should_use_kernel(kernel, arrays[0], False) else None
+        return self.rule(*arrays, **attrs) if result is None else result
 
     def add_kernel(self, kernel: F, derivative_of: str | None = None) -> F:
         """Offer a faster way to the result of the rule, or of a derivative. See `ops/_kernels.py`."""

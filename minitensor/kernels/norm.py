@@ -96,10 +96,68 @@ def _backward(
                 store(out, at + i, (g - shift - (load(x, at + i) - mean) * factor * stretch) * factor)
 
 
+# A batch norm with its channels last has a group in each column. These two go through all the groups at once.
+
+
+@kernel
+def _forward_columns(
+    x: Any, weight: Any, bias: Any, out: Any, statistics: Any, epsilon: Any, fixed: Any, start: Any
+) -> None:
+    means, factors, variances, groups = statistics[0], statistics[1], statistics[2], len(weight)
+    rows = len(x) // groups
+    if not fixed:
+        totals, squares = np.zeros(groups, np.float32), np.zeros(groups, np.float32)
+        for n in range(start, start + rows):
+            at = n % rows * groups
+            for i in range(groups):
+                write(totals, i, read(totals, i) + load(x, at + i))
+        for i in range(groups):
+            write(means, i, read(totals, i) / np.float32(rows))
+        for n in range(start, start + rows):
+            at = n % rows * groups
+            for i in range(groups):
+                gap = load(x, at + i) - read(means, i)
+                write(squares, i, read(squares, i) + gap * gap)
+        for i in range(groups):
+            write(variances, i, read(squares, i) / np.float32(rows))
+    for i in range(groups):
+        write(factors, i, np.float32(1) / np.sqrt(read(variances, i) + epsilon))
+    for at in range(0, len(x), groups):
+        for i in range(groups):
+            standard = (load(x, at + i) - read(means, i)) * read(factors, i)
+            store(out, at + i, standard * read(weight, i) + read(bias, i))
+
+
+@kernel
+def _backward_columns(grad: Any, x: Any, weight: Any, means: Any, factors: Any, out: Any, start: Any) -> None:
+    groups, rows = len(weight), len(x) // len(weight)
+    shifts, stretches = np.zeros(groups, np.float32), np.zeros(groups, np.float32)
+    for n in range(start, start + rows):
+        at = n % rows * groups
+        for i in range(groups):
+            g = load(grad, at + i) * read(weight, i)
+            standard = (load(x, at + i) - read(means, i)) * read(factors, i)
+            write(shifts, i, read(shifts, i) + g)
+            write(stretches, i, read(stretches, i) + g * standard)
+    for i in range(groups):
+        write(shifts, i, read(shifts, i) / np.float32(rows))
+        write(stretches, i, read(stretches, i) / np.float32(rows))
+    for at in range(0, len(x), groups):
+        for i in range(groups):
+            g = load(grad, at + i) * read(weight, i)
+            standard = (load(x, at + i) - read(means, i)) * read(factors, i)
+            store(out, at + i, (g - read(shifts, i) - standard * read(stretches, i)) * read(factors, i))
+
+
+def _in_columns(blocks: tuple[int, ...]) -> bool:
+    samples, _, groups, width, after = blocks
+    return samples == width == after == 1 and groups > 1
+
+
 def fits(blocks: tuple[int, ...]) -> bool:
     """Whether the rows are long enough to be worth it, and are the rows that NumPy would sum."""
     _, before, groups, width, after = blocks
-    return width * after >= 4 and (groups > 1 or before == 1)
+    return (width * after >= 4 and (groups > 1 or before == 1)) or _in_columns(blocks)
 
 
 def _wide(values: np.ndarray | None, neutral: float, blocks: tuple[int, ...]) -> np.ndarray:
@@ -123,9 +181,11 @@ def forward(
         statistics[0], statistics[2] = fixed
     arrays = *flat(x), _wide(weight, 1.0, blocks), _wide(bias, -0.0, blocks), *flat(out), statistics
     settings = before, groups, width, width * after, np.float32(epsilon), fixed is not None
-    threads.run_ranges(
-        _forward, samples * groups, x.size, *arrays, settings, plan_row(width * after, starting_point)
-    )
+    if _in_columns(blocks):
+        _forward_columns(*arrays, *settings[-2:], int(starting_point * before))
+    else:
+        plan = plan_row(width * after, starting_point)
+        threads.run_ranges(_forward, samples * groups, x.size, *arrays, settings, plan)
     return out, *statistics.reshape(3, samples, 1, groups, 1, 1)
 
 
@@ -143,7 +203,9 @@ def backward(
     samples, before, groups, width, after = blocks
     out, plan = np.empty(x.shape, dtype), plan_row(width * after, starting_point)
     arrays = *flat(grad, x), _wide(weight, 1.0, blocks), *flat(mean, factor, out)
-    threads.run_ranges(
-        _backward, samples * groups, x.size, *arrays, (before, groups, width, width * after), plan
-    )
+    if _in_columns(blocks):
+        _backward_columns(*arrays, int(starting_point * before))
+    else:
+        sizes = before, groups, width, width * after
+        threads.run_ranges(_backward, samples * groups, x.size, *arrays, sizes, plan)
     return out

@@ -66,6 +66,11 @@ def _by_channel(
     row, totals = np.empty(length + SPARE, np.float32), np.zeros(channels, np.float32)
     for n in range(start, start + rows):
         at, sample = n % rows * channels, n % rows // rows_per_sample * (channels // channels_per_group)
+        if length == channels_per_group == 1:
+            for c in range(first, last):
+                m, f = load(mean, sample + c), load(factor, sample + c)
+                write(totals, c, read(totals, c) + _term(x, other, at + c, m, f))
+            continue
         if length == 1:
             m, f = load(mean, sample), load(factor, sample)
             for c in range(first, last):
@@ -96,7 +101,7 @@ def by_channel(
     """
     samples, before, groups, width, after = blocks
     rows, channels = samples * before, groups * width
-    if channels == 1 or (after == 1 and groups > 1):
+    if channels == 1 or (after == 1 and groups > 1 and width > 1):
         return None
     out, sizes = np.empty(channels, dtype), (rows, channels, after, before, width, int(starting_point * rows))
     arrays = flat(x, *standardized, out)

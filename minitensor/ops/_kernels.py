@@ -21,6 +21,7 @@ from minitensor.core.summation import point_for
 
 from . import arithmetic, elementary, selection
 from .nn import activations, classification, dense, normalization, pools, softmax
+from .nn.windows import channels_first, in_format
 
 # ---- Elementwise
 
@@ -149,7 +150,8 @@ def _by_channel(x: Array, blocks: Shape, dtype: np.dtype, shape: Shape, *standar
 
 
 def _softmax_forward(log: bool, x: Array, *, axis: int) -> Array | None:
-    return kernels.softmax.forward(x, log, point_for(x.shape[axis])) if axis == x.ndim - 1 else None
+    fits = x.ndim and axis in (-1, x.ndim - 1)
+    return kernels.softmax.forward(x, log, point_for(x.shape[axis])) if fits else None
 
 
 def _softmax_backward(log: bool, dtype: np.dtype, grad: Array, out: Array, axis: int) -> Array | None:
@@ -252,11 +254,15 @@ for _kernel, _name in (_norm_dx, "x"), (_norm_dweight, "weight"), (_norm_dbias, 
 
 @pools.max_pool.add_kernel
 def _max_pool(x: Array, *, pool: Any, channels_last: bool, as_mask: bool) -> Any:
-    if channels_last or (places := pools._places(pool, x.shape[2:])).min() < 0:
+    x = channels_first(x, channels_last)
+    if (places := pools._places(pool, x.shape[2:])).min() < 0:
         return None
-    return kernels.pooling.forward(x, places, np.int32 if as_mask else places.dtype)
+    best, winner = kernels.pooling.forward(x, places, np.int32 if as_mask else places.dtype)
+    return in_format(best, channels_last), winner
 
 
 @pools._to_winners.add_kernel
 def _to_winners(y: Array, winner: Array, *, size: Shape, channels_last: bool) -> Array | None:
-    return None if channels_last or y.shape != winner.shape else kernels.pooling.backward(y, winner, size)
+    if (y := channels_first(y, channels_last)).shape != winner.shape:
+        return None
+    return in_format(kernels.pooling.backward(y, winner, size), channels_last)

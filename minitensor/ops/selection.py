@@ -33,6 +33,11 @@ def _where_d(grad: Tensor, condition: Tensor, position: int) -> Tensor:
     return select(condition, 0, grad) if position else select(condition, grad, 0)
 
 
+def pick(condition: Array, x: Array, y: Array) -> Array:
+    """`np.where` for a rule whose condition is as good as random, which makes NumPy's own slow."""
+    return _where.on_arrays(x, y, condition) if condition.size >= 1024 else np.where(condition, x, y)
+
+
 def select(condition: Tensor, x: Tensor | Number, y: Tensor | Number) -> Tensor:
     """`x` where `condition` holds, and `y` elsewhere. One of the two may be a number."""
     if not isinstance(x, Tensor):

@@ -158,8 +158,8 @@ def test_gelu_at_near_ties():
     assert_same(F.gelu, (x.view(np.int32) + np.int32([-1, 0, 1])[:, None, None]).view(np.float32))
 
 
-def _batch_norm(x, w):
-    return F.batch_norm(x, paddle.zeros(w.shape), paddle.ones(w.shape), w, w, training=True)
+def _batch_norm(x, w, **options):
+    return F.batch_norm(x, paddle.zeros(w.shape), paddle.ones(w.shape), w, w, training=True, **options)
 
 
 LARGE = {
@@ -171,6 +171,9 @@ LARGE = {
     "softmax": lambda x, w: F.softmax(x),
     "layer_norm": lambda x, w: F.layer_norm(x.transpose([0, 2, 3, 1]), x.shape[1], w, w),
     "batch_norm": _batch_norm,
+    "channels last": lambda x, w: _batch_norm(x.transpose([0, 2, 3, 1]), w, data_format="NHWC"),
+    "prelu": F.prelu,
+    "smooth_l1_loss": lambda x, w: F.smooth_l1_loss(x, x * x, "none"),
     "instance_norm": lambda x, w: F.instance_norm(x, weight=w, bias=w),
     "max_pool": lambda x, w: F.max_pool2d(x, (1, 2)),
     "depthwise": lambda x, w: F.conv2d(x[..., :300], w.reshape([-1, 1, 1, 1]), groups=len(w)),

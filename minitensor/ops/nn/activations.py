@@ -14,7 +14,7 @@ from minitensor.ops.arguments import api, axis_of, number, unary
 from minitensor.ops.elementary import erf, error_function, exp, logistic, sigmoid, square, tanh
 from minitensor.ops.joining import split
 from minitensor.ops.layout import with_shape
-from minitensor.ops.selection import select
+from minitensor.ops.selection import pick, select
 from minitensor.ops.typing import Tensor
 
 from .operands import channel_axis, check_lengths, only_floats
@@ -56,7 +56,7 @@ def relu_(x: Tensor, name: str | None = None) -> Tensor:
 
 @define_op("leaky_relu", promote=floats)
 def leaky_relu_op(x: Array, *, slope: float) -> Array:
-    return np.where(x < 0, x * slope, x)
+    return pick(x < 0, x * slope, x)
 
 
 @leaky_relu_op.derivative("x")
@@ -73,7 +73,7 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
 @define_op("prelu", promote=only_floats)
 def _prelu(x: Array, weight: Array, *, shape: Shape) -> Array:
     """`shape` is that in which the weight broadcasts against `x`."""
-    return np.where(x > 0, x, x * weight.reshape(shape))
+    return pick(x > 0, x, x * weight.reshape(shape))
 
 
 @_prelu.derivative("x")
@@ -249,7 +249,12 @@ def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
 
 def log_one_plus_exp(x: Array) -> Array:
     """`log(1 + exp(x))` without overflow, for the rules that build on it."""
-    return in_float64(np.logaddexp, x, 0)
+    if x.dtype == np.float64:
+        return np.asarray(np.logaddexp(x, 0))
+    # The same formula in steps that NumPy vectorizes. Rounded to float32, the two agree.
+    wide = np.array(-np.abs(x), np.float64)
+    np.log1p(np.exp(wide, out=wide), out=wide)
+    return np.add(wide, np.maximum(x, 0), out=wide).astype(x.dtype)
 
 
 @define_op("softplus", promote=floats)

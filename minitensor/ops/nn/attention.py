@@ -74,7 +74,7 @@ def attention_op(
     np.copyto(scores, -np.inf, where=unseen)
     blind = unseen.all(-1, keepdims=True)
     largest = np.where(blind, 0, scores.max(-1, keepdims=True, initial=-np.inf))
-    powers = ops.exp.op.on_array(scores - largest)
+    powers = ops.exp.op.on_arrays(scores - largest)
     sums = total(powers, (3,), True)
     divisor = np.where(blind, 1, sums)
     out = np.empty((*query.shape[:-1], value.shape[-1]), scores.dtype)
@@ -114,7 +114,7 @@ def _attention_weights(
     scores = _scores(query, key, mask, scale, unit)
     if causal:
         np.copyto(scores, -np.inf, where=np.tri(*scores.shape[-2:]) == 0)
-    return _softmax.rule(scores, axis=-1)
+    return _softmax.on_arrays(scores, axis=-1)
 
 
 @_attention_weights.derivative("query")

@@ -47,7 +47,7 @@ def _class_numbers(shape: Shape, axis: int) -> Array:
 
 
 def _log_probabilities(x: Array, axis: int, from_logits: bool) -> Array:
-    return _log_softmax.rule(x, axis=axis) if from_logits else in_float64(np.log, x)
+    return _log_softmax.on_arrays(x, axis=axis) if from_logits else in_float64(np.log, x)
 
 
 @define_op("softmax_with_cross_entropy:hard_cross_entropy", promote=floats)

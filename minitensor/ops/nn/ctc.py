@@ -80,7 +80,7 @@ def ctc_op(
     lengths = checked_lengths("the inputs' lengths", lengths, batch, time)
     places, counts = _places(labels, label_lengths, blank, classes)
     if from_logits:  # with Paddle's floor
-        x = np.maximum(_log_softmax.rule(x, axis=-1), np.log(np.finfo(x.dtype).tiny))
+        x = np.maximum(_log_softmax.on_arrays(x, axis=-1), np.log(np.finfo(x.dtype).tiny))
 
     steps, rows, columns = np.ogrid[:time, :batch, : places.shape[1]]
     running = steps < lengths[:, None]

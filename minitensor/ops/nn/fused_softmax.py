@@ -20,7 +20,7 @@ def masked_softmax(x: Array, mask: Array | None, *, scale: float) -> Array:
         scores = np.where(np.tri(*x.shape[-2:]), x * scale, -np.inf)
     else:
         scores = np.where(mask, -1e4, x * scale) if mask.dtype == bool else x * scale + mask.astype(x.dtype)
-    return _softmax.rule(scores, axis=-1)
+    return _softmax.on_arrays(scores, axis=-1)
 
 
 @masked_softmax.derivative("x")
@@ -31,7 +31,7 @@ def _masked_softmax_dx(grad: Tensor, out: Tensor, mask: Tensor | None, scale: fl
 
 @define_op("softmax_with_cross_entropy:dense_cross_entropy", promote=any_floats)
 def dense_cross_entropy(x: Array, labels: Array) -> Array:
-    return -total(labels * _log_softmax.rule(x, axis=-1), (x.ndim - 1,))
+    return -total(labels * _log_softmax.on_arrays(x, axis=-1), (x.ndim - 1,))
 
 
 @dense_cross_entropy.derivative("x")

@@ -18,7 +18,7 @@ from minitensor.ops.arithmetic import clip
 from minitensor.ops.elementary import exp, sigmoid, square
 from minitensor.ops.promotion import widest
 from minitensor.ops.reduction import mean, mean_all, sum
-from minitensor.ops.selection import select
+from minitensor.ops.selection import pick, select
 from minitensor.ops.typing import Tensor
 
 from .activations import log_one_plus_exp
@@ -65,7 +65,7 @@ def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | N
 def _smooth_l1_loss(x: Array, label: Array, *, delta: float) -> Array:
     _check_shapes(x, label)
     gap = np.abs(x - label)
-    return np.where(gap <= delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta))
+    return pick(gap <= delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta))
 
 
 @_smooth_l1_loss.derivative("x", "label")
