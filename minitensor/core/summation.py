@@ -77,12 +77,20 @@ def running_total(x: Array, axis: int) -> Array:
 
 def add_at(target: Array, index: tuple[object, ...], values: Array) -> None:
     """`target[index] += values`, adding once for each time that an index repeats."""
-    if starting_point.get():
-        places = np.arange(target.size).reshape(target.shape)[index]  # type: ignore[index]
-        shift = -_start(places.size)
-        values = np.roll(np.broadcast_to(values, places.shape).ravel(), shift)
-        target, index = np.reshape(target, -1, copy=False), (np.roll(places.ravel(), shift),)
+    if starting_point.get() or (target.ndim > 1 and values.size >= 4096):  # NumPy is quick on one axis only
+        places = _flat_places(target.shape, index)
+        values, places = np.broadcast_to(values, places.shape).ravel(), places.ravel()
+        if shift := -_start(places.size):
+            values, places = np.roll(values, shift), np.roll(places, shift)
+        target, index = np.reshape(target, -1, copy=False), (places,)
     np.add.at(target, index, values)  # type: ignore[arg-type]
+
+
+def _flat_places(shape: tuple[int, ...], index: Any) -> Array:
+    """`arange(size).reshape(shape)[index]`, with no array as large as what may be a huge table."""
+    columns = np.arange(math.prod(shape[1:])).reshape(shape[1:])
+    rows = np.arange(math.prod(shape[:1])).reshape(shape[:1] + (1,) * columns.ndim) * columns.size
+    return np.asarray(np.broadcast_to(rows, shape)[index] + np.broadcast_to(columns, shape)[index])
 
 
 def contract(

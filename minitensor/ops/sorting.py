@@ -66,11 +66,27 @@ def argmin(
     )
 
 
+def _ranking_by_keys(x: Array, descending: bool, count: int | None) -> Array:
+    """Along the last axis, of float32. Each element becomes an integer: its value above, its place below.
+
+    No two are equal, so NumPy's unstable sort, which is many times as fast, gives the stable order.
+    """
+    bits = np.where(np.isnan(x), np.float32(np.nan), x + 0).view(np.int32)  # one NaN, and no -0
+    ranks = bits ^ (bits >> 31 & 0x7FFFFFFF)
+    keys = (~ranks if descending else ranks).astype(np.int64, order="C") << 32
+    keys |= np.arange(x.shape[-1])
+    if count:
+        keys.partition(count - 1)
+    return np.sort(keys[..., :count]) & 0xFFFFFFFF
+
+
 @define_op("argsort:ranking", autocast=False)
 def _ranking(x: Array, *, axis: int, descending: bool, count: int | None) -> Array:
     if not x.ndim:
         return np.zeros((), np.int64)
-    if descending:  # sorted from the far end, so that equal elements keep their order
+    if x.dtype == np.float32 and x.size >= 1024 and x.shape[axis] <= 1 << 32:
+        order = _ranking_by_keys(x.swapaxes(axis, -1), descending, count).swapaxes(axis, -1)
+    elif descending:  # sorted from the far end, so that equal elements keep their order
         order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
     else:
         order = np.argsort(x, axis, stable=True)
@@ -138,7 +154,8 @@ def _middle(x: Array, *, axis: int, upper: bool) -> Array:
     """The index of the lower or upper middle element, or of the first NaN if there is one."""
     if not x.shape[axis]:
         raise ValueError("an empty axis has no median")
-    middle = np.argsort(x, axis, stable=True).take([(x.shape[axis] - (not upper)) // 2], axis)
+    order = _ranking.rule(x, axis=axis, descending=False, count=None)
+    middle = order.take([(x.shape[axis] - (not upper)) // 2], axis)
     is_nan = np.isnan(x)
     return np.where(is_nan.any(axis, keepdims=True), is_nan.argmax(axis, keepdims=True), middle)
 
