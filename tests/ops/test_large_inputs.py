@@ -1,5 +1,7 @@
 """Some rules take a quicker way with many elements. It gives the bits of NumPy's plain one."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -48,3 +50,18 @@ def test_log_sigmoid_is_rounded_from_float64():
     with np.errstate(all="ignore"):
         expected = -np.logaddexp(-x.astype(np.float64), 0).astype(np.float32)
     np.testing.assert_array_equal(F.log_sigmoid(paddle.to_tensor(x)).numpy(), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("options", [{}, {"level": "O2"}, {"custom_white_list": ["lookup_table_v2"]}])
+def test_inference_casts_only_the_rows_that_it_looks_up(options, dtype):
+    table, ids = paddle.randn([20011, 50]).astype(dtype).requires_grad_(), paddle.to_tensor([[7, 3, 7]])
+    with paddle.amp.auto_cast(**options):
+        expected = F.embedding(ids, table, padding_idx=3)
+        tracemalloc.start()
+        with paddle.no_grad():
+            found = F.embedding(ids, table, padding_idx=3)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert (found.dtype, found.tolist()) == (expected.dtype, expected.tolist())
+    assert peak < 200_000  # a tenth of the table

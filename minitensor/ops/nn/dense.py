@@ -7,8 +7,10 @@ import numpy as np
 from minitensor import ops
 from minitensor._errors import one_of
 from minitensor.core import mutation
-from minitensor.core.basics import Shape
-from minitensor.core.formats import DTypeLike, Format, as_format, float32
+from minitensor.core.basics import Shape, as_type
+from minitensor.core.formats import DTypeLike, Format, as_format, bfloat16, float16, float32
+from minitensor.core.mode import current_mode, switch
+from minitensor.core.observers import observers
 from minitensor.core.op import define_op
 from minitensor.core.promotion import floats
 from minitensor.core.random import generator
@@ -116,7 +118,14 @@ def embedding(
     if sparse:
         vars(weight)["_is_sparse_table"] = True  # for Adam's `lazy_mode`
     op = _embedding_by_frequency if scale_grad_by_freq else embedding_op
-    return op(weight, x, padding=padding, by_frequency=bool(scale_grad_by_freq))
+    options, mode = {"padding": padding, "by_frequency": bool(scale_grad_by_freq)}, current_mode()
+    watched = (mode.grad_enabled and weight._requires_grad) or observers or weight._device.checks_results
+    if watched or not mode.policy or weight._format not in (float16, bfloat16):
+        return op(weight, x, **options)
+    # AMP casts the whole table, at each token. Where nothing could tell, only the rows are cast.
+    dtype = next(iter(mode.policy.input_formats(op.name, (weight, x), weight._device)), None)
+    with switch(policy=None):
+        return as_type(op(weight, x, **options), dtype or weight._format)
 
 
 @define_op("dropout", promote=floats)
