@@ -6,6 +6,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from minitensor import _world
+from minitensor.device import resolve
 
 FOLDER = Path(__file__).parent / "standins"
 NAMES = ("apex", "paddle", "torch", "torch_npu", "torchair", "torchvision")
@@ -27,15 +28,17 @@ def install_standins() -> None:
                 "install the stand-ins before anything imports it"
             )
     folders = [str(FOLDER)]
+    # diffusers calls the NPU's operators wherever torch_npu has metadata, so a GPU's machine must have none.
+    if resolve(os.environ.get("MINITENSOR_DEVICE") or "npu").profile.kind == "npu":
+        folders.append(str(FOLDER.with_name("npu_metadata")))
     if str(root) not in sys.path[1:]:  # a checkout that is not installed, which children must find too
         folders.append(str(root))
     inherited = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
     os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(folders + inherited))
     commands = [str(FOLDER.with_name("bin")), *os.get_exec_path()]  # it holds torchrun
     os.environ.update(PATH=os.pathsep.join(dict.fromkeys(commands)), MINITENSOR_PYTHON=sys.executable)
-    if folders[0] not in sys.path:
-        first = 0 if sys.flags.safe_path else 1  # as with PYTHONPATH, the program's own folder stays in front
-        sys.path[first:first] = folders
+    first = 0 if sys.flags.safe_path else 1  # as with PYTHONPATH, the program's own folder stays in front
+    sys.path[first:first] = [folder for folder in folders if folder not in sys.path[first:]]
     if _world.has_launcher():  # without one, RANK would tell a script that it is to run distributed
         os.environ.update(_world.variables())
 

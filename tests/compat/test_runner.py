@@ -141,3 +141,9 @@ def test_a_projects_own_torchvision_is_not_hidden(tmp_path, files, is_used):
         file.write_text("own = True")
     source = "import sys; sys.path.append('lib'); from torchvision import models; print('own' in dir(models))"
     assert run_source(tmp_path, source) == f"{is_used}\n"
+
+
+@pytest.mark.parametrize(("device", "listed"), [(None, 1), ("ascend910a", 1), ("h100", 0), ("cpu", 0)])
+def test_torch_npu_has_metadata_only_where_there_is_an_npu(device, listed, tmp_path):
+    source = "import importlib.metadata as it; print(len([*it.distributions(name='torch_npu')]))"
+    assert run_source(tmp_path, source, *(["--device", device] if device else [])) == f"{listed}\n"
