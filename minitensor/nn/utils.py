@@ -1,4 +1,4 @@
-"""Clipping gradients by hand, parameters as one vector, and weight norm (`paddle.nn.utils`)."""
+"""Clipping gradients by hand, parameters as one vector, and weight and spectral norm (`paddle.nn.utils`)."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,7 @@ from minitensor._common.weight_norm import WeightNorm
 from minitensor._errors import UpstreamWarning, one_of, warn
 from minitensor._tensor import Tensor
 from minitensor._tensor.creation import zeros
+from minitensor._tensor.random import randn
 from minitensor.core.mode import switch
 from minitensor.core.mutation import overwrite
 from minitensor.core.rounding import round_to
@@ -16,12 +17,15 @@ from minitensor.core.tensor import describe
 from minitensor.ops.arguments import api, axis_of, check_tensor, tensor_list
 from minitensor.ops.nn.clipping import limit_norm
 
+from ._conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
+from ._dense import Linear
 from ._layer import Layer
+from .functional import normalize
 from .initializer import Assign
 from .parameters import ParamAttr
 
 __all__ = [
-    "clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "remove_weight_norm",
+    "clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "remove_weight_norm", "spectral_norm",
     "vector_to_parameters", "weight_norm",
 ]  # fmt: skip
 
@@ -135,3 +139,54 @@ def remove_weight_norm(layer: Layer, name: str = "weight") -> Layer:
         handle.remove()
         return layer
     raise ValueError(f"weight_norm was not applied to {type(layer).__name__}.{name}")
+
+
+class _SpectralNorm:
+    """A pre-hook that divides a weight by its largest singular value, estimated by power iteration."""
+
+    def __init__(self, name: str, iterations: int, eps: float, dim: int) -> None:
+        self.name, self.iterations, self.eps, self.dim = name, iterations, eps, dim
+
+    def matrix(self, weight: Any) -> Any:
+        return ops.reshape(ops.moveaxis(weight, self.dim, 0), [weight.shape[self.dim], -1])
+
+    def __call__(self, layer: Layer, inputs: Any) -> None:
+        weight, u, v = (getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v"))
+        matrix = self.matrix(weight)
+        with switch(grad_enabled=False):
+            for _ in range(self.iterations if layer.training else 0):
+                for new, old, flip in (v, u, True), (u, v, False):
+                    unit = normalize(ops.matmul(matrix, old, transpose_x=flip), axis=0, epsilon=self.eps)
+                    overwrite(new, round_to(unit._array, new._format))
+        # Copies, since a GAN calls its critic again before backward.
+        setattr(layer, self.name, weight / ops.dot(u.clone(), ops.mv(matrix, v.clone())))
+
+
+@api(torch_names=False)
+def spectral_norm(
+    layer: Layer,
+    name: str = "weight",
+    n_power_iterations: int = 1,
+    eps: float = 1e-12,
+    dim: int | None = None,
+) -> Layer:
+    """Keep a weight's largest singular value at 1. `name_orig` is trained, and `dim` is its output axis.
+
+    Each call in training refines the estimate, which the buffers `name_u` and `name_v` hold.
+    """
+    if n_power_iterations < 1:
+        raise ValueError(f"n_power_iterations must be positive, got {n_power_iterations}")
+    if hasattr(layer, f"{name}_orig"):
+        raise RuntimeError(f"spectral_norm: {name} has been normalized already")
+    weight = layer.get_parameter(name)
+    if dim is None:
+        dim = int(isinstance(layer, Linear | Conv1DTranspose | Conv2DTranspose | Conv3DTranspose))
+    hook = _SpectralNorm(name, n_power_iterations, eps, axis_of(dim, weight.ndim))
+    delattr(layer, name)
+    layer.add_parameter(f"{name}_orig", weight)
+    setattr(layer, name, weight * 1.0)
+    for part, length in zip("uv", hook.matrix(weight).shape, strict=True):
+        start = randn([length], weight.dtype).to(weight.place)
+        layer.register_buffer(f"{name}_{part}", normalize(start, axis=0, epsilon=eps))
+    layer.register_forward_pre_hook(hook)
+    return layer

@@ -184,6 +184,17 @@ SEQUENCES = "x, y = T(2, 3, 4), T(2, 5, 4); "
             "m.weight_g, with_grads(m(T(2, 3)), m.weight_g, m.weight_v)"
             for dim in (0, 1, -1, None)
         ),
+        *(
+            f"m = nn.utils.spectral_norm({layer}, n_power_iterations=2); "
+            f"m.weight_orig.set_value(T({shape})); "
+            "m.weight_u.set_value(T(*m.weight_u.shape)); m.bias.set_value(T(*m.bias.shape)); "
+            f"sorted(m.state_dict()), with_grads(m({x}) + m({x}), m.weight_orig), m.weight_u, m.weight_v"
+            for layer, shape, x in [
+                ("nn.Linear(3, 2)", "3, 2", "T(4, 3)"),
+                ("nn.Conv1D(2, 3, 2)", "3, 2, 2", "T(1, 2, 4)"),
+                ("nn.Conv1DTranspose(2, 3, 2)", "2, 3, 2", "T(1, 2, 4)"),
+            ]
+        ),
         "nn.Linear(2, 2).set_state_dict({'weight': T(3), 'other': T(1)})",
         "nn.Linear(1, 1).load_state_dict({'weight': T(1, 1)}, strict=False).missing_keys",
         "[(key, value.stop_gradient) for key, value in nn.Linear(1, 1).state_dict(prefix='a.').items()]",

@@ -155,6 +155,20 @@ def test_mistakes(mistake, error, message):
         mistake()
 
 
+def test_spectral_norm_converges_in_training_alone():
+    paddle.seed(0)
+    layer, x = nn.utils.spectral_norm(nn.Linear(4, 3), n_power_iterations=200), paddle.ones([1, 4])
+    start = layer.weight_u.tolist()
+    layer.eval()
+    layer(x)
+    assert layer.weight_u.tolist() == start
+    layer.train()
+    layer(x)
+    assert np.linalg.norm(layer.weight.numpy(), 2) == pytest.approx(1, abs=1e-3)
+    with pytest.raises(RuntimeError, match="normalized already"):
+        nn.utils.spectral_norm(layer)
+
+
 @pytest.mark.parametrize(("dim", "axis"), [(0, 1), (1, 0), (None, None)])
 def test_weight_norm(dim, axis):
     layer = nn.utils.weight_norm(nn.Linear(4, 3, nn.initializer.Assign(W)), dim=dim)
