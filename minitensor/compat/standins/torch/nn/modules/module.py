@@ -67,6 +67,8 @@ class Module(ModuleBase):
             self._add_buffer(name, value, value.persistent)  # type: ignore[arg-type, attr-defined]
         else:
             super().__setattr__(name, value)
+            if isinstance(value, Parameter) and self._registry_holding(name) == "_parameters":
+                self.register_parameter(name, value)  # as in torch: accelerate and subclasses replace it
 
     def _check_entry(self, registry: str, name: str, value: Any) -> None:
         if registry not in vars(self):
