@@ -24,6 +24,7 @@ class Memory:
 
     version = 0  # writes of any kind
     rewrites = 0  # writes that the graph recorded
+    source: "Memory | None" = None  # of the same values, if this one counts their writes apart
 
 
 class Tensor:

@@ -18,11 +18,12 @@ from minitensor.core.rounding import Array, ignore_float_errors
 from minitensor.core.tensor import Memory, Tensor
 
 from ._history import sample
+from ._replay import Recent
 from ._report import Check, Report
-from .tracker import Tracker
+from .tracker import Tracker, memory_of
 
 _ADDING = frozenset({"elementwise_add", "elementwise_sub", "lerp", "scale"})
-_ELEMENTWISE = _ADDING | {"elementwise_mul", "elementwise_div", "div_scale", "cast", "assign"}
+_ELEMENTWISE = _ADDING | {"elementwise_mul", "elementwise_div", "div_scale", "cast", "assign", "set_value"}
 _ROUNDS = 8
 _FOLLOWED = 256
 
@@ -34,11 +35,14 @@ class _Trail(NamedTuple):
     narrow: Format | None = None  # the half that it has been through
     start: Any = None
     exact: Any = None
+    change_of: weakref.ref[Memory] | None = None  # the sum whose real change in one round this is
 
 
 class Accumulations(Check):
-    def __init__(self, tracker: Tracker, report: Report) -> None:
+    def __init__(self, tracker: Tracker, report: Report, recent: Recent) -> None:
         super().__init__(tracker, report)
+        self._recent = recent
+        self._undecayed: weakref.WeakKeyDictionary[Memory, int] = weakref.WeakKeyDictionary()  # times running
         self._trails: weakref.WeakKeyDictionary[Memory, _Trail] = weakref.WeakKeyDictionary()
         self._moving: tuple[_Trail, tuple[int, ...]] | None = None  # what a write may be about to store
 
@@ -49,11 +53,15 @@ class Accumulations(Check):
         out, node, inside = call.outputs[0], current_mode().node, self._tracker.depth()
         if (node and type(node) is not Leaf) or (inside and out._node) or not out._format.is_float:
             return
+        if call.op.name == "set_value":
+            return self._copy(*call.inputs[:2])
         shape = out._array.shape
         tensors = [x for x in call.inputs if isinstance(x, Tensor) and x._array.shape == shape]
-        trails = {id(x): trail for x in tensors if (trail := self._trails.get(x._memory))}
+        trails = {id(x): trail for x in tensors if (trail := self._trails.get(memory_of(x)))}
         place = None
         if call.op.name in _ADDING:
+            if trails and self._compensates(call, tensors, [*trails.values()]):
+                return
             place = id(node) if node else ((frame := users_frame()).f_code, frame.f_lasti)
         carrier = next((x for x in tensors if id(x) in trails and trails[id(x)].place == place), None)
         if carrier is not None:
@@ -71,6 +79,26 @@ class Accumulations(Check):
         if out._format.is_narrow and trail.narrow is None:
             trail = trail._replace(narrow=out._format)
         self._trails[out._memory], self._moving = trail, (trail, shape)
+
+    def _compensates(self, call: Call, tensors: list[Tensor], trails: list[_Trail]) -> bool:
+        """Kahan's sum takes its old value from its new one, and adds that in later. So it loses nothing."""
+        for trail in trails:
+            if trail.change_of and (memory := trail.change_of()):
+                self._trails.pop(memory, None)
+        one, other, out = trails[0], trails[-1], call.outputs[0]
+        if call.op.name != "elementwise_sub" or one.start is not other.start or one.start is None:
+            return False
+        if one.rounds == other.rounds:
+            return False
+        new = tensors[0] if one.rounds > other.rounds else tensors[-1]
+        trail = self._trails[out._memory] = _Trail((), 0, change_of=weakref.ref(memory_of(new)))
+        self._moving = trail, out._array.shape
+        return True
+
+    def _copy(self, target: Any, value: Any) -> None:
+        """`copy_` and `x[:] = y` announce their write before they have its values."""
+        self.on_read(value)
+        self.on_write(target, value._array)
 
     @ignore_float_errors
     def _follow(self, call: Call, trails: dict[int, _Trail], start: Array) -> Array:
@@ -109,13 +137,33 @@ class Accumulations(Check):
         return trail._replace(rounds=0, start=now, exact=now)
 
     def on_read(self, tensor: Tensor) -> None:
-        trail = self._trails.get(tensor._memory)
+        trail = self._trails.get(memory_of(tensor))
         self._moving = (trail, tensor._array.shape) if trail else None
 
+    def _check_decay(self, tensor: Tensor, values: Array) -> None:
+        """A factor just under 1 changes no half, whatever else moves it."""
+        step = self._recent.maker_of(values)
+        if not (step and step.op and step.op.name in ("elementwise_mul", "scale")):
+            return
+        factors = [x for x in (*step.arrays, *step.attrs.values()) if isinstance(x, float) and 0.5 < x < 1]
+        if not factors or not any(x is tensor._array for x in step.arrays):
+            return
+        before, memory = sample(tensor._array, _FOLLOWED), memory_of(tensor)
+        lost = before.any() and np.array_equal(before, sample(values, _FOLLOWED))
+        times = self._undecayed[memory] = self._undecayed.get(memory, 0) + 1 if lost else 0
+        if times >= _ROUNDS:
+            message = (
+                f"This {tensor._format.name} value is multiplied by {factors[0]:.9g} again and again, but "
+                "each product rounds back to it, so it never decays. Keep it in float32."
+            )
+            self._report._add("lost_update", "warning", step.site, message, by_line=True)
+
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
+        if tensor._format.is_narrow and values is not None:
+            self._check_decay(tensor, values)
         moving, self._moving = self._moving, None
         if moving and values is not None and moving[1] == values.shape == tensor._array.shape:
             narrow = tensor._format if tensor._format.is_narrow else moving[0].narrow
-            self._trails[tensor._memory] = moving[0]._replace(narrow=narrow)
+            self._trails[memory_of(tensor)] = moving[0]._replace(narrow=narrow)
         elif self._trails:
-            self._trails.pop(tensor._memory, None)
+            self._trails.pop(memory_of(tensor), None)

@@ -12,7 +12,7 @@ from minitensor.core.tensor import Memory, Tensor
 
 from ._messages import number
 from ._report import Check, Report
-from .tracker import Site, Tracker
+from .tracker import Site, Tracker, memory_of
 
 RESCALING = ("elementwise_mul", "elementwise_div", "scale", "div_scale")
 _CLIPPING = ("squared_l2_norm", "clip")  # every way of clipping begins with one of these
@@ -21,7 +21,7 @@ _LARGE = 16  # a factor from which on a script may be scaling by hand
 
 def _grad_memory(leaf: Leaf) -> Memory | None:
     grad = getattr(leaf.tensor(), "_grad", None)
-    return None if grad is None or grad._cleared else grad._memory
+    return None if grad is None or grad._cleared else memory_of(grad)
 
 
 def numbers_in(values: Sequence[Any]) -> list[float]:
@@ -50,7 +50,7 @@ class CarriedScales(Check):
             self._leaves = {}
             for leaf in self._scaled | self._plain:
                 self._leaves.setdefault(_grad_memory(leaf), []).append(leaf)
-        memory = getattr(x, "_memory", 0)
+        memory = memory_of(x) if isinstance(x, Tensor) else 0
         return [leaf for leaf in self._leaves.get(memory, ()) if _grad_memory(leaf) is memory]
 
     def _forget(self, x: Any) -> None:

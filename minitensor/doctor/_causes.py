@@ -1,6 +1,7 @@
 """The first cause of an inf or a NaN, and the facts from which its finding is worded."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from minitensor.core.formats import FORMAT_OF, Format, float32
 from minitensor.core.rounding import Array, all_finite, round_to, widen
 from minitensor.device import Profile
 
-from ._replay import Step, unrounded
+from ._replay import Step, culprit, unrounded
 from .tracker import Fate, Site
 
 _MASK = -8192  # masks are at least this far below zero
@@ -73,11 +74,21 @@ def is_mask(array: Array) -> bool:
     return array.dtype.kind not in "biu" and bool(values.any() and ((values == 0) | (values < _MASK)).all())
 
 
-def vanished_in(step: Step | None) -> Vanished | None:
-    """What the step's rounding lost: at best a value that became 0 or 1, and otherwise the most changed."""
-    if step is None:
+def vanished_in(chain: list[Step], is_cured: Callable[[dict[int, Array]], Any]) -> Vanished | None:
+    """What was lost in the step to blame. Autocast's cast of a product's input counts as the product."""
+    if (step := culprit(chain, is_cured)) is None:
         return None
-    exact, dtype = step.exact({}).astype(np.float64).ravel(), FORMAT_OF[step.arrays[-1].dtype]
+    for user in chain if step.site.op == "cast" else ():
+        takes_it = any(x is step.arrays[-1] for x in user.arrays[:-1])
+        lowered = takes_it and user.op and user.op.matrix and user.site[4:6] == step.site[4:6]
+        if lowered and abs((found := _lost_in(user, unrounded(chain))).rounded) == 1:
+            return found
+    return _lost_in(step, {})
+
+
+def _lost_in(step: Step, given: dict[int, Array]) -> Vanished:
+    """At best a value that became 0 or 1, and otherwise the most changed."""
+    exact, dtype = step.exact(given).astype(np.float64).ravel(), FORMAT_OF[step.arrays[-1].dtype]
     rounded = widen(step.arrays[-1]).ravel()
     change = np.nan_to_num(np.abs(exact - rounded) / np.maximum(np.abs(exact), 1e-300), posinf=0)
     at = (change + (change > 0) * np.isin(np.abs(rounded), (0, 1))).argmax()

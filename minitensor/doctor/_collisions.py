@@ -62,6 +62,24 @@ class Collisions(Check):
             counts = name == "cast" or all(_are_whole(sample(each, 16)) for each in inputs)
             if counts and current_mode().node is None and self._is_due(site := self._tracker.site(call.op)):
                 self._compare(site, call.exact(), out._array)
+            elif name == "elementwise_add" and not self._tracker.depth() and current_mode().node is None:
+                self._check_offset(call, inputs)
+
+    def _check_offset(self, call: Call, inputs: list[Array]) -> None:
+        """A large shift leaves few digits for what is shifted, as when each class's boxes are moved apart."""
+        out = call.outputs[0]
+        shifted = [each for each in inputs if each.shape == out._array.shape]
+        if len(shifted) != 1 or shifted[0].size < 4 or not self._is_due(site := self._tracker.site(call.op)):
+            return
+        exact, rounded = sample(call.exact()), sample(out._array)
+        at, size = (errors := np.abs(exact - rounded) * (exact > 0)).argmax(), largest_size(shifted[0])
+        if errors[at] > size / 64 and len(np.unique(rounded)) < len(np.unique(exact)):
+            self._report._add_loss_of_precision(
+                site,
+                f"A large offset is added to values of at most {size:g}, and distinct sums collide in "
+                f"{out._format.name}: {exact[at]:g} becomes {rounded[at]:g}. Cast them to float32 before "
+                "adding it.",
+            )
 
     def _compare(self, site: Site, exact: Array, rounded: Array) -> None:
         dtype = FORMAT_OF[rounded.dtype]

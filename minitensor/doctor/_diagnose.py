@@ -55,9 +55,10 @@ def diagnose(*, shadow: bool = False, ranks: bool = True, device: DeviceLike = N
     checks = [tracker, coverage, history, summary, ScalerUse(tracker, report)]
     checks += [Overflows(tracker, report, history, ranges, recent, penalty), penalty, ranges]
     checks += [Underflows(tracker, report, ranges), Collisions(tracker, report, recent)]
-    alone = LostUpdates, Accumulations, CarriedScales, Schedules, StaleCasts, Float8Ranges, ShortFloats
+    checks += [Accumulations(tracker, report, recent)]
+    alone = LostUpdates, CarriedScales, Schedules, StaleCasts, Float8Ranges, ShortFloats
     checks += [check(tracker, report) for check in alone]
-    checks += [Shadow(tracker, report)] if shadow else []
+    checks += [Shadow(tracker, report, recent)] if shadow else []
     others = Ranks(tracker, report) if ranks and _world.size() > 1 else None
     with contextlib.ExitStack() as stack:
         stack.callback(report._close)

@@ -111,6 +111,8 @@ def forward(cause: Cause, tracker: Tracker) -> str:
             f"Keep what uses it in float32 (minitensor prescribe finds the least){otherwise}."
             f"{narrow_matrices(cause.profile)}"
         )
+    elif cause.site.layer is None and not dialect.has_op_lists:  # so there is nothing to prescribe
+        text = f"{true}{no_scale} Keep this op in float32, by casting its inputs outside autocast{otherwise}."
     else:
         text = (
             f"{true}{no_scale} Keep this op or its layer in float32 (minitensor prescribe finds the least "
@@ -137,7 +139,7 @@ def vanished(cause: Cause, tracker: Tracker) -> str:
         cure = f"Compute from here to the {op} in float32, or guard it with an epsilon of 1e-4 or more."
         if rounded:
             cure = f"Compute from here to the {op} in float32."
-        return f"{exact:.9g} rounds to {rounded:g} in {dtype.name}, {then} {cure}{_on_saturation(cause)}"
+        return f"{exact:.9g} becomes {rounded:g} in {dtype.name}, {then} {cure}{_on_saturation(cause)}"
     least = (
         f"a bound at least {dtype.eps:.0e} away from {rounded:g}" if rounded else "an epsilon of 1e-4 or more"
     )

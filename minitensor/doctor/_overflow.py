@@ -28,9 +28,9 @@ from ._doubts import Doubts
 from ._history import History
 from ._protocol import ScaledPenalty
 from ._range import Ranges
-from ._replay import Recent, Step, culprit
+from ._replay import Recent, Step
 from ._report import Check, Report
-from .tracker import Site, Tracker
+from .tracker import Site, Tracker, memory_of
 
 _SINGULAR = {"sqrt": 0, "log": 0, "acos": 1, "asin": 1, "acosh": 1}  # where there is no finite slope
 
@@ -52,12 +52,12 @@ def _is_spoilt(owner: Tensor | None, cause: Cause) -> bool:
 
 
 def _before_a_nan(chain: list[Step], step: Step) -> Vanished | None:
-    found = vanished_in(culprit(chain, lambda exact: all_finite(step.exact(exact))))
+    found = vanished_in(chain, lambda exact: all_finite(step.exact(exact)))
     return found or lost_beside_one([step, *chain])
 
 
 def _before_a_steep_point(chain: list[Step], x: Array, point: float) -> Vanished | None:
-    return vanished_in(culprit(chain, lambda exact: (np.abs(exact[id(x)]) != point).all()))
+    return vanished_in(chain, lambda exact: (np.abs(exact[id(x)]) != point).all())
 
 
 class Overflows(Check):
@@ -88,7 +88,7 @@ class Overflows(Check):
     def _cause_among(self, values: Iterable[Any]) -> Cause | None:
         found = []
         for x in values if self._causes else ():
-            if isinstance(x, Tensor) and (cause := self._causes.get(x._memory)):
+            if isinstance(x, Tensor) and (cause := self._causes.get(memory_of(x))):
                 still = cause.site.step == self._tracker.step if cause.saturates else not all_finite(x._array)
                 found += [cause] if still else []
         return min(found, key=lambda cause: cause.time) if found else None
@@ -118,7 +118,7 @@ class Overflows(Check):
         if call.op.name in _SINGULAR and out._node is not None:
             self._look_at_slope(call)
         if cause is not None:
-            self._causes.update({each._memory: cause for each in call.results})
+            self._causes.update({memory_of(each): cause for each in call.results})
             self._spoil(current_mode().node, cause)
         self._latest = call.op.name, weakref.ref(out._array), cause
         if in_formula:
@@ -141,7 +141,7 @@ class Overflows(Check):
         if cause := self._doubts.among(values):
             cause.site, cause.fate = cause.site._replace(step=self._tracker.step), self._tracker.fate
             self._confirm(cause)
-            self._causes.update({x._memory: cause for x in values if self._doubts.among([x])})
+            self._causes.update({memory_of(x): cause for x in values if self._doubts.among([x])})
             self._doubts.drop(cause)
 
     def _look_at_slope(self, call: Call) -> None:
@@ -187,7 +187,7 @@ class Overflows(Check):
             if cause.saturates:
                 self._flagger = self._flagger or cause
             if weights := self._bad_weights(call):
-                self._causes.update({weight._memory: cause for weight in weights})
+                self._causes.update({memory_of(weight): cause for weight in weights})
             elif cause.inherited and not cause.injected and not np.isnan(exact).any():
                 return None  # an inf that the user put there, such as a mask
         # The rest may do no harm: a NaN can be masked out, and so can a mask that slips from the minimum.
@@ -232,7 +232,7 @@ class Overflows(Check):
         if (
             statistics
             and (not all_finite(values) or (cause and cause.saturates))
-            and tensor._memory not in self._causes
+            and memory_of(tensor) not in self._causes
         ):
             self._confirm(cause)
             site = self._tracker.here(op)
@@ -241,13 +241,15 @@ class Overflows(Check):
         elif statistics:
             return
         if cause is not None and (statistics or values is result()):
-            self._causes[tensor._memory] = cause
+            self._causes[memory_of(tensor)] = cause
         elif (self._tracker.scaling or current_mode().node) and not all_finite(values):
             # A spoilt gradient, copied into a buffer or averaged. Its cause is reported where it arose.
             site = self._tracker.here("grad_accumulation", "backward")
-            self._causes[tensor._memory] = Cause(site, -1, math.nan, tensor._format, tensor._device.profile)
+            self._causes[memory_of(tensor)] = Cause(
+                site, -1, math.nan, tensor._format, tensor._device.profile
+            )
         elif self._causes and not _is_a_part(tensor):
-            self._causes.pop(tensor._memory, None)
+            self._causes.pop(memory_of(tensor), None)
 
     def on_step(self, optimizer: Any) -> None:
         self._overflows_before = {device: device.overflows for device in devices.values()}
@@ -273,12 +275,12 @@ class Overflows(Check):
         if self._doubts.twins:
             self._end_doubt([parameter._grad])
         if (cause := self._causes and self._cause_among([parameter._grad])) and not cause.saturates:
-            self._causes[parameter._memory] = cause
+            self._causes[memory_of(parameter)] = cause
         elif not cause and self._left_its_range(parameter) and not self._cause_among([parameter]):
             site = self._tracker.at_update(optimizer, parameter)
             profile = parameter._device.profile
             cause = self._cause(site, math.nan, parameter._format, profile, profile.saturates)
-            self._causes[parameter._memory] = cause
+            self._causes[memory_of(parameter)] = cause
             self._confirm(cause)
         # APEX checks only the new part of a gradient, and steps on the sum.
         if self._corrupted and self._tracker.dynamic:

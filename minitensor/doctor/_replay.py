@@ -110,6 +110,10 @@ class Recent(Observer):
         if key not in tables:
             tables[key] = _Table(weakref.ref(values, lambda _: tables.pop(key, None)), step, depth)
 
+    def maker_of(self, values: Array) -> Step | None:
+        """The latest step, if these values are its result."""
+        return self._steps[-1] if self._steps and self._steps[-1].arrays[-1] is values else None
+
     def is_table(self, values: Array) -> bool:
         return id(values) in self._tables
 
@@ -121,7 +125,7 @@ class Recent(Observer):
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
         target = tensor._array
         self._tables.pop(id(target), None)
-        if not self._steps or values is not self._steps[-1].arrays[-1] or target.size > _SMALL:
+        if values is None or not self.maker_of(values) or target.size > _SMALL:
             return self._steps.clear()
         old = target.copy()  # an in-place op is about to lose its input
         for step in self._steps:

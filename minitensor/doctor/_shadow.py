@@ -12,6 +12,7 @@ from minitensor.core.rounding import Array, all_finite, ignore_float_errors, wid
 from minitensor.core.tensor import Tensor
 
 from ._messages import narrow_matrices
+from ._replay import Recent, culprit
 from ._report import Check, Report
 from .coverage import short_float_of
 from .tracker import Site, Tracker
@@ -21,8 +22,9 @@ _SUMS = ("reduce_sum", "reduce_mean", "mean")
 
 
 class Shadow(Check):
-    def __init__(self, tracker: Tracker, report: Report) -> None:
+    def __init__(self, tracker: Tracker, report: Report, recent: Recent) -> None:
         super().__init__(tracker, report)
+        self._recent = recent
         self._short: str | None = None  # TF32 or HF32, once a product has run in it
         self._shadows: dict[int, tuple[weakref.ref[Array], int, Array]] = {}  # by the id of the real array
 
@@ -58,11 +60,20 @@ class Shadow(Check):
         site = self._tracker.site(call.op)
         # A few sums that nearly cancel have a large relative error in any healthy model.
         few_sums = shadow.size < 16 and (call.op.matrix or call.op.name in _SUMS)
-        if call.op.moves or not self._parts(None if few_sums else site, shadow, out):
+        if call.op.moves or not self._parts(call, None if few_sums else site, shadow, out):
             self._keep(out._array, out._memory.version, shadow.astype(np.float32, copy=False))
 
+    def _where_lost(self, call: Call, out: Tensor, finite: Array, shadow: Array) -> Site | None:
+        """A difference only shows the digits that an earlier op dropped."""
+        if out is not call.outputs[0]:
+            return None
+        step, off = self._recent.step_of(call), np.linalg.norm(widen(out._array)[finite] - shadow)
+        chain = [step, *self._recent.leading_to(step.arrays[:-1])]
+        found = culprit(chain, lambda exact: np.linalg.norm(exact[id(out._array)][finite] - shadow) < off / 4)
+        return found.site if found else None
+
     @ignore_float_errors
-    def _parts(self, site: Site | None, shadow: Array, out: Tensor) -> bool:
+    def _parts(self, call: Call, site: Site | None, shadow: Array, out: Tensor) -> bool:
         """Whether the result has left its shadow. If so the shadow starts afresh, and spares what follows."""
         values = widen(out._array).astype(np.float64)
         finite = np.isfinite(values) & np.isfinite(shadow)
@@ -70,11 +81,15 @@ class Shadow(Check):
         error = np.sqrt(np.square(values - shadow).sum() / np.square(shadow).sum())
         if error > _PARTED and site is not None:
             worst = np.abs(values - shadow).argmax()
+            lost, keep = self._where_lost(call, out, finite, shadow), "Keep the op, and what feeds it,"
+            if lost and lost.file == site.file and lost.line != site.line:
+                keep = f"The {lost.op} at line {lost.line} lost the digits. Compute from there to here"
+            how_far = f"{error:.0%}" if error < 100 else "far"
             self._report._add_loss_of_precision(
                 site,
-                f"This result is {error:.0%} away from float32's, with no inf anywhere: it has "
-                f"{values[worst]:g} where the true value is {shadow[worst]:g}. Keep the op, and what feeds "
-                f"it, in float32{f', with {self._short.upper()} off' if self._short else ''}."
+                f"This result is {how_far} away from float32's, with no inf anywhere: it has "
+                f"{values[worst]:g} where the true value is {shadow[worst]:g}. {keep} in "
+                f"float32{f', with {self._short.upper()} off' if self._short else ''}."
                 f"{narrow_matrices(out._device.profile)}",
             )
         return bool(error > (_PARTED if site is not None else _PARTED / 4))

@@ -93,7 +93,7 @@ class Summary(Observer):
         ranges, tracker = self._ranges, self._tracker
         low, high = ranges.low(), ranges.high()
         if math.isnan(low) or (tracker.skipped and not tracker.applied):  # an overflow hides what follows it
-            if not tracker.has_scaler:
+            if not tracker.has_scaler or high >= self._highest:
                 return "No step showed which loss scales would fit."
             return f"A loss scale above {number(high)} overflows. No step showed which ones fit."
         if low <= min(high, 1) and not tracker.has_scaler:  # the script may scale by hand

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minitensor.core.formats import FORMAT_OF, float16
+from minitensor.core.graph import Leaf
 from minitensor.core.rounding import Array, ignore_float_errors, round_to, widen
 from minitensor.core.tensor import Tensor
 
@@ -45,12 +46,16 @@ class Underflows(_Sampler):
                 f"{flush.share:.0%} of this gradient was flushed to zero {now}: a typical lost value is "
                 f"{flush.typical:.3g}, and float16 begins at 6e-08."
             )
-            self._add(flush.site, lambda: ("warning", f"{what} {self._advice()}"))
+            owners = (node.tensor() for node in arrived if isinstance(node, Leaf))
+            narrow = any(x is not None and (x._grad_format or x._format) is float16 for x in owners)
+            self._add(flush.site, lambda: ("warning", f"{what} {self._advice(narrow)}"))
 
-    def _advice(self) -> str:
+    def _advice(self, narrow: bool) -> str:
         ranges, dialect = self._ranges, self._tracker.dialect
         if ranges.fitting():
-            return f"{dialect.scale_at.format(number(ranges.best()))} would keep them."
+            again = f" Unscaling in float16 may flush the weights' gradients again. {dialect.unscale_wide}."
+            again *= narrow and not dialect.checks_each_backward  # APEX unscales into its master weights
+            return f"{dialect.scale_at.format(number(ranges.best()))} would keep them.{again}"
         return (
             f"No one scale fits: these need {number(ranges.low())}, and other gradients overflow above "
             f"{number(ranges.high())}. Keep this layer in float32, or give its part of the loss more "

@@ -71,7 +71,7 @@ def prescribe_script(run: Run) -> tuple[str, bool]:
         if cures:
             request, after = max(cures, key=lambda cure: cure[1]["half"])
             return _worded(request, found, after), not after["findings"]
-    heading = "No change of lists, layers, loss scale or master weights cures this run. The doctor says:"
+    heading = "No change that prescribe can make to this script cures it. The doctor says:"
     return "\n\n".join([heading, *map(str, found)]), False
 
 

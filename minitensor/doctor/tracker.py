@@ -40,6 +40,11 @@ class Fate:
     skipped: bool = False  # by at least one optimizer
 
 
+def memory_of(x: Tensor) -> Memory:
+    """What stands for a tensor's values, also when they are reached through torch's `.data`."""
+    return x._memory.source or x._memory
+
+
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.layers: list[tuple[Any, str]] = []  # those being called, with their names
@@ -137,7 +142,9 @@ class Tracker(Observer):
     def is_gradient(self, x: Any) -> bool:
         """Whether it is the `.grad` of a parameter, or a view of one."""
         grads = (each._grad for model in list(self.models) for _, each in model.named_parameters())
-        return isinstance(x, Tensor) and any(each is not None and each._memory is x._memory for each in grads)
+        return isinstance(x, Tensor) and any(
+            each is not None and memory_of(each) is memory_of(x) for each in grads
+        )
 
     def layer(self) -> tuple[str, str] | None:
         """The model and the layer that are being called."""
@@ -234,10 +241,10 @@ class Tracker(Observer):
         if self.fate.scale is None:
             self._leaves = [node for node in arrived if isinstance(node, Leaf)]
             owners = () if self._optimizers else (leaf.tensor() for leaf in self._leaves)
-            self._weights = {owner._memory for owner in owners if owner is not None}
+            self._weights = {memory_of(owner) for owner in owners if owner is not None}
 
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
-        if tensor._memory in self._weights and not self._optimizers and not self.depth():
+        if memory_of(tensor) in self._weights and not self._optimizers and not self.depth():
             self._apply()
 
     def finish(self) -> None:

@@ -65,7 +65,9 @@ class _Trial(Survey):
             changes += self._settings("master_grad", True)
         if kind in ("lost_update", "upstream_nan") and finding.phase == "optimizer" and not unscaling:
             changes += self._settings("master_weights", True)
-        if kind in _BY_SCALE or unscaling:
+        # A scale that sank from above 1 would sink from any other, only after the end of a short run.
+        sank = kind == "collapsed_scale" and self._report.to_dict()["loss_scale"]["first"] >= 1
+        if (kind in _BY_SCALE or unscaling) and not sank:
             changes += self._settings("scale", self._report._summary.better_scale())
         if kind in _BY_FLOAT32 and finding.phase != "optimizer":
             changes += [("op", op, None) for op in self.ops_behind(finding) if self.dialect.has_op_lists]

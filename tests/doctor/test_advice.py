@@ -266,6 +266,17 @@ def test_the_scale_that_is_named_cures_the_run(kind, weight, first):
     assert warnings_of(run, float(re.search(r"loss scale of (\d+)", finding.message)[1])) == []
 
 
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_the_advice_on_underflow_covers_the_unscaling_too(level):
+    def run(scale, master_grad):
+        model = decorate(linear(), level=level, master_grad=master_grad)
+        train(lambda x: x.astype("float32") * 1e-8, model=model, scale=scale, level=level)
+
+    [finding] = warnings_of(run, 1.0, False)
+    scale, master_grad = re.search(r"loss scale of (\d+)", finding.message), "master_grad" in finding.message
+    assert master_grad == (level == "O2") and warnings_of(run, float(scale[1]), master_grad) == []
+
+
 @pytest.mark.parametrize("scaled", [True, False])
 def test_a_script_may_scale_or_unscale_by_hand(scaled):
     assert warnings_of(lambda: wrong_scale(scaled=scaled, through_scaler=not scaled, by_hand=True)) == []

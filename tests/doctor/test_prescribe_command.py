@@ -79,6 +79,16 @@ def test_the_pasted_lines_cure_the_script(tmp_path, script, wanted, needless):
 
 
 HEALTHY = PADDLE.format(gain=1, rate=0.0, scale=128)
+SINKING = """\
+import torch
+x = torch.zeros(1).cuda().requires_grad_()
+optimizer, scaler = torch.optim.SGD([x], 0.1), torch.amp.GradScaler(init_scale=1.0)
+for _ in range(3):
+    optimizer.zero_grad()
+    scaler.scale(x.half().sqrt()).backward()
+    scaler.step(optimizer)
+    scaler.update()
+"""
 
 
 @pytest.mark.parametrize(
@@ -87,9 +97,10 @@ HEALTHY = PADDLE.format(gain=1, rate=0.0, scale=128)
         (HEALTHY.replace("range(3)", "range(10**9)"), 0, "2 applied"),
         (HEALTHY.replace("# paste", "1 / 0"), 1, "ZeroDivisionError"),
         (HEALTHY.replace("# paste", "print(paddle.log(-paddle.ones([1])))"), 1, "No change"),
+        (SINKING, 1, "No change"),
         ("print()", 1, "nothing was checked"),
     ],
-    ids=["healthy", "crash", "incurable", "idle"],
+    ids=["healthy", "crash", "incurable", "sinking", "idle"],
 )
 def test_only_a_healthy_script_is_called_so(tmp_path, script, status, words):
     done = command(tmp_path, script, "prescribe", "--steps=2")

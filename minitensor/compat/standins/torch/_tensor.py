@@ -11,6 +11,7 @@ from minitensor._common.tensor import TensorBase
 from minitensor._errors import warn
 from minitensor.core import graph, mutation
 from minitensor.core.formats import bfloat16
+from minitensor.core.observers import notify
 from minitensor.core.rounding import Array
 from minitensor.core.tensor import Tensor as AnyTensor
 from minitensor.core.tensor import describe
@@ -260,7 +261,9 @@ class Tensor(TensorBase):
     @property
     def data(self) -> "Tensor":
         """The same memory, where no write is noticed by the graph. Assigning gives it another's memory."""
-        return self._like(self._array)
+        data = self._like(self._array)
+        data._memory.source = self._memory.source or self._memory
+        return data
 
     @data.setter
     def data(self, other: "Tensor") -> None:
@@ -269,6 +272,8 @@ class Tensor(TensorBase):
         if self._requires_grad and not other._format.is_float:
             raise RuntimeError("data set to a tensor that requires gradients must be floating point")
         if (other.shape, other._format, other._device) == (self.shape, self._format, self._device):
+            if other._array is not self._array:  # as it is after `x.data -= y`
+                notify("on_write", self, other._array)
             self._array, self._view = other._array, None  # it keeps its place in the graph
         elif self.is_leaf:
             mutation.share(self, other.data)
