@@ -1,13 +1,16 @@
 """Which gradients carry the loss scale: each must carry it when it is unscaled, and not when it is used."""
 
+import math
 import weakref
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from minitensor.core.graph import Leaf
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call
-from minitensor.core.rounding import Array, widen
+from minitensor.core.rounding import Array, largest_size, widen
 from minitensor.core.tensor import Memory, Tensor
 
 from ._messages import number
@@ -17,6 +20,7 @@ from .tracker import Site, Tracker, memory_of
 RESCALING = ("elementwise_mul", "elementwise_div", "scale", "div_scale")
 _CLIPPING = ("squared_l2_norm", "clip")  # every way of clipping begins with one of these
 _LARGE = 16  # a factor from which on a script may be scaling by hand
+_LEAST_LIMIT = 0.01  # nobody means to clip to a smaller norm
 
 
 def _grad_memory(leaf: Leaf) -> Memory | None:
@@ -28,6 +32,15 @@ def numbers_in(values: Sequence[Any]) -> list[float]:
     """The sizes of the plain numbers and lone values among an op's arguments, but for zeros."""
     plain = [widen(x._array).item() if isinstance(x, Tensor) and x._array.size == 1 else x for x in values]
     return [abs(x) for x in plain if isinstance(x, int | float) and x]
+
+
+class _Shrunk(NamedTuple):
+    """A scaled gradient that the script has multiplied by a small factor."""
+
+    leaf: Leaf
+    site: Site
+    factor: float
+    largest: float  # of the product, by which to tell whether it became the gradient
 
 
 class CarriedScales(Check):
@@ -44,6 +57,8 @@ class CarriedScales(Check):
         self._plain: dict[Any, Site] = {}  # the leaves that such a pass has added to
         self._averaged: Array | None = None  # a gradient times a small factor, which keeps its scale
         self._leaves: dict[Any, list[Leaf]] | None = None  # one flat buffer may serve many
+        self._shrunk: _Shrunk | None = None  # the first since the scaler last unscaled
+        self._shrunk_before = 0.0, 0.0  # the factor of the time before, and the norm that it left
 
     def _owners(self, x: Any) -> list[Leaf]:
         if self._leaves is None:
@@ -73,7 +88,36 @@ class CarriedScales(Check):
                 elif sizes and all(1 / _LARGE < each < _LARGE for each in sizes):
                     self._averaged = out._array
                 else:
+                    self._note_shrinking(call, x, sizes)
                     self._forget(x)
+
+    def _note_shrinking(self, call: Call, x: Any, sizes: list[float]) -> None:
+        leaf, factor = self._owners(x)[0], math.prod(sizes) ** (-1 if "div" in call.op.name else 1)
+        if (
+            leaf in self._scaled
+            and factor < 1
+            and (not self._shrunk or self._shrunk.site.step < self._tracker.step)
+        ):
+            site = self._tracker.here(call.op.name, "optimizer")
+            self._shrunk = _Shrunk(leaf, site, factor, largest_size(call.outputs[0]._array))
+
+    def _check_shrunk(self, it: _Shrunk, grads: Collection[Tensor], scale: float) -> None:
+        """A small factor may only average. It does not if it is the scale's, or holds the norm at a limit."""
+        grad = getattr(it.leaf.tensor(), "_grad", None)
+        if grad is None or largest_size(grad._array) != it.largest:
+            return
+        norm = math.sqrt(sum(np.square(widen(each._array), dtype=float).sum() for each in grads))
+        (factor_before, norm_before), self._shrunk_before = self._shrunk_before, (it.factor, norm)
+        if not 0 < norm < _LEAST_LIMIT * scale:
+            return
+        if math.isclose(it.factor * scale, 1, rel_tol=1e-6):
+            message = (
+                f"This divides the gradients by {number(scale)}, which is the loss scale, and then the "
+                f"scaler does so again, which leaves a norm of {norm / scale:.3g}. Do not divide here."
+            )
+            self._report._add("wrong_scale", "error", it.site, message, by_line=True)
+        elif it.factor != factor_before and math.isclose(norm, norm_before, rel_tol=1e-5):
+            self._report_clipping(it.site, scale)
 
     def _follow_loss(self, call: Call) -> None:
         out, memories = call.outputs[0], [x._memory for x in call.inputs if isinstance(x, Tensor)]
@@ -114,6 +158,9 @@ class CarriedScales(Check):
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
         self._leaves = None
+        if (shrunk := self._shrunk) is not None:
+            self._shrunk = None
+            self._check_shrunk(shrunk, grads, scale)
         for grad in {each._memory: each for each in grads}.values():
             for site in filter(None, map(self._plain.get, self._owners(grad) if scale != 1 else ())):
                 message = (
@@ -147,10 +194,11 @@ class CarriedScales(Check):
     def _check_clipping(self, x: Any) -> None:
         for leaf in self._owners(x):
             if by := self._scaled.get(leaf):
-                message = (
-                    f"These gradients are still multiplied by the loss scale, {number(by)}, so the limit "
-                    f"is in effect {number(by)} times too small. {self._tracker.dialect.clip_unscaled}."
-                )
-                site = self._tracker.at(leaf.tensor(), "clip", "optimizer")
-                self._report._add("clip_before_unscale", "error", site, message, once=True)
-                return
+                return self._report_clipping(self._tracker.at(leaf.tensor(), "clip", "optimizer"), by)
+
+    def _report_clipping(self, site: Site, by: float) -> None:
+        message = (
+            f"These gradients are still multiplied by the loss scale, {number(by)}, so the limit is in "
+            f"effect {number(by)} times too small. {self._tracker.dialect.clip_unscaled}."
+        )
+        self._report._add("clip_before_unscale", "error", site, message, once=True)

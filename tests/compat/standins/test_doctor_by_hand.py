@@ -200,3 +200,48 @@ def test_a_cosine_that_autocast_takes_to_1_is_quoted():
 def test_prescribe_is_not_offered_where_it_can_change_nothing():
     report = diagnosed(lambda: torch.full([2], 5000.0).cuda().half() ** 2)
     assert kinds(report) == ["forward_overflow"] and "prescribe" not in report.findings[0].message
+
+
+def train_with(change, unscale_first=False):
+    model, scaler = nn.Linear(16, 16).cuda(), torch.amp.GradScaler(init_scale=4096)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for loss in losses(model):
+        scaler.scale(loss).backward()
+        if unscale_first:
+            scaler.unscale_(optimizer)
+        change([*model.parameters()], scaler.get_scale())
+        scaler.step(optimizer)
+        scaler.update()
+
+
+def clip_by_hand(parameters, scale, limit=0.5):
+    norm = sum(p.grad.norm().item() ** 2 for p in parameters) ** 0.5
+    for p in parameters:
+        p.grad.data.mul_(min(1, limit / norm))
+
+
+def unscale_by_hand(parameters, scale):
+    for p in parameters:
+        p.grad = p.grad / scale
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "line"),
+    [(clip_by_hand, "clip_before_unscale", "mul_(min"), (unscale_by_hand, "wrong_scale", "p.grad / scale")],
+)
+def test_a_factor_that_takes_no_account_of_the_scaler(change, kind, line):
+    report = diagnosed(train_with, change)
+    assert kinds(report) == [kind] and line in blamed(report)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [clip_by_hand, True],
+        [lambda parameters, scale: clip_by_hand(parameters, scale, 0.02 * scale)],
+        [lambda parameters, scale: [(p.grad / scale).norm() for p in parameters]],  # only for a log
+        [lambda parameters, scale: [p.grad.div_(300) for p in parameters]],
+    ],
+)
+def test_a_factor_that_is_meant(arguments):
+    assert not kinds(diagnosed(train_with, *arguments))
