@@ -14,16 +14,17 @@ from minitensor.core.formats import Format
 from minitensor.core.graph import Leaf
 from minitensor.core.mode import current_mode
 from minitensor.core.observers import Call
-from minitensor.core.rounding import Array, ignore_float_errors
+from minitensor.core.rounding import Array, ignore_float_errors, widen
 from minitensor.core.tensor import Memory, Tensor
 
 from ._history import sample
 from ._replay import Recent
 from ._report import Check, Report
-from .tracker import Tracker, memory_of
+from .tracker import Tracker, is_a_part, memory_of
 
 _ADDING = frozenset({"elementwise_add", "elementwise_sub", "lerp", "scale"})
 _ELEMENTWISE = _ADDING | {"elementwise_mul", "elementwise_div", "div_scale", "cast", "assign", "set_value"}
+_SCATTERING = frozenset({"index_add", "index_put", "put_along_axis", "scatter", "scatter_nd_add"})
 _ROUNDS = 8
 _FOLLOWED = 256
 
@@ -43,6 +44,7 @@ class Accumulations(Check):
         super().__init__(tracker, report)
         self._recent = recent
         self._undecayed: weakref.WeakKeyDictionary[Memory, int] = weakref.WeakKeyDictionary()  # times running
+        self._stuck: weakref.WeakKeyDictionary[Memory, int] = weakref.WeakKeyDictionary()  # likewise
         self._trails: weakref.WeakKeyDictionary[Memory, _Trail] = weakref.WeakKeyDictionary()
         self._moving: tuple[_Trail, tuple[int, ...]] | None = None  # what a write may be about to store
 
@@ -158,9 +160,29 @@ class Accumulations(Check):
             )
             self._report._add("lost_update", "warning", step.site, message, by_line=True)
 
+    def _check_tally(self, tensor: Tensor, values: Array) -> None:
+        """No trail follows a count that is kept in some elements of a tensor, as in `hits[label] += 1`."""
+        step = self._recent.maker_of(values)
+        if not (step and step.op and any(x is tensor._array for x in step.arrays)):
+            return
+        if not (step.op.name in _SCATTERING or (is_a_part(tensor) and step.op.name in _ADDING)):
+            return
+        before, memory = widen(tensor._array), memory_of(tensor)
+        lost = np.array_equal(before, widen(values)) and before[step.exact({}) - before >= 1]
+        stuck = np.max(lost, initial=0)  # a mask, which is negative, may swallow what it likes
+        times = self._stuck[memory] = self._stuck.get(memory, 0) + 1 if stuck else 0
+        if times >= _ROUNDS:
+            message = (
+                f"This {tensor._format.name} value is added to again and again, but has stopped at "
+                f"{stuck:g}: each sum rounds back to it. Keep counts and sums in float32 or as integers."
+            )
+            self._report._add("lost_update", "warning", step.site, message, by_line=True)
+
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
         if tensor._format.is_narrow and values is not None:
             self._check_decay(tensor, values)
+            if self._tracker.largest >= 2 / tensor._format.eps:  # below that, adding 1 always counts
+                self._check_tally(tensor, values)
         moving, self._moving = self._moving, None
         if moving and values is not None and moving[1] == values.shape == tensor._array.shape:
             narrow = tensor._format if tensor._format.is_narrow else moving[0].narrow

@@ -146,9 +146,10 @@ class Collisions(Check):
         if error > _PHASE and (step := culprit(chain, lambda it: np.abs(it[key] - true).max() < error / 2)):
             exact, rounded = step.exact({}).ravel(), widen(step.arrays[-1]).ravel()
             worst = np.abs(exact - rounded).argmax()
+            collide = ", and neighbouring values collide" * (len(np.unique(rounded)) < len(np.unique(exact)))
             self._report._add_loss_of_precision(
                 step.site,
                 f"{exact[worst]:g} becomes {rounded[worst]:g} in {step.arrays[-1].dtype.name} here, so the "
-                f"angle that {call.op.name} takes is off by {error:.2g} radians, and neighbouring values "
-                "collide. Keep positions, timesteps and frequencies in float32 until after the sine.",
+                f"angle that {call.op.name} takes is off by {error:.2g} radians{collide}. Keep positions, "
+                "timesteps and frequencies in float32 until after the sine.",
             )

@@ -11,7 +11,7 @@ from ._carried_scale import CarriedScales
 from ._collisions import Collisions
 from ._history import History
 from ._overflow import Overflows
-from ._protocol import ScaledPenalty, ScalerUse, Schedules, StaleCasts
+from ._protocol import NewScalers, ScaledPenalty, ScalerUse, Schedules, StaleCasts
 from ._range import Ranges
 from ._ranks import Ranks
 from ._replay import Recent
@@ -56,7 +56,7 @@ def diagnose(*, shadow: bool = False, ranks: bool = True, device: DeviceLike = N
     checks += [Overflows(tracker, report, history, ranges, recent, penalty), penalty, ranges]
     checks += [Underflows(tracker, report, ranges), Collisions(tracker, report, recent)]
     checks += [Accumulations(tracker, report, recent)]
-    alone = LostUpdates, CarriedScales, Schedules, StaleCasts, Float8Ranges, ShortFloats
+    alone = LostUpdates, CarriedScales, NewScalers, Schedules, StaleCasts, Float8Ranges, ShortFloats
     checks += [check(tracker, report) for check in alone]
     checks += [Shadow(tracker, report, recent)] if shadow else []
     others = Ranks(tracker, report) if ranks and _world.size() > 1 else None

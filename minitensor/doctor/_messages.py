@@ -13,6 +13,11 @@ from ._causes import Cause
 from ._range import Ranges
 from .tracker import Site, Tracker
 
+UNSKIPPED = (
+    "The optimizer steps on a gradient that holds inf or NaN, which spoils the weights. Unscaling only notes "
+    "an overflow. Call scaler.step(optimizer), which skips such a step, in place of optimizer.step()."
+)
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"
@@ -229,6 +234,8 @@ class Search:
                 f"{text}{safe} This chip shows no inf and has no flag, so no scaler can tell: "
                 "fix a lower scale.",
             )
+        if cause.fate.forced:
+            return "error", f"{text}{safe} The step was applied all the same."
         if applied and (self._dynamic or cause.erased):
             return "error", f"{text}{safe} The overflow went unseen, and the step was applied all the same."
         if not scaled and skipped and not applied:
@@ -246,6 +253,8 @@ class Search:
         if not self._dynamic:
             outcome = "The step was applied with it" if applied else "Nothing here will lower the scale"
             return "error", f"{text}{safe} {outcome}: {tracker.dialect.scale_dynamically}."
+        if tracker.restarts and skipped:
+            return "info", f"{text}{safe} The scalers skipped {counted(skipped, 'step')} in all."
         if not skipped or not tracker.applied or bound < 1:
             return "info", f"{text}{safe} The scaler skips such steps and lowers the scale."
         steps = counted(skipped, "step")

@@ -30,7 +30,7 @@ from ._protocol import ScaledPenalty
 from ._range import Ranges
 from ._replay import Recent, Step
 from ._report import Check, Report
-from .tracker import Site, Tracker, memory_of
+from .tracker import Site, Tracker, is_a_part, memory_of
 
 _SINGULAR = {"sqrt": 0, "log": 0, "acos": 1, "asin": 1, "acosh": 1}  # where there is no finite slope
 
@@ -39,10 +39,6 @@ def _had_finite_inputs(call: Call) -> bool:
     numbers = [x for x in (*call.inputs, *call.attrs.values()) if isinstance(x, float)]
     arrays = [x._array for x in call.inputs if isinstance(x, Tensor)]
     return all(map(all_finite, arrays)) and all(map(math.isfinite, numbers))
-
-
-def _is_a_part(tensor: Tensor) -> bool:
-    return getattr(tensor._array.base, "size", 0) > tensor._array.size
 
 
 def _is_spoilt(owner: Tensor | None, cause: Cause) -> bool:
@@ -83,6 +79,8 @@ class Overflows(Check):
         self._formula: list[Call] = []  # the steps of the derivative that is about to be rounded
         self._flagger: Cause | None = None  # the first forward op to raise the flag since it was last clear
         self._skipper: Cause | None = None  # the same, once a scaler has come to read the flag
+        self._ruined = False  # an overflow has reached the weights, so later gradients are spoilt anew
+        self._unscaled_at = -1  # when a scaler last unscaled, by the clock of causes
         self._overflows_before: dict[Device, int] = {}  # the latest optimizer's step
 
     def _cause_among(self, values: Iterable[Any]) -> Cause | None:
@@ -132,7 +130,7 @@ class Overflows(Check):
         if cause is None or not self._doubts.follow(call, cause):
             return False
         spreads = call.op.matrix or call.op.name == "batch_norm" or call.outputs[0]._format.is_float8
-        if spreads or current_mode().node or (call.op.name == "set_value" and _is_a_part(call.outputs[0])):
+        if spreads or current_mode().node or (call.op.name == "set_value" and is_a_part(call.outputs[0])):
             self._end_doubt(call.inputs)
         return not spreads and self._doubts.among(call.results) is not None
 
@@ -224,7 +222,7 @@ class Overflows(Check):
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
         if values is not None and self._doubts.twins:
             self._doubts.copy(values, tensor._array)
-            self._end_doubt([tensor] if _is_a_part(tensor) else [])
+            self._end_doubt([tensor] if is_a_part(tensor) else [])
         if values is None or self._latest is None:
             return
         op, result, cause = self._latest
@@ -248,7 +246,7 @@ class Overflows(Check):
             self._causes[memory_of(tensor)] = Cause(
                 site, -1, math.nan, tensor._format, tensor._device.profile
             )
-        elif self._causes and not _is_a_part(tensor):
+        elif self._causes and not is_a_part(tensor):
             self._causes.pop(memory_of(tensor), None)
 
     def on_step(self, optimizer: Any) -> None:
@@ -276,6 +274,7 @@ class Overflows(Check):
             self._end_doubt([parameter._grad])
         if (cause := self._causes and self._cause_among([parameter._grad])) and not cause.saturates:
             self._causes[memory_of(parameter)] = cause
+            self._check_forced(optimizer, parameter, cause)
         elif not cause and self._left_its_range(parameter) and not self._cause_among([parameter]):
             site = self._tracker.at_update(optimizer, parameter)
             profile = parameter._device.profile
@@ -287,6 +286,15 @@ class Overflows(Check):
             self._check_stale(parameter)
         if self._stale:
             self._report_stale([parameter._grad])
+
+    def _check_forced(self, optimizer: Any, parameter: Tensor, cause: Cause) -> None:
+        tracker = self._tracker
+        tracker.fate.forced = tracker.scaling
+        if cause.fate is tracker.fate:
+            self._ruined = True
+            if tracker.scaling and tracker.dynamic and cause.time < self._unscaled_at:
+                site = tracker.at_update(optimizer, parameter)
+                self._report._add("unskipped_step", "error", site, say.UNSKIPPED, by_line=True)
 
     def on_averted(self, op: str, parameter: Tensor | None, message: str) -> None:
         self._report._add(
@@ -310,7 +318,7 @@ class Overflows(Check):
         self._confirm_among([loss])
 
     def on_unscale(self, grads: Sequence[Tensor], scale: float) -> None:
-        self._skipper = self._skipper or self._flagger
+        self._skipper, self._unscaled_at = self._skipper or self._flagger, next(self._report._clock)
         if self._stale:
             self._report_stale(grads)
 
@@ -347,7 +355,7 @@ class Overflows(Check):
         self._tracker.reached(arrived)
 
     def _spoil(self, node: Any, cause: Cause | None) -> None:
-        if cause is None or not isinstance(node, Leaf) or (owner := node.tensor()) is None:
+        if cause is None or self._ruined or not isinstance(node, Leaf) or (owner := node.tensor()) is None:
             return
         # A saturated gradient is known only by not being zero, and APEX's is checked after the next is added.
         if not cause.saturates or (

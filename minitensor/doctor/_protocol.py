@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from ._carried_scale import RESCALING, numbers_in
 from ._history import sample
 from ._messages import number
 from ._report import Check, Report
-from .tracker import Site, Tracker
+from .tracker import Fate, Site, Tracker
 
 
 class ScalerUse(Check):
@@ -58,6 +58,50 @@ class ScalerUse(Check):
         message = f"{what}. Below 1 it makes the gradients smaller, so more of them vanish. {cure}."
         site = self._tracker.here("check_finite_and_unscale", "optimizer")
         self._report._add("collapsed_scale", "warning", site, message, once=True)
+
+
+class NewScalers(Check):
+    """A scaler that replaces another on the same weights, and has to search for the scale again."""
+
+    def __init__(self, tracker: Tracker, report: Report) -> None:
+        super().__init__(tracker, report)
+        self._made: Site | None = None  # where the latest scaler was
+        self._scaler: Callable[[], Any] = lambda: None  # the latest to update
+        self._weight = self._trained = self._scaler  # one that got a gradient: lately, and under that scaler
+        self._last = Fate()  # of that scaler's last step
+        self._restart: tuple[Fate, Site] | None = None
+
+    def choose(self, role: str, function: Callable[..., Any], argument: str, value: Any) -> Any:
+        if role == "scale":
+            self._made = self._tracker.here("update_loss_scaling", "optimizer")
+        return value
+
+    def on_delivery(self, leaves: Collection[Any]) -> None:
+        if self._tracker.scaling and (leaf := next(iter(leaves), None)) is not None:
+            self._weight = leaf.tensor
+
+    def on_scale_update(self, scaler: Any, optimizers: Collection[int]) -> None:
+        tracker, weight, last = self._tracker, self._weight(), self._last
+        if self._scaler() is None and weight is not None and weight is self._trained() and self._made:
+            higher = tracker.scale > (last.scale or math.inf)
+            if higher or (last.skipped and tracker.scale == last.scale):
+                self._restart = tracker.fate, self._made._replace(step=tracker.step)
+        self._scaler, self._trained, self._last = weakref.ref(scaler), self._weight, tracker.fate
+        self.on_scaler_end(tracker.fate.skipped)  # Paddle's scaler gives its verdict first, and torch's last
+
+    def on_scaler_end(self, overflow: bool) -> None:
+        if overflow and self._restart and self._restart[0] is self._tracker.fate:
+            site, self._restart = self._restart[1], None
+            self._tracker.restarts += 1
+            self._report._add("scaler_restarted", "info", site, self._say, once=True)
+
+    def _say(self) -> tuple[str, str]:
+        times = self._tracker.restarts
+        return "warning" if times > 1 else "info", (
+            "A new scaler took over the same weights without the scale that the old one had reached, and "
+            f"skipped its first step{f', {times} times over' * (times > 1)}. Make one scaler for the whole "
+            "run. To resume a run, save its state_dict() and load that."
+        )
 
 
 @dataclass

@@ -163,6 +163,8 @@ class Summary(Observer):
                 "accumulated over several batches, run enough of them."
             )
         steps = "the only step was" if skipped == 1 else f"all {skipped} steps were"
+        if self._tracker.restarts:
+            return f"Nothing was trained: {steps} skipped, and each new scaler began too high again."
         if self._scales and 1 <= high < self._scales["last"]:
             return (
                 f"Nothing was trained: {steps} skipped, since the loss scale was too high. Begin at a loss "

@@ -38,11 +38,16 @@ class Fate:
     overflowed: bool = False
     applied: bool = False
     skipped: bool = False  # by at least one optimizer
+    forced: bool = False  # an optimizer stepped past the scaler, on a gradient that had overflowed
 
 
 def memory_of(x: Tensor) -> Memory:
     """What stands for a tensor's values, also when they are reached through torch's `.data`."""
     return x._memory.source or x._memory
+
+
+def is_a_part(tensor: Tensor) -> bool:
+    return getattr(tensor._array.base, "size", 0) > tensor._array.size
 
 
 class _Thread(threading.local):
@@ -80,6 +85,7 @@ class Tracker(Observer):
         self.step, self.scale, self.dynamic = 0, 1.0, False
         self.fate, self.applied, self.skipped = Fate(), 0, 0
         self.last_applied_scale = 1.0
+        self.restarts = 0  # new scalers that began their search for a scale all over again
         self.has_scaler, self.passes = False, 0  # the latter counts calls of an outermost layer
         self.scaling = False  # a loss has been scaled, and the scaler has not finished with it
         self.models: weakref.WeakKeyDictionary[Any, dict[int, str]] = weakref.WeakKeyDictionary()
@@ -263,7 +269,7 @@ class Tracker(Observer):
 
     def on_scaler_end(self, overflow: bool) -> None:
         self.scaling = False
-        if overflow:
+        if overflow and not self.fate.forced:
             self._skip()
         self._due |= overflow and self._scaled
         self._refused |= overflow and not self._scaled

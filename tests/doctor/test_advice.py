@@ -213,6 +213,45 @@ def collapsed_scale(cured):
     train(scale=1.0 if cured else 2.0**-16)
 
 
+def unskipped_step(cured, spoil_later=False):
+    model, scaler = (
+        nn.Sequential(linear(), linear()),
+        GradScaler(init_loss_scaling=2.0 ** (7 if spoil_later else 19)),
+    )
+    optimizer = paddle.optimizer.SGD(1e-3, model.parameters())
+    for _ in range(4):
+        with auto_cast():
+            scaler.scale(model(paddle.ones([4])).astype("float32").mean()).backward()
+        scaler.unscale_(optimizer)
+        if spoil_later:
+            model[0].weight.grad.divide_(paddle.zeros([4, 4]))
+        scaler.step(optimizer) if cured else optimizer.step()
+        scaler.update()
+        optimizer.clear_grad()
+
+
+def scaler_restarted(cured, epochs=3, same_model=True):
+    model, state = linear(), None
+    for _ in range(epochs):
+        model, scaler = model if same_model else linear(), GradScaler(init_loss_scaling=2.0**19)
+        optimizer = paddle.optimizer.SGD(0.0, model.parameters())
+        if cured and state:
+            scaler.load_state_dict(state)
+        for _ in range(4):
+            with auto_cast():
+                scaler.scale(model(paddle.ones([4])).astype("float32").mean()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.clear_grad()
+        state = scaler.state_dict()
+
+
+def stuck_tally(cured):
+    hits = paddle.full([3], 250, "float32" if cured else "bfloat16")
+    for _ in range(20):
+        hits.index_add_(paddle.to_tensor([1]), 0, paddle.ones([1], hits.dtype))
+
+
 def amp_off(cured):
     train(enable=cured)
 
@@ -244,6 +283,9 @@ def amp_off(cured):
         (scaled_gradient_in_loss, "scaled_gradient_in_loss", "Divide them by the loss scale"),
         (cleared_flag, "cleared_flag", "once for each step"),
         (collapsed_scale, "collapsed_scale", "a scale of 1 or more"),
+        (unskipped_step, "unskipped_step", "Call scaler.step(optimizer)"),
+        (scaler_restarted, "scaler_restarted", "save its state_dict() and load that"),
+        (stuck_tally, "lost_update", "has stopped at 256"),
         (amp_off, "amp_off", "enable=False"),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
@@ -280,6 +322,26 @@ def test_the_advice_on_underflow_covers_the_unscaling_too(level):
 @pytest.mark.parametrize("scaled", [True, False])
 def test_a_script_may_scale_or_unscale_by_hand(scaled):
     assert warnings_of(lambda: wrong_scale(scaled=scaled, through_scaler=not scaled, by_hand=True)) == []
+
+
+def test_a_step_past_the_scaler_is_called_neither_skipped_nor_stale():
+    with paddle.device.simulate("gpu"), diagnose() as report:
+        unskipped_step(False)
+    assert {each.kind for each in report.findings} == {"scale_search", "unskipped_step"}
+    assert report.to_dict()["skipped"] == 0 and "harmless" not in str(report)
+    assert "unskipped_step" not in [each.kind for each in warnings_of(unskipped_step, True, True)]
+
+
+def test_a_new_scaler_is_no_fault_once_or_for_a_new_model():
+    assert warnings_of(scaler_restarted, False, 2) == warnings_of(scaler_restarted, False, 3, False) == []
+
+
+def test_an_angle_may_be_off_with_no_collision():
+    def run():
+        (paddle.arange(4096.0) * paddle.to_tensor([0.316228]).astype("bfloat16").astype("float32")).cos()
+
+    [finding] = warnings_of(run)
+    assert "radians" in finding.message and "collide" not in finding.message
 
 
 def test_work_that_left_the_chip_is_an_error():

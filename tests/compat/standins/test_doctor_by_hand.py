@@ -245,3 +245,29 @@ def test_a_factor_that_takes_no_account_of_the_scaler(change, kind, line):
 )
 def test_a_factor_that_is_meant(arguments):
     assert not kinds(diagnosed(train_with, *arguments))
+
+
+@pytest.mark.parametrize(("dtype", "expected"), [(torch.bfloat16, ["lost_update"]), (torch.float32, [])])
+def test_a_count_stalls_in_one_element(dtype, expected):
+    def run():
+        hits = torch.full([3], 250, dtype=dtype, device="cuda")
+        for _ in range(STEPS):
+            hits[0] += 1
+
+    assert kinds(diagnosed(run)) == expected
+
+
+def test_a_scaler_made_for_each_step_is_blamed_where_it_is_made():
+    def run():
+        model = nn.Linear(16, 16).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for loss in losses(model):
+            scaler = torch.amp.GradScaler(init_scale=2.0**24)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+
+    report = diagnosed(run)
+    [finding] = [each for each in report.findings if each.kind == "scaler_restarted"]
+    assert finding.severity == "warning" and "GradScaler(" in str(finding)
+    assert "run more steps" not in " ".join(str(report).split())
