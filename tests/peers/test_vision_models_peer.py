@@ -74,7 +74,7 @@ def test_each_resnet_asks_for_paddles_blocks(name, monkeypatch):
 
 
 def test_the_trained_weights_are_paddles():
-    modules = "resnet", "mobilenetv1", "mobilenetv2", "mobilenetv3"
+    modules = "resnet", "mobilenetv1", "mobilenetv2", "mobilenetv3", "vgg"
     tables = (importlib.import_module(f"paddle.vision.models.{name}").model_urls for name in modules)
     ours = {_weights.URL.format(name): md5 for name, md5 in _weights.CHECKSUMS.items()}
     assert ours == dict(source for table in tables for source in table.values())
