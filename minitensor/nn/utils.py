@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from minitensor import ops
+from minitensor._common.spectral_norm import SpectralNorm
 from minitensor._common.weight_norm import WeightNorm
 from minitensor._errors import UpstreamWarning, one_of, warn
 from minitensor._tensor import Tensor
@@ -141,25 +142,11 @@ def remove_weight_norm(layer: Layer, name: str = "weight") -> Layer:
     raise ValueError(f"weight_norm was not applied to {type(layer).__name__}.{name}")
 
 
-class _SpectralNorm:
-    """A pre-hook that divides a weight by its largest singular value, estimated by power iteration."""
-
-    def __init__(self, name: str, iterations: int, eps: float, dim: int) -> None:
-        self.name, self.iterations, self.eps, self.dim = name, iterations, eps, dim
-
-    def matrix(self, weight: Any) -> Any:
-        return ops.reshape(ops.moveaxis(weight, self.dim, 0), [weight.shape[self.dim], -1])
-
-    def __call__(self, layer: Layer, inputs: Any) -> None:
-        weight, u, v = (getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v"))
-        matrix = self.matrix(weight)
-        with switch(grad_enabled=False):
-            for _ in range(self.iterations if layer.training else 0):
-                for new, old, flip in (v, u, True), (u, v, False):
-                    unit = normalize(ops.matmul(matrix, old, transpose_x=flip), axis=0, epsilon=self.eps)
-                    overwrite(new, round_to(unit._array, new._format))
-        # Copies, since a GAN calls its critic again before backward.
-        setattr(layer, self.name, weight / ops.dot(u.clone(), ops.mv(matrix, v.clone())))
+class _SpectralNorm(SpectralNorm):
+    def refine(self, matrix: Any, u: Any, v: Any) -> None:
+        for new, old, flip in (v, u, True), (u, v, False):
+            unit = normalize(ops.matmul(matrix, old, transpose_x=flip), axis=0, epsilon=self.eps)
+            overwrite(new, round_to(unit._array, new._format))
 
 
 @api(torch_names=False)

@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+from minitensor._common.spectral_norm import SpectralNorm
 from minitensor._common.weight_norm import WeightNorm
 from minitensor.core.mode import no_grad
 
@@ -14,24 +15,10 @@ from ..parameter import Parameter
 M = TypeVar("M", bound=Module)
 
 
-class _SpectralNorm:
-    """Divides a weight by its largest singular value. Each call in training refines the estimate."""
-
-    def __init__(self, name: str, iterations: int, eps: float, dim: int) -> None:
-        self.name, self.iterations, self.eps, self.dim = name, iterations, eps, dim
-
-    def matrix(self, weight: Tensor) -> Tensor:
-        return weight.movedim(self.dim, 0).reshape(weight.shape[self.dim], -1)
-
-    def __call__(self, module: Module, inputs: Any) -> None:
-        weight, u, v = (getattr(module, f"{self.name}_{part}") for part in ("orig", "u", "v"))
-        matrix = self.matrix(weight)
-        with no_grad():
-            for _ in range(self.iterations if module.training and inputs is not None else 0):
-                v.copy_(F.normalize(matrix.t().mv(u), dim=0, eps=self.eps))
-                u.copy_(F.normalize(matrix.mv(v), dim=0, eps=self.eps))
-        # Copies, since a GAN calls its critic again before backward.
-        setattr(module, self.name, weight / u.clone().dot(matrix.mv(v.clone())))
+class _SpectralNorm(SpectralNorm):
+    def refine(self, matrix: Tensor, u: Tensor, v: Tensor) -> None:
+        v.copy_(F.normalize(matrix.t().mv(u), dim=0, eps=self.eps))
+        u.copy_(F.normalize(matrix.mv(v), dim=0, eps=self.eps))
 
 
 def _handles(module: Module, kind: Any, name: str) -> list[Any]:
