@@ -18,7 +18,7 @@ from minitensor.core.rounding import Array, ignore_float_errors, widen
 from minitensor.core.tensor import Memory, Tensor
 
 from ._history import sample
-from ._replay import Recent
+from ._replay import Recent, Step
 from ._report import Check, Report
 from .tracker import Tracker, is_a_part, memory_of
 
@@ -142,13 +142,22 @@ class Accumulations(Check):
         trail = self._trails.get(memory_of(tensor))
         self._moving = (trail, tensor._array.shape) if trail else None
 
-    def _check_decay(self, tensor: Tensor, values: Array) -> None:
-        """A factor just under 1 changes no half, whatever else moves it."""
+    def _check_in_place(self, tensor: Tensor, values: Array) -> None:
+        """If the values are the latest op's result on this very tensor, see whether it changed anything."""
         step = self._recent.maker_of(values)
-        if not (step and step.op and step.op.name in ("elementwise_mul", "scale")):
+        if not (step and step.op and any(x is tensor._array for x in step.arrays)):
             return
+        name = step.op.name
+        if name in ("elementwise_mul", "scale"):
+            self._check_decay(step, tensor, values)
+        large = self._tracker.largest >= 2 / tensor._format.eps  # below that, adding 1 always counts
+        if large and (name in _SCATTERING or (is_a_part(tensor) and name in _ADDING)):
+            self._check_tally(step, tensor, values)
+
+    def _check_decay(self, step: Step, tensor: Tensor, values: Array) -> None:
+        """A factor just under 1 changes no half, whatever else moves it."""
         factors = [x for x in (*step.arrays, *step.attrs.values()) if isinstance(x, float) and 0.5 < x < 1]
-        if not factors or not any(x is tensor._array for x in step.arrays):
+        if not factors:
             return
         before, memory = sample(tensor._array, _FOLLOWED), memory_of(tensor)
         lost = before.any() and np.array_equal(before, sample(values, _FOLLOWED))
@@ -160,13 +169,8 @@ class Accumulations(Check):
             )
             self._report._add("lost_update", "warning", step.site, message, by_line=True)
 
-    def _check_tally(self, tensor: Tensor, values: Array) -> None:
+    def _check_tally(self, step: Step, tensor: Tensor, values: Array) -> None:
         """No trail follows a count that is kept in some elements of a tensor, as in `hits[label] += 1`."""
-        step = self._recent.maker_of(values)
-        if not (step and step.op and any(x is tensor._array for x in step.arrays)):
-            return
-        if not (step.op.name in _SCATTERING or (is_a_part(tensor) and step.op.name in _ADDING)):
-            return
         before, memory = widen(tensor._array), memory_of(tensor)
         lost = np.array_equal(before, widen(values)) and before[step.exact({}) - before >= 1]
         stuck = np.max(lost, initial=0)  # a mask, which is negative, may swallow what it likes
@@ -180,9 +184,7 @@ class Accumulations(Check):
 
     def on_write(self, tensor: Tensor, values: Array | None) -> None:
         if tensor._format.is_narrow and values is not None:
-            self._check_decay(tensor, values)
-            if self._tracker.largest >= 2 / tensor._format.eps:  # below that, adding 1 always counts
-                self._check_tally(tensor, values)
+            self._check_in_place(tensor, values)
         moving, self._moving = self._moving, None
         if moving and values is not None and moving[1] == values.shape == tensor._array.shape:
             narrow = tensor._format if tensor._format.is_narrow else moving[0].narrow
