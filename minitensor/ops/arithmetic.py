@@ -156,10 +156,8 @@ def _pow(x: Array, y: Array) -> Array:
     dtype = np.result_type(x, y)
     if isinstance(y, int | float) and y == 2:
         return x * x
-    if (
-        isinstance(y, int | float) and y == 3 and dtype == np.float32
-    ):  # as in GELU, and far quicker than `power`
-        return in_float64(lambda x: x * x * x, x)
+    if isinstance(y, int | float) and y == 3 and dtype == np.float32:
+        return in_float64(lambda x: x * x * x, x)  # as in GELU, and far quicker than `power`
     return in_float64(np.power, np.asarray(x, dtype), y) if dtype.kind == "f" else x**y
 
 
