@@ -1,116 +1,19 @@
-"""The doctor and the test kit, under each of torch's ways to train in mixed precision."""
+"""The doctor and its prescriptions, under each of torch's ways to train in mixed precision."""
 
 import functools
-import sys
 
 import pytest
 import torch
 import torch_npu
 from apex import amp
-from apex import optimizers as apex_optimizers
+from dialect_runs import make as make
+from dialect_runs import under
 from torch import nn
 
 from minitensor import testing
 from minitensor.amp import diagnose, prescribe
 
-SETUPS = [  # the way, the profile, and whether the optimizer is fused
-    ("torch", "gpu", False),
-    ("torch_npu", "ascend910b", False),
-    ("torch_npu", "ascend910b", True),
-    ("torch_npu", "ascend910a", True),
-    ("O1", "gpu", False),
-    ("O1", "ascend910b", True),
-    ("O1", "ascend910a", False),
-    ("O2", "gpu", False),
-    ("O2", "ascend910b", True),
-    ("O2", "ascend910a", True),
-]
-
-
-def under(keep=lambda way, profile, fused: True):
-    chosen = [each for each in SETUPS if keep(*each)]
-    return pytest.mark.parametrize("make", chosen, indirect=True, ids=lambda each: "-".join(map(str, each)))
-
-
 with_inf = under(lambda way, profile, fused: profile != "ascend910a")
-
-
-@pytest.fixture
-def make(request):
-    way, profile, fused = request.param
-    device = "cuda" if profile == "gpu" else "npu"
-    with testing.isolated(profile), torch.device(device):
-        yield functools.partial(Run, way=way, device=device, fused=fused, saturates=profile == "ascend910a")
-
-
-class Apply(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
-
-
-class Run:
-    """A model that puts `middle` between two layers which keep a constant input as it is."""
-
-    def __init__(
-        self, middle=torch.clone, *, way, device, fused, saturates, scale=128.0, rate=0.0, **options
-    ):
-        self.apex, self.device, self.saturates = way.startswith("O"), device, saturates
-        first, last = (nn.Linear(4, 4, bias=False) for _ in range(2))
-        for layer in first, last:
-            nn.init.constant_(layer.weight, 0.25)
-        self.model = nn.Sequential(first, middle if isinstance(middle, nn.Module) else Apply(middle), last)
-        kind = (apex_optimizers if self.apex else torch_npu.optim).NpuFusedSGD if fused else torch.optim.SGD
-        groups = [self.model[:1], self.model[1:]] if options.pop("two", False) else [self.model]
-        kind = options.pop("kind", kind)
-        self.optimizers = [kind(each.parameters(), rate, momentum=0.5) for each in groups]
-        self.optimizer = self.optimizers[0]
-        if self.apex:
-            settings = {"opt_level": way, "verbosity": 0, "dynamic_init_scale": scale}
-            amp.initialize(self.model, self.optimizers, **settings | options)
-        elif way == "torch":
-            self.scaler = torch.amp.GradScaler("cuda", scale)
-        else:
-            self.scaler = torch_npu.npu.amp.GradScaler(scale)
-
-    def backward(self, value=1.0, weight=1.0, inside=None):
-        with torch.autocast(self.device, enabled=not self.apex):
-            loss = self.model(torch.full((2, 4), value)).float().mean() * weight
-        if self.apex:
-            with amp.scale_loss(loss, self.optimizers) as scaled:
-                scaled.backward()
-                inside and inside()
-        else:
-            self.scaler.scale(loss).backward()
-            inside and inside()
-        return loss
-
-    def step(self, value=1.0, *, parts=1, clip=None, clear=True, **options):
-        for _ in range(parts):
-            loss = self.backward(value, **options)
-        for optimizer in self.optimizers:
-            if clip and not self.apex:
-                self.scaler.unscale_(optimizer)
-            clip and clip(optimizer)
-            optimizer.step() if self.apex else self.scaler.step(optimizer)
-            clear and optimizer.zero_grad()
-        self.apex or self.scaler.update()
-        return loss
-
-    def scale(self):
-        return amp.state_dict()["loss_scaler0"]["loss_scale"] if self.apex else self.scaler.get_scale()
-
-    def bits(self):
-        return [each.tolist() for each in (*self.model.parameters(), *amp.master_params(self.optimizer))]
-
-    def diagnosed(self, values=(1.0, 1.0, 1.0), **options):
-        with diagnose() as report:
-            for value in values:
-                self.step(value, **options)
-        return report
 
 
 def only(report, kind):
@@ -263,6 +166,38 @@ def test_clip_before_unscale(make, clip):
     assert [each.kind for each in late.findings] == ["clip_before_unscale"] * still_scaled
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("cache_enabled", [True, False])
+def test_a_whole_loop_inside_autocast_trains_on_the_first_weights(cache_enabled):
+    with testing.isolated("gpu"), diagnose() as report:
+        model, losses = nn.Linear(4, 1).cuda(), set()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=cache_enabled):
+            for _ in range(3):
+                optimizer.zero_grad()
+                (loss := model(torch.ones(4).cuda()).sum()).backward()
+                optimizer.step()
+                losses.add(loss.item())
+    assert len(losses) == (1 if cache_enabled else 3)
+    assert [each.kind for each in report.findings] == ["stale_weight"] * cache_enabled
+    assert all("cache_enabled=False" in each.message for each in report.findings)
+
+
+def test_a_bound_that_rounds_away_is_blamed_once():
+    with testing.isolated("ascend910b"), diagnose() as report:
+        z = torch.tensor([9.0, 0.5]).npu().half().requires_grad_()
+        p = torch.sigmoid(z).clamp(1e-7, 1 - 1e-7)
+        torch.log(1 - p).mean().backward()
+    finding = only(report, "vanished_value")
+    assert finding.op == "clip" and "bound 0.9999999 is lost" in finding.message
+
+
+def test_autocast_that_is_off_for_the_whole_model_is_told():
+    with testing.isolated("gpu"), diagnose() as report, torch.autocast("cuda"):
+        torch.autocast("cuda", enabled=False)(nn.Linear(4, 2).cuda().forward)(torch.ones(2, 4).cuda())
+    assert "every op was kept in float32" in only(report, "amp_off").message
+
+
 # ---- Steps and faults
 
 
@@ -321,45 +256,6 @@ def test_steps_are_counted_with_a_closure_and_no_scaler(kind):
     assert prescribe(lambda: optimizer.step(lambda: closure(12.0))).findings[0].op == "exp"
 
 
-# ---- Resuming
-
-
-def check_resume(make, parts):
-    def pieces(run):
-        return {"model": run.model, "optimizer": run.optimizer, "scaler": amp if run.apex else run.scaler}
-
-    def save(run, path):
-        masters = [each.detach() for each in amp.master_params(run.optimizer)]
-        torch.save(
-            {name: each.state_dict() for name, each in pieces(run).items()} | {"masters": masters}, path
-        )
-
-    def load(run, path):
-        saved = torch.load(path)
-        for name in pieces(run).keys() & parts:
-            pieces(run)[name].load_state_dict(saved[name])
-        for own, values in zip(amp.master_params(run.optimizer), saved["masters"], strict=True):
-            "masters" in parts and own.data.copy_(values)
-
-    def step(run, i):
-        run.step(1 + i / 7, weight=1e5 if i == 1 else 1)
-
-    testing.assert_resumes(lambda: make(nn.Tanh(), rate=0.01), step, save, load)
-
-
-@under()
-def test_assert_resumes_names_what_was_missing(make):
-    everything, way = {"model", "optimizer", "scaler", "masters"}, make.keywords["way"]
-    check_resume(make, everything)
-    words = {
-        "optimizer": r"optimizer\['state'\]",
-        "scaler": r"amp.state_dict\(\)" if "O" in way else "scaler",
-    }
-    for part, named in (words | {"masters": "APEX's master weights"} if way == "O2" else words).items():
-        with pytest.raises(AssertionError, match=f"did not restore: {named}"):
-            check_resume(make, everything - {part})
-
-
 # ---- Prescribing
 
 
@@ -404,57 +300,3 @@ def test_a_prescription_takes_in_the_layer_that_cannot_hold_the_result(make, cap
 def test_torch_has_no_list_to_put_ops_on():
     with pytest.raises(ValueError, match="by='layers'"):
         prescribe(lambda: torch.ones(1) * 2, by="ops")
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("cache_enabled", [True, False])
-def test_a_whole_loop_inside_autocast_trains_on_the_first_weights(cache_enabled):
-    with testing.isolated("gpu"), diagnose() as report:
-        model, losses = nn.Linear(4, 1).cuda(), set()
-        optimizer = torch.optim.SGD(model.parameters(), 0.1)
-        with torch.autocast("cuda", torch.bfloat16, cache_enabled=cache_enabled):
-            for _ in range(3):
-                optimizer.zero_grad()
-                (loss := model(torch.ones(4).cuda()).sum()).backward()
-                optimizer.step()
-                losses.add(loss.item())
-    assert len(losses) == (1 if cache_enabled else 3)
-    assert [each.kind for each in report.findings] == ["stale_weight"] * cache_enabled
-    assert all("cache_enabled=False" in each.message for each in report.findings)
-
-
-# ---- Isolation
-
-
-def test_isolated_starts_without_apex_and_puts_it_back():
-    def dtypes():
-        x = torch.ones(1, 1).cuda()
-        return (x @ x).dtype, squared(x).dtype
-
-    half, full = torch.float16, torch.float32
-    with testing.isolated("gpu"):
-        amp.initialize(nn.Linear(1, 1).cuda(), opt_level="O1", verbosity=0, dynamic_init_scale=4)
-        with testing.isolated():
-            assert dtypes() == (full, full)
-            with pytest.raises(RuntimeError, match="not been initialized"):
-                amp.state_dict()
-            amp.register_half_function(sys.modules[__name__], "squared")
-            amp.initialize(nn.Linear(1, 1).cuda(), opt_level="O1", verbosity=0)
-            assert dtypes() == (half, half)
-        assert (dtypes(), amp.state_dict()["loss_scaler0"]["loss_scale"]) == ((half, full), 4)
-    assert amp._amp_state.opt_properties is None
-
-
-def test_a_bound_that_rounds_away_is_blamed_once():
-    with testing.isolated("ascend910b"), diagnose() as report:
-        z = torch.tensor([9.0, 0.5]).npu().half().requires_grad_()
-        p = torch.sigmoid(z).clamp(1e-7, 1 - 1e-7)
-        torch.log(1 - p).mean().backward()
-    finding = only(report, "vanished_value")
-    assert finding.op == "clip" and "bound 0.9999999 is lost" in finding.message
-
-
-def test_autocast_that_is_off_for_the_whole_model_is_told():
-    with testing.isolated("gpu"), diagnose() as report, torch.autocast("cuda"):
-        torch.autocast("cuda", enabled=False)(nn.Linear(4, 2).cuda().forward)(torch.ones(2, 4).cuda())
-    assert "every op was kept in float32" in only(report, "amp_off").message
